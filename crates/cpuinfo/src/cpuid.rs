@@ -1,0 +1,85 @@
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The four registers of one CPUID leaf.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leaf {
+    /// EAX.
+    pub eax: u32,
+    /// EBX.
+    pub ebx: u32,
+    /// ECX.
+    pub ecx: u32,
+    /// EDX.
+    pub edx: u32,
+}
+
+/// The CPUID leaves that describe the PMU. Empty on other architectures.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cpuid(BTreeMap<u32, Leaf>);
+
+impl Cpuid {
+    /// Feature flags.
+    pub const FEATURES: u32 = 1;
+    /// Intel's architectural counters.
+    pub const ARCH_PERFMON: u32 = 0xa;
+    /// The hypervisor's signature.
+    pub const HYPERVISOR: u32 = 0x4000_0000;
+    /// AMD's feature flags.
+    pub const EXTENDED_FEATURES: u32 = 0x8000_0001;
+    /// IBS capabilities.
+    pub const IBS: u32 = 0x8000_001b;
+    /// AMD's PerfMonV2.
+    pub const PERFMON_V2: u32 = 0x8000_0022;
+
+    /// Asks the processor.
+    #[cfg(target_arch = "x86_64")]
+    pub fn read() -> Self {
+        const UNDER_HYPERVISOR: u32 = 1 << 31;
+        const RANGE: u32 = 0xffff_0000;
+        #[allow(unused_unsafe, reason = "the intrinsic is safe only in newer compilers")]
+        let ask = |number| {
+            // SAFETY: every x86-64 processor has the instruction.
+            let std::arch::x86_64::CpuidResult { eax, ebx, ecx, edx } = unsafe { std::arch::x86_64::__cpuid(number) };
+            Leaf { eax, ebx, ecx, edx }
+        };
+        // Beyond the last leaf of its range a processor answers with junk.
+        let exists = |number: &u32| match *number {
+            Self::HYPERVISOR => ask(Self::FEATURES).ecx & UNDER_HYPERVISOR != 0,
+            number => number <= ask(number & RANGE).eax,
+        };
+        let wanted = [
+            Self::FEATURES,
+            Self::ARCH_PERFMON,
+            Self::HYPERVISOR,
+            Self::EXTENDED_FEATURES,
+            Self::IBS,
+            Self::PERFMON_V2,
+        ];
+        wanted.into_iter().filter(exists).map(|number| (number, ask(number))).collect()
+    }
+
+    /// Asks the processor.
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn read() -> Self {
+        Self::default()
+    }
+
+    /// A leaf; all zeros if the processor lacks it.
+    pub fn leaf(&self, number: u32) -> Leaf {
+        self.0.get(&number).copied().unwrap_or_default()
+    }
+
+    /// The hypervisor's signature, such as `KVMKVMKVM`.
+    pub fn hypervisor(&self) -> Option<String> {
+        let Leaf { ebx, ecx, edx, .. } = self.0.get(&Self::HYPERVISOR)?;
+        let bytes = [ebx, ecx, edx].map(|register| register.to_le_bytes()).concat();
+        Some(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+    }
+}
+
+impl FromIterator<(u32, Leaf)> for Cpuid {
+    fn from_iter<I: IntoIterator<Item = (u32, Leaf)>>(leaves: I) -> Self {
+        Self(leaves.into_iter().collect())
+    }
+}

@@ -1,0 +1,222 @@
+use crate::abi::open;
+use crate::{Attr, Cursor, Errno, Error, Reading, Result};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use perf_event_open_sys::{bindings, ioctls};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+/// Whose activity an event measures: the system call's `pid` and `cpu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// A thread, 0 for the caller, or -1 for all.
+    pub pid: i32,
+    /// A CPU, or -1 for any.
+    pub cpu: i32,
+}
+
+impl Target {
+    /// The calling thread, wherever it runs.
+    pub const SELF: Self = Self::task(0);
+
+    /// One thread, wherever it runs.
+    pub const fn task(pid: i32) -> Self {
+        Self { pid, cpu: -1 }
+    }
+
+    /// Everything on one CPU.
+    pub const fn cpu(cpu: usize) -> Self {
+        Self { pid: -1, cpu: cpu as i32 }
+    }
+}
+
+/// What an ioctl applies to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The event alone.
+    One,
+    /// Every member of its group.
+    Group,
+}
+
+impl Scope {
+    fn argument(self) -> u32 {
+        if self == Self::Group { bindings::PERF_IOC_FLAG_GROUP } else { 0 }
+    }
+}
+
+/// An open event.
+#[derive(Debug)]
+pub struct Event {
+    fd: OwnedFd,
+    attr: Attr,
+    target: Target,
+}
+
+fn checked(call: &'static str, returned: i32) -> Result<i32> {
+    Errno::result(returned).map_err(|errno| Error { call, errno })
+}
+
+fn perf_event_open(attr: &mut [u8], target: Target, group: RawFd, flags: u64) -> Result<OwnedFd> {
+    // SAFETY: `to_bytes` makes the buffer as long as its size field says; the kernel may write that field.
+    let fd =
+        unsafe { libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), target.pid, target.cpu, group, flags) };
+    let fd = checked("perf_event_open", fd as i32)?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+impl Attr {
+    /// Opens the event on its own.
+    pub fn open(self, target: Target) -> Result<Event> {
+        self.open_with(target, -1, open::CLOEXEC)
+    }
+
+    /// Opens the event as a member of `leader`'s group.
+    pub fn open_in(self, leader: &Event) -> Result<Event> {
+        self.open_with(leader.target, leader.as_raw_fd(), open::CLOEXEC)
+    }
+
+    /// Opens the event with all of the system call's arguments given.
+    pub fn open_with(self, target: Target, group: RawFd, flags: u64) -> Result<Event> {
+        Ok(Event { fd: perf_event_open(&mut self.to_bytes(), target, group, flags)?, attr: self, target })
+    }
+
+    /// The size that the kernel writes back when it refuses this one with E2BIG.
+    pub fn size_written_back(self) -> Option<u32> {
+        let mut bytes = self.to_bytes();
+        let error = perf_event_open(&mut bytes, Target::SELF, -1, open::CLOEXEC).err()?;
+        Cursor(&bytes[size_of_val(&self.kind)..]).u32().ok().filter(|_| error.errno == Errno::E2BIG)
+    }
+}
+
+impl Event {
+    /// What the event was opened with.
+    pub fn attr(&self) -> &Attr {
+        &self.attr
+    }
+
+    /// Starts counting.
+    pub fn enable(&self, scope: Scope) -> Result<()> {
+        // SAFETY: the argument is a plain number.
+        checked("PERF_EVENT_IOC_ENABLE", unsafe { ioctls::ENABLE(self.as_raw_fd(), scope.argument()) }).map(drop)
+    }
+
+    /// Stops counting.
+    pub fn disable(&self, scope: Scope) -> Result<()> {
+        // SAFETY: the argument is a plain number.
+        checked("PERF_EVENT_IOC_DISABLE", unsafe { ioctls::DISABLE(self.as_raw_fd(), scope.argument()) }).map(drop)
+    }
+
+    /// Enables the event for as long as `work` takes.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.enable(Scope::One)?;
+        let result = work();
+        self.disable(Scope::One)?;
+        Ok(result)
+    }
+
+    /// Zeroes the count.
+    pub fn reset(&self, scope: Scope) -> Result<()> {
+        // SAFETY: the argument is a plain number.
+        checked("PERF_EVENT_IOC_RESET", unsafe { ioctls::RESET(self.as_raw_fd(), scope.argument()) }).map(drop)
+    }
+
+    /// Enables the event for `overflows` more overflows.
+    pub fn refresh(&self, overflows: i32) -> Result<()> {
+        // SAFETY: the argument is a plain number.
+        checked("PERF_EVENT_IOC_REFRESH", unsafe { ioctls::REFRESH(self.as_raw_fd(), overflows) }).map(drop)
+    }
+
+    /// Changes the period or, in frequency mode, the frequency.
+    pub fn set_period(&self, period: u64) -> Result<()> {
+        // SAFETY: the kernel reads eight bytes at this address, which outlives the call.
+        let returned = unsafe { ioctls::PERIOD(self.as_raw_fd(), &raw const period as u64) };
+        checked("PERF_EVENT_IOC_PERIOD", returned).map(drop)
+    }
+
+    /// The number by which records and readings name this event.
+    pub fn id(&self) -> Result<u64> {
+        let mut id = 0;
+        // SAFETY: the kernel writes eight bytes to `id`.
+        checked("PERF_EVENT_IOC_ID", unsafe { ioctls::ID(self.as_raw_fd(), &mut id) })?;
+        Ok(id)
+    }
+
+    /// Sends records to the ring of the event behind `output`, or with -1 nowhere.
+    pub fn set_output(&self, output: RawFd) -> Result<()> {
+        // The kernel compares the whole register with -1, so it must be sign-extended.
+        // SAFETY: the argument is a plain number.
+        let returned = unsafe { libc::ioctl(self.as_raw_fd(), bindings::SET_OUTPUT as _, libc::c_long::from(output)) };
+        checked("PERF_EVENT_IOC_SET_OUTPUT", returned).map(drop)
+    }
+
+    /// Stops or resumes writing to the ring.
+    pub fn pause_output(&self, paused: bool) -> Result<()> {
+        // SAFETY: the argument is a plain number.
+        let returned = unsafe { ioctls::PAUSE_OUTPUT(self.as_raw_fd(), paused.into()) };
+        checked("PERF_EVENT_IOC_PAUSE_OUTPUT", returned).map(drop)
+    }
+
+    /// Replaces a breakpoint's attributes.
+    pub fn modify(&self, attr: Attr) -> Result<()> {
+        let mut bytes = attr.to_bytes();
+        // SAFETY: the buffer is as long as its size field says, and only the kernel looks into it.
+        let returned = unsafe { ioctls::MODIFY_ATTRIBUTES(self.as_raw_fd(), bytes.as_mut_ptr().cast()) };
+        checked("PERF_EVENT_IOC_MODIFY_ATTRIBUTES", returned).map(drop)
+    }
+
+    /// Has each wake-up send SIGIO, with its reason in `si_code`, to this process.
+    pub fn signal_wakeups(&self) -> Result<()> {
+        const F_SETSIG: i32 = 10;
+        let owner = std::process::id() as i32;
+        for (command, argument) in [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGIO), (libc::F_SETFL, libc::O_ASYNC)] {
+            // SAFETY: each of these commands takes a plain number.
+            checked("fcntl", unsafe { libc::fcntl(self.as_raw_fd(), command, argument) })?;
+        }
+        Ok(())
+    }
+
+    /// Which of `wanted`, and of the error conditions, hold within `millis`.
+    pub fn poll(&self, wanted: PollFlags, millis: u16) -> Result<PollFlags> {
+        let mut fds = [PollFd::new(self.as_fd(), wanted)];
+        poll(&mut fds, PollTimeout::from(millis)).map_err(|errno| Error { call: "poll", errno })?;
+        Ok(fds[0].revents().unwrap_or(PollFlags::empty()))
+    }
+
+    /// One `read` into a buffer of `capacity` bytes.
+    pub fn read_bytes(&self, capacity: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; capacity];
+        let len = nix::unistd::read(&self.fd, &mut bytes).map_err(|errno| Error { call: "read", errno })?;
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+
+    /// Reads the event. `None` is end of file: a pinned event that could not get a counter.
+    pub fn try_read(&self) -> Result<Option<Reading>> {
+        const ROOM_FOR_A_GROUP: usize = 512;
+        let bytes = self.read_bytes(ROOM_FOR_A_GROUP)?;
+        let reading = (!bytes.is_empty()).then(|| Reading::parse(&mut Cursor(&bytes), self.attr.read_format));
+        reading.transpose().map_err(|_| Error { call: "a short read", errno: Errno::EBADMSG })
+    }
+
+    /// Reads an event that is expected to be readable.
+    pub fn read(&self) -> Result<Reading> {
+        self.try_read()?.ok_or(Error { call: "reading an event that lost its counter", errno: Errno::ENODATA })
+    }
+
+    /// The count so far.
+    pub fn count(&self) -> Result<u64> {
+        Ok(self.read()?.count())
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl AsRawFd for Event {
+    fn as_raw_fd(&self) -> RawFd {
+        self.fd.as_raw_fd()
+    }
+}

@@ -1,0 +1,207 @@
+use crate::{Malformed, Sample};
+use event::abi::{flag, record, sample};
+use event::{Attr, Cursor, Truncated};
+
+const HEADER_SIZE: usize = 8;
+
+/// One record of the ring.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// See [`event::abi::misc`].
+    pub misc: u16,
+    /// What the record says.
+    pub body: Body,
+    /// The identifying fields that `sample_id_all` appends to records other than samples.
+    pub sample_id: Vec<u64>,
+}
+
+/// The contents of a record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Body {
+    /// A sample.
+    Sample(Box<Sample>),
+    /// The ring was full.
+    Lost {
+        /// The event that reports it.
+        id: u64,
+        /// How many records were dropped.
+        count: u64,
+    },
+    /// The event with this id was stopped for interrupting too often.
+    Throttle(u64),
+    /// It was started again.
+    Unthrottle(u64),
+    /// A thread was renamed.
+    Comm {
+        /// The thread.
+        tid: u32,
+        /// Its new name.
+        name: String,
+    },
+    /// Memory was mapped.
+    Mmap(Mapping),
+    /// A task began.
+    Fork(Task),
+    /// A task ended.
+    Exit(Task),
+    /// The task was switched in or out.
+    Switch,
+    /// A record of this other type.
+    Other(u32),
+}
+
+/// The subject of an MMAP or MMAP2 record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// The first address.
+    pub address: u64,
+    /// The length in bytes.
+    pub len: u64,
+    /// The device's major and minor number; MMAP2 only.
+    pub device: Option<(u32, u32)>,
+    /// The inode; MMAP2 only.
+    pub inode: Option<u64>,
+    /// The `PROT_*` bits; MMAP2 only.
+    pub protection: Option<u32>,
+    /// The file.
+    pub path: String,
+}
+
+/// The subject of a FORK or EXIT record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    /// The process.
+    pub pid: u32,
+    /// Its parent.
+    pub parent: u32,
+}
+
+impl Record {
+    /// The sample, if this is one.
+    pub fn into_sample(self) -> Option<Sample> {
+        match self.body {
+            Body::Sample(sample) => Some(*sample),
+            _ => None,
+        }
+    }
+}
+
+fn text(cursor: &Cursor) -> String {
+    String::from_utf8_lossy(cursor.0.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+fn thread(cursor: &mut Cursor) -> Result<u32, Truncated> {
+    let (_pid, tid) = (cursor.u32()?, cursor.u32()?);
+    Ok(tid)
+}
+
+fn mapping(cursor: &mut Cursor, extended: bool) -> Result<Mapping, Truncated> {
+    let (_tid, address, len, _offset) = (thread(cursor)?, cursor.u64()?, cursor.u64()?, cursor.u64()?);
+    let (mut device, mut inode, mut protection) = (None, None, None);
+    if extended {
+        device = Some((cursor.u32()?, cursor.u32()?));
+        inode = Some(cursor.u64()?);
+        let _generation = cursor.u64()?;
+        protection = Some(cursor.u32()?);
+        let _flags = cursor.u32()?;
+    }
+    Ok(Mapping { address, len, device, inode, protection, path: text(cursor) })
+}
+
+fn side_band(kind: u32, mut cursor: Cursor) -> Result<Body, Truncated> {
+    let task = |cursor: &mut Cursor| Ok(Task { pid: cursor.u32()?, parent: cursor.u32()? });
+    let id_after_time = |cursor: &mut Cursor| cursor.u64().and_then(|_time| cursor.u64());
+    Ok(match kind {
+        record::LOST => Body::Lost { id: cursor.u64()?, count: cursor.u64()? },
+        record::THROTTLE => Body::Throttle(id_after_time(&mut cursor)?),
+        record::UNTHROTTLE => Body::Unthrottle(id_after_time(&mut cursor)?),
+        record::COMM => Body::Comm { tid: thread(&mut cursor)?, name: text(&cursor) },
+        record::MMAP | record::MMAP2 => Body::Mmap(mapping(&mut cursor, kind == record::MMAP2)?),
+        record::FORK => Body::Fork(task(&mut cursor)?),
+        record::EXIT => Body::Exit(task(&mut cursor)?),
+        record::SWITCH => Body::Switch,
+        other => Body::Other(other),
+    })
+}
+
+fn next(stream: &mut Cursor, attr: &Attr) -> Result<Record, Malformed> {
+    let (kind, misc, size) = (stream.u32()?, stream.u16()?, stream.u16()?);
+    let mut cursor = Cursor(stream.bytes(usize::from(size).checked_sub(HEADER_SIZE).ok_or(Truncated)?)?);
+    if kind == record::SAMPLE {
+        return Ok(Record {
+            misc,
+            body: Body::Sample(Box::new(Sample::parse(cursor, misc, attr)?)),
+            sample_id: vec![],
+        });
+    }
+    const IDENTIFYING: u64 =
+        sample::TID | sample::TIME | sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER;
+    let id_words =
+        if attr.flags & flag::SAMPLE_ID_ALL == 0 { 0 } else { (attr.sample_type & IDENTIFYING).count_ones() };
+    let own = cursor.bytes(cursor.0.len().checked_sub(8 * id_words as usize).ok_or(Truncated)?)?;
+    Ok(Record { misc, body: side_band(kind, Cursor(own))?, sample_id: cursor.words(id_words.into())? })
+}
+
+/// The records in `bytes`. The first error is the last item.
+pub(crate) fn parse<'a>(bytes: &'a [u8], attr: &'a Attr) -> impl Iterator<Item = Result<Record, Malformed>> + 'a {
+    let mut stream = Cursor(bytes);
+    std::iter::from_fn(move || (!stream.0.is_empty()).then(|| next(&mut stream, attr).inspect_err(|_| stream.0 = &[])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn encode(kind: u32, words: &[u64]) -> Vec<u8> {
+        let size = (HEADER_SIZE + 8 * words.len()) as u16;
+        let header = [&kind.to_ne_bytes()[..], &[0, 0], &size.to_ne_bytes()].concat();
+        header.into_iter().chain(words.iter().flat_map(|word| word.to_ne_bytes())).collect()
+    }
+
+    fn any_record() -> impl Strategy<Value = (Vec<u8>, Body)> {
+        (0..4, any::<u64>(), any::<u64>()).prop_map(|(choice, a, b)| match choice {
+            0 => (encode(record::LOST, &[a, b]), Body::Lost { id: a, count: b }),
+            1 => (encode(record::THROTTLE, &[a, b, b]), Body::Throttle(b)),
+            2 => (encode(record::UNTHROTTLE, &[a, b, b]), Body::Unthrottle(b)),
+            _ => {
+                let sample = Sample { ip: Some(a), period: Some(b), ..Sample::default() };
+                (encode(record::SAMPLE, &[a, b]), Body::Sample(Box::new(sample)))
+            }
+        })
+    }
+
+    fn bodies(bytes: &[u8]) -> Result<Vec<Body>, Malformed> {
+        let attr = Attr::raw(0).sample(sample::IP | sample::PERIOD);
+        parse(bytes, &attr).map(|record| Ok(record?.body)).collect()
+    }
+
+    proptest! {
+        #[test]
+        fn reads_back_any_sequence(records in prop::collection::vec(any_record(), 0..20)) {
+            let (bytes, written): (Vec<_>, Vec<_>) = records.into_iter().unzip();
+            prop_assert_eq!(bodies(&bytes.concat()), Ok(written));
+        }
+
+        #[test]
+        fn a_cut_record_is_an_error((bytes, _) in any_record(), cut in 1..24usize) {
+            prop_assert_eq!(bodies(&bytes[..bytes.len() - cut]), Err(Malformed::Truncated));
+        }
+
+        #[test]
+        fn survives_any_contents(kind in 0..16u32, words in prop::collection::vec(0..4u64, 0..40), bits: u64) {
+            let attr = Attr::raw(0).sample(bits).read_format(bits >> 32).with(bits).regs_user(3).regs_intr(1);
+            prop_assert_eq!(parse(&encode(kind, &words), &attr).count(), 1);
+        }
+    }
+
+    #[test]
+    fn a_size_of_zero_does_not_loop() {
+        assert_eq!(bodies(&[0; 64]), Err(Malformed::Truncated));
+    }
+
+    #[test]
+    fn a_sample_with_a_field_too_many_is_an_error() {
+        assert_eq!(bodies(&encode(record::SAMPLE, &[1, 2, 3])), Err(Malformed::Excess(8)));
+    }
+}

@@ -1,0 +1,35 @@
+//! Work whose instructions, branches and page faults are known exactly. None of it needs writable code.
+
+#![allow(unsafe_code)]
+
+mod pages;
+pub mod ppc;
+
+#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
+#[cfg_attr(all(target_arch = "powerpc64", target_endian = "little"), path = "arch/ppc64le.rs")]
+#[cfg_attr(
+    not(any(target_arch = "x86_64", all(target_arch = "powerpc64", target_endian = "little"))),
+    path = "arch/other.rs"
+)]
+mod arch;
+#[cfg_attr(not(target_arch = "x86_64"), path = "arch/not_x86.rs")]
+pub mod x86;
+
+pub use pages::{Pages, map_executable};
+
+/// Instructions in one turn of [`spin`], one of them a branch. Long turns keep emulation quick.
+pub const SPIN_TURN: u64 = 32;
+
+/// Retires `instructions` in user mode, rounded up to whole turns and to at least one.
+///
+/// The count is exact on x86-64 and ppc64le. Elsewhere it is only a measure of effort.
+pub fn spin(instructions: u64) {
+    arch::spin(instructions.div_ceil(SPIN_TURN).max(1));
+}
+
+/// Makes `calls` system calls that do next to nothing.
+pub fn enter_kernel(calls: u64) {
+    for _ in 0..calls {
+        nix::unistd::getppid();
+    }
+}
