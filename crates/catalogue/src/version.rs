@@ -1,0 +1,121 @@
+use serde::Deserialize;
+use std::fmt;
+
+/// An upstream kernel version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Version {
+    /// The `x` of `x.y.z`.
+    pub major: u32,
+    /// The `y`.
+    pub minor: u32,
+    /// The `z`: the stable level.
+    pub patch: u32,
+    /// Whether this is a candidate that comes before `x.y.z`.
+    pub candidate: bool,
+}
+
+impl Version {
+    /// Reads the version at the start of `text`, and gives the rest.
+    fn split(text: &str) -> Option<(Self, &str)> {
+        let (numbers, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let mut numbers = numbers.split('.').map(|number| number.parse().ok());
+        let (major, minor) = (numbers.next()??, numbers.next()??);
+        let candidate = ["-rc", "~rc", "-0.rc"].iter().any(|mark| rest.starts_with(mark));
+        Some((Self { major, minor, patch: numbers.next().flatten().unwrap_or(0), candidate }, rest))
+    }
+
+    /// The upstream version of a kernel, from its release string and its banners (`uname -v`, Ubuntu's signature).
+    ///
+    /// Debian up to 12 and Ubuntu call every kernel `x.y.0-ABI-flavour`, so for those only a banner can tell.
+    pub fn of_kernel(release: &str, banners: &str) -> Option<Self> {
+        let (named, suffix) = Self::split(release.trim())?;
+        let abi = suffix.strip_prefix('-').and_then(|rest| rest.split_once('-')).map(|(abi, _flavour)| abi);
+        let is_abi = |abi: &str| {
+            abi.starts_with("0.deb") || abi.starts_with("0.bpo") || (abi.len() < 5 && abi.parse::<u32>().is_ok())
+        };
+        if named.patch != 0 || !abi.is_some_and(is_abi) {
+            return Some(named);
+        }
+        let stated = banners.split_whitespace().filter_map(Self::split).map(|(version, _)| version);
+        stated
+            .filter(|version| version.series() == named.series() && version.patch != 0)
+            .max_by_key(|version| version.patch)
+    }
+
+    fn series(self) -> (u32, u32) {
+        (self.major, self.minor)
+    }
+
+    /// Whether this kernel has a change first released in `first`: in mainline if that is `x.y`, else in one stable series.
+    pub fn includes(self, first: Self) -> bool {
+        self.may_include(first) && !(self.candidate && (self.series(), self.patch) == (first.series(), first.patch))
+    }
+
+    /// Like [`Version::includes`], counting the candidates for `first` as well.
+    pub fn may_include(self, first: Self) -> bool {
+        if first.patch == 0 {
+            self.series() >= first.series()
+        } else {
+            self.series() == first.series() && self.patch >= first.patch
+        }
+    }
+
+    /// `x.y` for a mainline release, else `x.y.z`.
+    pub fn name(self) -> String {
+        if self.patch == 0 { format!("{}.{}", self.major, self.minor) } else { self.to_string() }
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match Self::split(&text) {
+            Some((version, "")) => Ok(version),
+            _ => Err(format!("`{text}` is not a version like 6.15 or 6.12.31")),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use test_case::test_case;
+
+    #[test_case("6.1.0-50-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.176-1 (2026-07-02)" => "6.1.176")]
+    #[test_case("5.10.0-32-amd64", "Linux version 5.10.0-32-amd64 (gcc 10.2.1) #1 SMP Debian 5.10.223-1" => "5.10.223")]
+    #[test_case("6.1.0-50-amd64", "" => "unknown"; "the zero of debian is no stable level")]
+    #[test_case("6.1.0-0.deb11.50-amd64", "Debian 6.1.176-1~deb11u1" => "6.1.176")]
+    #[test_case("6.8.0-45-generic", "Ubuntu 6.8.0-45.45-generic 6.8.12" => "6.8.12")]
+    #[test_case("6.12.117+deb13-amd64", "" => "6.12.117")]
+    #[test_case("5.15.90.1-microsoft-standard-WSL2", "" => "5.15.90")]
+    #[test_case("6.14-amd64", "" => "6.14.0")]
+    #[test_case("4.18.0-553.60.1.el8_10.x86_64", "" => "4.18.0")]
+    #[test_case("4.14.0-rc7+", "" => "4.14.0")]
+    #[test_case("6.14.0-01234-gabcdef012345", "" => "6.14.0"; "a build from git")]
+    #[test_case("", "" => "unknown"; "empty")]
+    fn upstream(release: &str, banners: &str) -> String {
+        Version::of_kernel(release, banners).map_or("unknown".into(), |version| version.to_string())
+    }
+
+    proptest! {
+        #[test]
+        fn any_suffix_leaves_a_stable_version_alone(major: u32, minor: u32, patch in 1u32.., suffix in "([^0-9].*)?", banners: String) {
+            let release = format!("{major}.{minor}.{patch}");
+            prop_assert_eq!(Version::of_kernel(&(release.clone() + &suffix), &banners).unwrap().to_string(), release);
+        }
+
+        #[test]
+        fn a_version_comes_only_from_digits(release in "[^0-9]*") {
+            prop_assert_eq!(Version::of_kernel(&release, "6.1.176"), None);
+        }
+    }
+}

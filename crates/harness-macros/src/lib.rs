@@ -1,0 +1,136 @@
+//! The attribute that turns a function and its rows into a table. `pmucheck-harness` documents it.
+
+mod row;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use row::Row;
+use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Meta, Token};
+
+/// Registers the `#[test_case]` rows below it. Its arguments are the table's requirements.
+#[proc_macro_attribute]
+pub fn pmu_case(needs: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    expand(needs.into(), item.into()).unwrap_or_else(Error::into_compile_error).into()
+}
+
+fn take(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
+    let (taken, kept) = attributes.drain(..).partition(|attribute| attribute.path().is_ident(name));
+    *attributes = kept;
+    taken
+}
+
+/// The first paragraph of the doc comment.
+fn summary(attributes: &[Attribute]) -> String {
+    let lines = attributes.iter().filter_map(|attribute| match &attribute.meta {
+        Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
+            _ => None,
+        },
+        _ => None,
+    });
+    lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// `need(a, b)` becomes `need(host, a, b)`, and a bare `need` becomes `need(host)`.
+fn check(need: &Expr) -> TokenStream {
+    match need {
+        Expr::Call(syn::ExprCall { func, args, .. }) => quote!(#func(host, #args)?;),
+        bare => quote!(#bare(host)?;),
+    }
+}
+
+/// `name in items`
+fn for_each(input: ParseStream) -> syn::Result<(Ident, Expr)> {
+    let name = input.parse()?;
+    input.parse::<Token![in]>()?;
+    Ok((name, input.parse()?))
+}
+
+fn rows(function: &mut ItemFn) -> syn::Result<Vec<Row>> {
+    let mut rows: Vec<Row> = Vec::new();
+    for attribute in take(&mut function.attrs, "test_case") {
+        let row: Row = attribute.parse_args()?;
+        if rows.iter().any(|earlier| earlier.name == row.name) {
+            return Err(Error::new_spanned(
+                attribute,
+                format!("two rows are named `{}`: end one with `; \"a name\"`", row.name),
+            ));
+        }
+        rows.push(row);
+    }
+    if rows.is_empty() {
+        return Err(Error::new(function.sig.ident.span(), "put #[test_case] rows below #[pmu_case]"));
+    }
+    Ok(rows)
+}
+
+fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let mut function: ItemFn = syn::parse2(item)?;
+    let rows = rows(&mut function)?;
+    let each =
+        take(&mut function.attrs, "for_each").pop().map(|attribute| attribute.parse_args_with(for_each)).transpose()?;
+    let checks: Vec<_> = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(needs)?.iter().map(check).collect();
+    let (name, about) = (&function.sig.ident, summary(&function.attrs));
+    let parameters = function.sig.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some((&typed.pat, &typed.ty)),
+        FnArg::Receiver(_) => None,
+    });
+    let (names, types): (Vec<_>, Vec<_>) = parameters.unzip();
+
+    let (item, label) = match &each {
+        Some((item, _)) => (quote!(::core::clone::Clone::clone(&#item),), quote!(&#item.to_string())),
+        None => (quote!(), quote!("")),
+    };
+    let entries = rows.iter().map(|Row { name, written, inputs, expected }| {
+        quote!(cases.push(table.row(#label, #name, #written, inputs(#item #(#inputs),*), (#expected).into_expect()));)
+    });
+    let entries = match &each {
+        Some((item, items)) => quote!(for #item in #items { #(#entries)* }),
+        None => quote!(#(#entries)*),
+    };
+    // `host` is deliberately visible to `for_each` and to the rows.
+    Ok(quote! {
+        #function
+
+        #[allow(unsafe_code, unused_variables, clippy::unused_unit)]
+        const _: () = {
+            #[::harness::linkme::distributed_slice(::harness::TABLES)]
+            #[linkme(crate = ::harness::linkme)]
+            static TABLE: ::harness::Register = |host, cases| {
+                use ::harness::Expected as _;
+                let inputs = |#(#names: #types),*| (#(#names,)*);
+                let table = ::harness::Table {
+                    suite: env!("CARGO_PKG_NAME"),
+                    name: stringify!(#name),
+                    about: #about,
+                    needs: |host, (#(#names,)*): (#(#types,)*)| {
+                        #(#checks)*
+                        Ok(())
+                    },
+                    body: |(#(#names,)*): (#(#types,)*)| self::#name(#(#names),*),
+                };
+                #entries
+            };
+        };
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(item: TokenStream) -> String {
+        expand(quote!(), item).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_table_needs_rows_with_distinct_names() {
+        assert!(complaint(quote! { fn f() {} }).contains("put #[test_case] rows"));
+        assert!(
+            complaint(quote! { #[test_case(1 => A)] #[test_case(1 => B)] fn f(n: u8) {} })
+                .contains("two rows are named `1`")
+        );
+    }
+}

@@ -1,0 +1,96 @@
+use host::{Gate, Host};
+use std::fmt::Debug;
+use std::ops::{RangeFrom, RangeInclusive};
+use std::time::Duration;
+
+/// Decides whether an observation of type `T` is the wanted one. Every value matches its equal.
+pub trait Matcher<T>: Debug + Send + Sync + 'static {
+    /// Whether `seen` is right.
+    fn matches(&self, seen: &T) -> bool;
+
+    /// The likely cause of a wrong observation.
+    fn diagnose(&self, _seen: &T) -> Option<String> {
+        None
+    }
+}
+
+impl<T: PartialEq + Debug + Send + Sync + 'static> Matcher<T> for T {
+    fn matches(&self, seen: &T) -> bool {
+        self == seen
+    }
+}
+
+impl Matcher<u64> for RangeInclusive<u64> {
+    fn matches(&self, seen: &u64) -> bool {
+        self.contains(seen)
+    }
+}
+
+impl Matcher<u64> for RangeFrom<u64> {
+    fn matches(&self, seen: &u64) -> bool {
+        self.contains(seen)
+    }
+}
+
+impl Matcher<String> for &'static str {
+    fn matches(&self, seen: &String) -> bool {
+        self == seen
+    }
+}
+
+/// The right-hand side of a row.
+pub struct Expect<T> {
+    pub(crate) wanted: Box<dyn Matcher<T>>,
+    pub(crate) fix: Option<(&'static str, Box<dyn Matcher<T>>)>,
+    pub(crate) needs: Vec<fn(&Host) -> Gate>,
+    pub(crate) deadline: Duration,
+}
+
+impl<T> Expect<T> {
+    /// See [`Expected::into_expect`].
+    pub fn into_expect(self) -> Self {
+        self
+    }
+
+    /// See [`Expected::since`].
+    pub fn since(self, fix: &'static str, symptom: impl Matcher<T>) -> Self {
+        assert!(self.fix.is_none(), "a row tests one fix; {fix} needs a row of its own");
+        Self { fix: Some((fix, Box::new(symptom))), ..self }
+    }
+
+    /// See [`Expected::needs`].
+    pub fn needs(mut self, need: fn(&Host) -> Gate) -> Self {
+        self.needs.push(need);
+        self
+    }
+
+    /// See [`Expected::within_secs`].
+    pub fn within_secs(self, seconds: u64) -> Self {
+        Self { deadline: Duration::from_secs(seconds), ..self }
+    }
+}
+
+/// What a row can add to its expected value.
+pub trait Expected<T>: Matcher<T> + Sized {
+    /// The value with nothing added, and the usual deadline of 20 seconds.
+    fn into_expect(self) -> Expect<T> {
+        Expect { wanted: Box::new(self), fix: None, needs: vec![], deadline: Duration::from_secs(20) }
+    }
+
+    /// Names the catalogue entry that makes the row hold, and what a kernel without it shows instead.
+    fn since(self, fix: &'static str, symptom: impl Matcher<T>) -> Expect<T> {
+        self.into_expect().since(fix, symptom)
+    }
+
+    /// Adds a requirement for this row alone.
+    fn needs(self, need: fn(&Host) -> Gate) -> Expect<T> {
+        self.into_expect().needs(need)
+    }
+
+    /// Changes the deadline.
+    fn within_secs(self, seconds: u64) -> Expect<T> {
+        self.into_expect().within_secs(seconds)
+    }
+}
+
+impl<T, M: Matcher<T>> Expected<T> for M {}

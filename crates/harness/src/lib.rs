@@ -1,0 +1,50 @@
+//! Rows, requirements, verdicts, and the front end for nextest and `cargo test`.
+//!
+//! A table is a function that observes, under rows that say what it should see:
+//!
+//! ```
+//! use harness::prelude::*;
+//!
+//! /// The top bit of a period is refused.
+//! #[pmu_case(own_task)]
+//! #[test_case(0x7fff_ffff_ffff_ffff => Accepted)]
+//! #[test_case(1 << 63 => Refused(EINVAL); "top bit")]
+//! fn period(period: u64) -> Result<Answer> {
+//!     let dummy = Attr::software(software::DUMMY).with(flag::EXCLUDE_KERNEL);
+//!     open_beside(dummy.period(1), dummy.period(period), Target::SELF)
+//! }
+//! # fn main() {}
+//! ```
+//!
+//! - Each argument of `pmu_case` is a requirement: a `fn(&Host, ..) -> Gate`, which may be given the row's inputs.
+//! - Right of `=>` stands a [`Matcher`]: most often the value itself. [`Expected`] adds a fix, a requirement or a deadline.
+//! - `#[for_each(name in items)]` repeats the rows for each item, which becomes the first argument and part of
+//!   the id. `items` may use `host`.
+
+mod answer;
+mod case;
+mod expect;
+mod judge;
+pub mod libtest;
+pub mod needs;
+
+pub use answer::{Answer, Hex, Holds, open_beside};
+pub use case::{Case, Register, TABLES, Table, cases};
+pub use expect::{Expect, Expected, Matcher};
+pub use judge::{Observation, inconclusive, summarise};
+#[doc(hidden)]
+pub use linkme;
+
+/// What every suite imports.
+pub mod prelude {
+    pub use crate::Answer::{self, Accepted, Refused};
+    pub use crate::needs::*;
+    pub use crate::{Expected, Hex, Holds, Matcher, inconclusive, open_beside};
+    pub use anyhow::{Context, Result, bail, ensure};
+    pub use cpuinfo::Vendor;
+    pub use event::Errno::{self, *};
+    pub use event::abi::*;
+    pub use event::{Attr, Event, Scope, Target};
+    pub use harness_macros::pmu_case;
+    pub use host::{Gate, Host, Pmu, Unmet};
+}

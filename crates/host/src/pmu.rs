@@ -1,0 +1,48 @@
+use crate::{Format, list, read_text};
+use event::Attr;
+use std::path::{Path, PathBuf};
+
+/// A PMU in sysfs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pmu {
+    /// Its directory's name.
+    pub name: String,
+    /// Its number for `attr.type`.
+    pub kind: u32,
+    directory: PathBuf,
+}
+
+impl Pmu {
+    pub(crate) fn all(devices: &Path) -> Vec<Self> {
+        let load = |name: String| {
+            let directory = devices.join(&name);
+            Some(Self { kind: read_text(&directory.join("type"))?.parse().ok()?, name, directory })
+        };
+        list(devices).into_iter().filter_map(load).collect()
+    }
+
+    /// An event of this PMU.
+    pub fn event(&self, config: u64) -> Attr {
+        Attr::new(self.kind, config)
+    }
+
+    /// One of its files, such as `caps/pmu_name`, trimmed.
+    pub fn read(&self, file: &str) -> Option<String> {
+        read_text(&self.directory.join(file))
+    }
+
+    /// The names in one of its directories: `format`, `events` or `caps`.
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        list(&self.directory.join(directory))
+    }
+
+    /// One of its event fields.
+    pub fn format(&self, name: &str) -> Option<Format> {
+        Format::parse(&self.read(&format!("format/{name}"))?)
+    }
+
+    /// The CPUs in its `cpus` or `cpumask` file.
+    pub fn cpus(&self, file: &str) -> Option<Vec<usize>> {
+        affinity::parse_list(&self.read(file)?)
+    }
+}

@@ -1,0 +1,246 @@
+use crate::file::{self, InputError};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::path::Path;
+
+/// The version of the report's format.
+pub const SCHEMA: u32 = 1;
+
+/// The names of the suites.
+pub const SUITES: [&str; 5] = ["ibs", "perf-core", "pmc", "power", "uncore"];
+
+/// What became of a row, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The expected behaviour was observed.
+    Pass,
+    /// A requirement is unmet, so the body did not run.
+    Skip,
+    /// The environment spoiled the measurement.
+    Inconclusive,
+    /// The row's declared symptom, on a version that does not promise the fix.
+    Unfixed,
+    /// Any other wrong behaviour, a crash or a time-out.
+    Fail,
+}
+
+impl Verdict {
+    /// Every verdict, in the order in which summaries give them.
+    pub const ALL: [Self; 5] = [Self::Pass, Self::Fail, Self::Unfixed, Self::Inconclusive, Self::Skip];
+
+    /// The word in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Skip => "skip",
+            Self::Inconclusive => "inconclusive",
+            Self::Unfixed => "unfixed",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The result of one row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// `suite::function::row`.
+    pub id: String,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// The keys of the catalogue entries that it tests.
+    #[serde(default)]
+    pub fixes: Vec<String>,
+    /// What was seen, or why it was skipped.
+    #[serde(default)]
+    pub detail: String,
+    /// How long it took, on the clock of the machine under test.
+    #[serde(default)]
+    pub ms: f64,
+    /// For a skip: what would help.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// For a failure: the row's inputs and the rule that it checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<String>,
+    /// For a failure: it is not the symptom of a missing fix, so it says nothing about that fix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub off_symptom: bool,
+}
+
+impl Record {
+    /// A record with nothing optional.
+    pub fn new(id: impl Into<String>, verdict: Verdict, detail: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            verdict,
+            fixes: vec![],
+            detail: detail.into(),
+            ms: 0.0,
+            remedy: None,
+            asked: None,
+            off_symptom: false,
+        }
+    }
+
+    /// The suite's name.
+    pub fn suite(&self) -> &str {
+        self.id.split("::").next().unwrap_or_default()
+    }
+}
+
+/// The machine that a report is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostSummary {
+    /// The kernel's release string.
+    pub release: String,
+    /// Its upstream `x.y.z`.
+    pub version: Option<String>,
+    /// `amd`, `intel`, `power` or `other`.
+    pub vendor: String,
+    /// POWER's processor version register.
+    pub pvr: Option<String>,
+    /// The PMUs in sysfs.
+    pub pmus: Vec<String>,
+    /// `metal`, `guest` or `lab`.
+    pub platform: String,
+    /// The processor's name.
+    pub cpu: Option<String>,
+    /// The CPU on which rows that pin themselves ran.
+    pub pinned_cpu: Option<usize>,
+    /// The lab machine.
+    pub machine: Option<String>,
+}
+
+/// The stored result of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The format's version.
+    pub schema: u32,
+    /// The machine.
+    pub host: HostSummary,
+    /// In the lab: the kernel's exact version and checksum, and QEMU's version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lab: BTreeMap<String, String>,
+    /// The run was interrupted, and rows are missing.
+    #[serde(default)]
+    pub incomplete: bool,
+    /// Things that the reader should know, such as a limit that dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// One record a row.
+    pub cases: Vec<Record>,
+}
+
+impl Report {
+    /// A report with no rows yet.
+    pub fn new(host: HostSummary) -> Self {
+        Self { schema: SCHEMA, host, lab: BTreeMap::new(), incomplete: false, notes: vec![], cases: vec![] }
+    }
+
+    /// Reads a stored report.
+    pub fn load(path: &Path) -> Result<Self, InputError> {
+        Self::parse(&file::read(path)?).map_err(|cause| InputError::new(path, cause))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            schema: u32,
+        }
+        let explain = |error: serde_json::Error| match error.is_eof() {
+            true => format!("the report is truncated: {error}"),
+            false => format!("not a pmucheck JSON report: {error}"),
+        };
+        let parsed = serde_json::from_str::<Self>(text);
+        // A newer format may fail to parse for any reason, but the reason to give is that it is newer.
+        let schema = parsed
+            .as_ref()
+            .map(|report| report.schema)
+            .or_else(|_| serde_json::from_str(text).map(|v: Versioned| v.schema));
+        let schema = schema.map_err(explain)?;
+        if schema > SCHEMA {
+            return Err(format!("schema {schema} is newer than this pmucheck, which reads {SCHEMA}"));
+        }
+        let report = parsed.map_err(explain)?;
+        let mut seen = HashSet::new();
+        if let Some(twice) = report.cases.iter().find(|record| !seen.insert(&record.id)) {
+            return Err(format!("{} is in the report twice", twice.id));
+        }
+        Ok(report)
+    }
+
+    /// The stored form.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
+    }
+
+    /// How many rows have this verdict.
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.cases.iter().filter(|record| record.verdict == verdict).count()
+    }
+}
+
+/// A line that a runner in a lab guest sends as it goes, so that a crash loses no verdict.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Progress {
+    /// The run begins.
+    Begin {
+        /// On this machine.
+        host: HostSummary,
+        /// With this many rows.
+        rows: usize,
+        /// These filters match no row here.
+        unmatched: Vec<String>,
+    },
+    /// This row's body is about to run; the record is what stands if the machine dies now.
+    Start(Record),
+    /// A row is done.
+    Done(Record),
+    /// A note for the report.
+    Note(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn report(detail: &str) -> Report {
+        Report { cases: vec![Record::new("a::b", Verdict::Fail, detail)], ..Report::new(HostSummary::default()) }
+    }
+
+    #[test]
+    fn a_newer_schema_is_named_even_if_nothing_else_parses() {
+        assert!(Report::parse(r#"{"schema": 2, "cases": 7}"#).unwrap_err().contains("schema 2 is newer"));
+    }
+
+    #[test]
+    fn a_repeated_id_is_refused() {
+        let mut twice = report("");
+        twice.cases.push(twice.cases[0].clone());
+        assert_eq!(Report::parse(&twice.to_json()).unwrap_err(), "a::b is in the report twice");
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_survives_storage(detail in "(?s).*") {
+            prop_assert_eq!(Report::parse(&report(&detail).to_json()), Ok(report(&detail)));
+        }
+
+        #[test]
+        fn a_cut_is_always_noticed(cut: prop::sample::Index) {
+            let json = report("x").to_json();
+            prop_assert!(Report::parse(&json[..cut.index(json.len() - 1)]).unwrap_err().contains("truncated"));
+        }
+    }
+}

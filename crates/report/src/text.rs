@@ -1,0 +1,149 @@
+//! The report for people.
+
+use crate::{HostSummary, Policy, Record, Report, Verdict};
+use anstyle::{AnsiColor, Style};
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+
+/// Whether to use colour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Palette(bool);
+
+impl Palette {
+    /// No colour.
+    pub const PLAIN: Self = Self(false);
+
+    /// Colour if standard output is a terminal, and the user has not set `NO_COLOR`.
+    pub fn for_stdout() -> Self {
+        Self(std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+    }
+
+    /// `text` in the colour of `verdict`.
+    pub fn paint(self, verdict: Verdict, text: &str) -> String {
+        let style = match verdict {
+            _ if !self.0 => Style::new(),
+            Verdict::Pass => AnsiColor::Green.on_default(),
+            Verdict::Fail => AnsiColor::Red.on_default().bold(),
+            Verdict::Unfixed => AnsiColor::Yellow.on_default(),
+            Verdict::Inconclusive => AnsiColor::Magenta.on_default(),
+            Verdict::Skip => Style::new().dimmed(),
+        };
+        format!("{style}{text}{style:#}")
+    }
+}
+
+/// `text` on one line, with nothing in it that a terminal or a line-based parser would act on.
+pub fn one_line(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+}
+
+/// The kernel and the machine, in one line.
+pub fn headline(host: &HostSummary) -> String {
+    let version = host.version.as_deref().unwrap_or("unknown");
+    let machine = match (&host.machine, &host.cpu) {
+        (Some(machine), _) => format!("the lab's {machine}: a model, not silicon"),
+        (None, cpu) => format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform),
+    };
+    one_line(&format!("Linux {} (upstream {version}) on {machine}", host.release))
+}
+
+/// How many rows have each verdict, such as `3 pass, 1 skip`.
+pub fn tally<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> String {
+    let counts =
+        Verdict::ALL.map(|verdict| (records.clone().filter(|record| record.verdict == verdict).count(), verdict));
+    let parts: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
+    if parts.is_empty() { "no rows".into() } else { parts.join(", ") }
+}
+
+fn group<'a, K: Ord>(
+    records: impl Iterator<Item = &'a Record>,
+    key: impl Fn(&'a Record) -> K,
+) -> BTreeMap<K, Vec<&'a Record>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    records.for_each(|record| groups.entry(key(record)).or_default().push(record));
+    groups
+}
+
+/// Two lines for each cause of skips: how many rows it stops, and its remedy.
+pub fn skips(records: &[Record]) -> String {
+    let skipped = records.iter().filter(|record| record.verdict == Verdict::Skip);
+    let mut groups: Vec<_> = group(skipped, |record| (&record.detail, &record.remedy)).into_iter().collect();
+    groups.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
+    let describe = |((cause, remedy), rows): ((&String, &Option<String>), Vec<&Record>)| {
+        let suites: Vec<&str> = group(rows.iter().copied(), Record::suite).into_keys().collect();
+        let whose = if let [only] = rows[..] { only.id.clone() } else { suites.join(", ") };
+        let remedy = remedy.as_ref().map(|remedy| format!("        remedy: {}\n", one_line(remedy)));
+        format!("  {:>4}  {} [{}]\n{}", rows.len(), one_line(cause), one_line(&whose), remedy.unwrap_or_default())
+    };
+    groups.into_iter().map(describe).collect()
+}
+
+fn cite(key: &str) -> String {
+    catalogue::find(key).map_or_else(|| key.to_owned(), |fix| format!("{key}: {}", fix.citation()))
+}
+
+/// What was asked, expected and seen, the fix that it points to, and how to run the row again.
+pub fn explain(record: &Record, rerun: &str) -> String {
+    let mut lines: Vec<(&str, String)> = record.asked.iter().map(|asked| ("asked:", asked.clone())).collect();
+    lines
+        .extend(record.detail.lines().zip(0..).map(|(line, n)| (if n == 0 { "result:" } else { "" }, line.to_owned())));
+    lines.extend(record.fixes.iter().map(|key| ("fix:", cite(key))));
+    lines.push(("rerun:", rerun.to_owned()));
+    lines.iter().map(|(label, text)| format!("    {label:<8}{}\n", one_line(text))).collect()
+}
+
+/// Writes the text report.
+pub struct Writer<'a> {
+    /// Decides which rows are shown as failures.
+    pub policy: &'a Policy,
+    /// The colours.
+    pub palette: Palette,
+    /// Whether rows that passed get a line each.
+    pub list_passes: bool,
+    /// The command that runs one row, given its id.
+    pub rerun: &'a dyn Fn(&str) -> String,
+}
+
+impl Writer<'_> {
+    fn line(&self, record: &Record) -> String {
+        let verdict = self.palette.paint(record.verdict, &format!("{:<7}", record.verdict));
+        match self.policy.expectations.get(&record.id) {
+            Some(expected) if *expected == record.verdict => format!("{verdict} {} (as expected)", record.id),
+            Some(expected) => format!("{verdict} {} (but {expected} was expected)", record.id),
+            None => format!("{verdict} {}", record.id),
+        }
+    }
+
+    /// The whole report. What needs attention comes last, where a terminal still shows it.
+    pub fn write(&self, report: &Report) -> String {
+        let (rejected, others): (Vec<&Record>, Vec<&Record>) =
+            report.cases.iter().partition(|record| self.policy.rejects(record));
+        let listed = others
+            .iter()
+            .filter(|record| record.verdict != Verdict::Skip && (self.list_passes || record.verdict != Verdict::Pass));
+        let missing = group(report.cases.iter().filter(|record| record.verdict == Verdict::Unfixed), |record| {
+            record.fixes.join(", ")
+        });
+        let unmet = self.policy.unmet_suites(&report.cases).into_iter().map(|(_, message)| message);
+        let interrupted = report.incomplete.then(|| "INCOMPLETE: the run was interrupted".to_owned());
+        let suites = group(report.cases.iter(), Record::suite);
+        let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("{title}\n{body}") };
+        let sections: [String; 7] = [
+            headline(&report.host) + "\n",
+            listed.map(|record| format!("{}: {}\n", self.line(record), one_line(&record.detail))).collect(),
+            titled("Skipped:", skips(&report.cases)),
+            titled(
+                "Missing from this kernel:",
+                missing.iter().map(|(key, rows)| format!("  {:>4}  {}\n", rows.len(), cite(key))).collect(),
+            ),
+            rejected
+                .iter()
+                .map(|record| format!("{}\n{}", self.line(record), explain(record, &(self.rerun)(&record.id))))
+                .collect(),
+            report.notes.iter().cloned().chain(unmet).chain(interrupted).map(|note| one_line(&note) + "\n").collect(),
+            suites.iter().map(|(suite, rows)| format!("{suite}: {}\n", tally(rows.iter().copied()))).collect(),
+        ];
+        sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+}
