@@ -1,11 +1,16 @@
 //! The command line.
 
 use clap::builder::{FalseyValueParser, PossibleValuesParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use report::SUITES;
+use std::num::ParseIntError;
 use std::path::PathBuf;
 
 /// Tests Linux's PMU drivers, one named row at a time.
+///
+/// A row asks the kernel for one thing, and passes only on positive evidence: the exact errno, or samples really seen.
+/// Rows that test an upstream fix show whether the kernel carries it, whatever its version says.
+/// The suites are ibs, perf-core, pmc, power and uncore. Start with `pmucheck doctor`.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
@@ -17,13 +22,34 @@ pub struct Cli {
 pub enum Command {
     /// Run rows and report a verdict for each
     Run(Run),
+    /// List rows, their fixes, and whether each would run
+    List(List),
+    /// Show what this machine has, what it lacks, and what would help
+    Doctor(Doctor),
+    /// Show each catalogued fix as present, missing or untestable
+    Fixes(Fixes),
+    /// Compare each JSON report with the one before it, and fail on a regression
+    Compare(Compare),
+    /// Show a POWER event code's fields, and the MMCR values that they ask for
+    Decode(Decode),
+    /// Save the files that --root reads, for bug reports and fixtures
+    Capture {
+        /// A new or empty directory
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: PathBuf,
+    },
+    /// Print the man page or a completion script, for packagers
+    #[command(hide = true)]
+    Generate { artifact: Artifact },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
     Json,
-    /// One line of JSON a step: how the lab follows a run inside its guest.
+    Junit,
+    Ktap,
+    // One line of JSON a step: how the lab follows a run inside its guest.
     #[value(hide = true)]
     Stream,
 }
@@ -54,13 +80,105 @@ pub struct Run {
     /// Run each row N times, keep its worst verdict and show the spread
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: u32,
-    /// Run the rows that write MSRs, which taints the kernel
-    #[arg(long, env = "PMUCHECK_ALLOW_MSR_WRITES", value_parser = FalseyValueParser::new())]
-    pub allow_msr_writes: bool,
+    #[command(flatten)]
+    pub consent: Consent,
     /// The exit status when every row is skipped
     #[arg(long, value_name = "N", default_value_t = report::Status::AllSkipped as u8)]
     pub skip_exit_code: u8,
     /// Leave out ids up to this one: how the lab goes on after a guest has crashed
     #[arg(long, value_name = "ID", hide = true)]
     pub resume_after: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Consent {
+    /// Let the rows that write MSRs run, which taints the kernel
+    #[arg(long, env = "PMUCHECK_ALLOW_MSR_WRITES", value_parser = FalseyValueParser::new())]
+    pub allow_msr_writes: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Machine {
+    /// Read this capture, and nothing from the live machine
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub root: Option<PathBuf>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Listing {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub struct List {
+    /// A suite's name, a whole id, or else a part of ids
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// The list's format
+    #[arg(long, value_enum, default_value_t = Listing::Text)]
+    pub format: Listing,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Debug, Args)]
+pub struct Doctor {
+    /// The diagnosis's format
+    #[arg(long, value_enum, default_value_t = Listing::Text)]
+    pub format: Listing,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Debug, Args)]
+pub struct Fixes {
+    /// A JSON report; without one, the fixes' rows are run here
+    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Debug, Args)]
+pub struct Compare {
+    /// JSON reports, the oldest first
+    #[arg(value_name = "REPORT", required = true, num_args = 2..)]
+    pub reports: Vec<PathBuf>,
+    /// Also write one self-contained page, with kernels as columns
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Cpu {
+    Power9,
+    Power10,
+    Power11,
+}
+
+#[derive(Debug, Args)]
+pub struct Decode {
+    /// In hexadecimal: 0x1001e, 1001E or perf's r1001e
+    pub code: String,
+    /// The processor whose layout applies
+    #[arg(long, value_enum)]
+    pub cpu: Cpu,
+    /// The event's config1, in decimal or after 0x; it holds thresh_cmp from POWER10 on
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = number)]
+    pub config1: u64,
+}
+
+/// Reads a number as perf reads the value of an event's term.
+fn number(text: &str) -> Result<u64, ParseIntError> {
+    text.to_ascii_lowercase().strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Artifact {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
 }

@@ -1,6 +1,15 @@
 //! The installable runner: every suite in one program.
 
+mod capture;
 mod cli;
+mod compare;
+mod decode;
+mod doctor;
+mod fixes;
+mod format;
+mod generate;
+mod list;
+mod machine;
 mod run;
 mod select;
 
@@ -8,18 +17,29 @@ use anyhow::Result;
 use clap::Parser;
 use cli::{Cli, Command};
 use report::Status;
+use report::text::one_line;
+use std::io::{self, Write};
 use std::process::ExitCode;
 use {ibs as _, perf_core as _, pmc as _, power as _, uncore as _};
 
 fn dispatch(command: Command) -> Result<u8> {
+    let success = |()| Status::Success as u8;
     match command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::List(arguments) => list::list(&arguments).map(success),
+        Command::Doctor(arguments) => doctor::doctor(&arguments).map(success),
+        Command::Fixes(arguments) => fixes::fixes(&arguments),
+        Command::Compare(arguments) => compare::compare(&arguments),
+        Command::Decode(arguments) => decode::decode(&arguments).map(success),
+        Command::Capture { directory } => capture::capture(&directory).map(success),
+        Command::Generate { artifact } => generate::generate(artifact).map(success),
     }
 }
 
 fn main() -> ExitCode {
     ExitCode::from(dispatch(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("pmucheck: {error:#}");
+        // `eprintln!` would panic on a closed pipe, and there is nowhere left to report that.
+        let _ = writeln!(io::stderr(), "pmucheck: {}", one_line(&format!("{error:#}")));
         Status::Usage as u8
     }))
 }

@@ -1,6 +1,7 @@
 //! `pmucheck run`.
 
 use crate::cli::{Format, Run};
+use crate::format::{Entry, junit, ktap};
 use crate::select::Selection;
 use anyhow::{Context, Result, ensure};
 use harness::Case;
@@ -13,13 +14,13 @@ use report::{Policy, Progress, Record, Report, Status, Verdict, expectations};
 use std::collections::{BTreeMap, HashSet};
 
 /// Runs a row `times` times. The worst verdict stands: a retry never turns a row green.
-fn repeat(case: &Case, host: &Host, times: u32) -> Record {
+fn repeat(times: u32, mut run: impl FnMut() -> Record) -> Record {
     const SHOWN: usize = 8;
-    let mut worst = case.run(host);
+    let mut worst = run();
     let mut spread = BTreeMap::from([((worst.verdict, worst.detail.clone()), 1)]);
     let mut ms = worst.ms;
     for _ in (1..times).take_while(|_| interrupt::received().is_none()) {
-        let record = case.run(host);
+        let record = run();
         *spread.entry((record.verdict, record.detail.clone())).or_default() += 1;
         ms += record.ms;
         worst = std::cmp::max_by_key(record, worst, |record| record.verdict);
@@ -50,7 +51,7 @@ pub fn execute(
             Err(unmet) => case.skipped(unmet),
             Ok(()) => {
                 watch(Progress::Start(case.record(Verdict::Fail, "")))?;
-                repeat(case, host, times)
+                repeat(times, || case.run(host))
             }
         };
         // A row that was cut short has no verdict.
@@ -97,19 +98,31 @@ fn stream(selection: Selection, host: &Host, times: u32) -> Result<u8> {
     Ok(Status::Success as u8)
 }
 
+/// JSON holds verdicts alone, so what else fails the run has to be said in its notes.
+fn with_objections(mut report: Report, policy: &Policy) -> Report {
+    let surprises = report.cases.iter().filter_map(|record| {
+        let expected = policy.expectations.get(&record.id).filter(|expected| **expected != record.verdict)?;
+        Some(format!("{}: {}, but {expected} was expected", record.id, record.verdict))
+    });
+    report.notes.extend(surprises.chain(policy.unmet_suites(&report.cases).into_iter().map(|(_, message)| message)));
+    report
+}
+
 fn render(report: &Report, policy: &Policy, arguments: &Run) -> Result<String> {
-    let consent = if arguments.allow_msr_writes { " --allow-msr-writes" } else { "" };
+    let consent = if arguments.consent.allow_msr_writes { " --allow-msr-writes" } else { "" };
     let rerun = |id: &str| format!("pmucheck run {id}{consent}");
     let palette = if arguments.output.is_some() { Palette::PLAIN } else { Palette::for_stdout() };
     Ok(match arguments.format {
         Format::Text => Writer { policy, palette, list_passes: true, rerun: &rerun }.write(report),
-        Format::Json | Format::Stream => report.to_json(),
+        Format::Json | Format::Stream => with_objections(report.clone(), policy).to_json(),
+        Format::Junit => junit::write(report, &Entry::all(report, policy, &rerun))?,
+        Format::Ktap => ktap::write(report, &Entry::all(report, policy, &rerun)),
     })
 }
 
 /// Runs the chosen rows, writes the report, and gives the exit status.
 pub fn run(arguments: &Run) -> Result<u8> {
-    let host = Host::live().with_msr_writes(arguments.allow_msr_writes).install();
+    let host = Host::live().with_msr_writes(arguments.consent.allow_msr_writes).install();
     let all = harness::cases(host);
     let known: HashSet<&str> = all.iter().map(|case| case.id.as_str()).collect();
     let expectations =
@@ -135,4 +148,17 @@ pub fn run(arguments: &Run) -> Result<u8> {
         Status::AllSkipped => arguments.skip_exit_code,
         status => status as u8,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn field_report_09_one_wild_count_stands_and_the_spread_is_shown() {
+        let sound = (Verdict::Pass, "saw 1000");
+        let mut runs = [sound, (Verdict::Fail, "saw 16000"), sound, sound].into_iter();
+        let record = repeat(4, || runs.next().map(|(verdict, seen)| Record::new("s::row", verdict, seen)).unwrap());
+        assert_eq!((record.verdict, &*record.detail), (Verdict::Fail, "1 of 4 fail: saw 16000\n3 of 4 pass: saw 1000"));
+    }
 }

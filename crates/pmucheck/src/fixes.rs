@@ -1,0 +1,55 @@
+//! `pmucheck fixes`.
+
+use crate::cli::Fixes;
+use crate::run::execute;
+use anyhow::Result;
+use host::Host;
+use process::interrupt;
+use report::file::print;
+use report::text::{Palette, headline, one_line};
+use report::{Evidence, Presence, Report, Status, Verdict};
+
+fn run_fix_rows(allow_msr_writes: bool) -> Result<Report> {
+    let host = Host::live().with_msr_writes(allow_msr_writes).install();
+    let mut cases = harness::cases(host);
+    cases.retain(|case| case.fix.is_some());
+    execute(&cases, host, 1, |_| Ok(()))
+}
+
+fn describe(key: &str, evidence: &Evidence, palette: Palette) -> String {
+    let colour = match evidence.presence() {
+        Presence::Present => Verdict::Pass,
+        Presence::Missing => Verdict::Fail,
+        Presence::Untestable => Verdict::Skip,
+    };
+    let presence = palette.paint(colour, &format!("{:<10}", evidence.presence().name()));
+    let citation = catalogue::find(key).map_or("not in this pmucheck's catalogue".into(), |fix| fix.citation());
+    let reference = if colour == Verdict::Skip { String::new() } else { format!("{:<12}{citation}\n", "") };
+    format!("{presence}  {}: {}\n{reference}", one_line(key), one_line(&evidence.grounds()))
+}
+
+fn text(report: &Report, palette: Palette) -> String {
+    let mut by_fix = Evidence::gather(&report.cases);
+    for fix in catalogue::all() {
+        by_fix.entry(&fix.key).or_default();
+    }
+    let having = |presence| by_fix.iter().filter(move |(_, evidence)| evidence.presence() == presence);
+    // What is missing comes last, where a terminal still shows it.
+    let order = [Presence::Untestable, Presence::Present, Presence::Missing];
+    let lines: String =
+        order.into_iter().flat_map(having).map(|(key, evidence)| describe(key, evidence, palette)).collect();
+    let [untestable, present, missing] = order.map(|presence| having(presence).count());
+    let incomplete = if report.incomplete { "INCOMPLETE: the run was interrupted\n" } else { "" };
+    let headline = headline(&report.host);
+    format!("{headline}\n\n{lines}\n{incomplete}{present} present, {missing} missing, {untestable} untestable\n")
+}
+
+/// Prints whether the kernel has each fix, going by a stored report or by running the fixes' rows.
+pub fn fixes(arguments: &Fixes) -> Result<u8> {
+    let report = match &arguments.report {
+        Some(path) => Report::load(path)?,
+        None => run_fix_rows(arguments.consent.allow_msr_writes)?,
+    };
+    print(&text(&report, Palette::for_stdout()))?;
+    Ok(interrupt::exit_status().unwrap_or(Status::Success as u8))
+}

@@ -1,0 +1,123 @@
+//! The reports that other tools read. They know fewer verdicts than we do, so both go through [`Entry`].
+
+pub mod junit;
+pub mod ktap;
+
+use report::text::explain;
+use report::{Policy, Record, Report, Verdict};
+
+/// What a CI system should make of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    /// It fails the run.
+    Failed,
+    /// It is inconclusive, and was not expected to be.
+    Spoiled,
+    /// It neither passed nor fails the run: a skip, a tolerated `unfixed`, or an expected failure.
+    Excused,
+}
+
+/// A row, or something about the whole run that must not go unseen.
+#[derive(Debug)]
+pub struct Entry {
+    pub id: String,
+    pub outcome: Outcome,
+    /// The row's own verdict, or a word for what is wrong with the run.
+    pub kind: &'static str,
+    /// Why, in short.
+    pub message: String,
+    /// For a row that went wrong: what was asked and seen, its fix, and how to run it again.
+    pub explanation: String,
+    pub ms: f64,
+}
+
+impl Entry {
+    fn of_row(record: &Record, policy: &Policy, rerun: &dyn Fn(&str) -> String) -> Self {
+        let (verdict, expected) = (record.verdict, policy.expectations.get(&record.id));
+        let outcome = match verdict {
+            _ if policy.rejects(record) => Outcome::Failed,
+            Verdict::Pass => Outcome::Passed,
+            Verdict::Inconclusive if expected.is_none() => Outcome::Spoiled,
+            _ => Outcome::Excused,
+        };
+        let preface = match expected {
+            Some(expected) if *expected != verdict => format!("{verdict}, but {expected} was expected: "),
+            Some(_) => format!("{verdict}, as expected: "),
+            None if matches!(verdict, Verdict::Pass | Verdict::Skip) => String::new(),
+            None => format!("{verdict}: "),
+        };
+        let remedy = record.remedy.as_ref().map(|remedy| format!("; remedy: {remedy}")).unwrap_or_default();
+        let is_plain = outcome != Outcome::Failed && matches!(verdict, Verdict::Pass | Verdict::Skip);
+        Self {
+            id: record.id.clone(),
+            outcome,
+            kind: verdict.name(),
+            message: format!("{preface}{}{remedy}", record.detail),
+            explanation: if is_plain { String::new() } else { explain(record, &rerun(&record.id)) },
+            ms: record.ms,
+        }
+    }
+
+    fn of_run(suite: &str, kind: &'static str, message: String) -> Self {
+        let id = format!("{suite}::{kind}");
+        Self { id, outcome: Outcome::Failed, kind, message, explanation: String::new(), ms: 0.0 }
+    }
+
+    /// One entry a row, then a failure for each unmet `--require` and for an interruption.
+    pub fn all(report: &Report, policy: &Policy, rerun: &dyn Fn(&str) -> String) -> Vec<Self> {
+        let rows = report.cases.iter().map(|record| Self::of_row(record, policy, rerun));
+        let unmet = policy.unmet_suites(&report.cases).into_iter();
+        let unmet = unmet.map(|(suite, message)| Self::of_run(suite, "required", message));
+        let interrupted =
+            report.incomplete.then(|| Self::of_run("pmucheck", "incomplete", "the run was interrupted".into()));
+        rows.chain(unmet).chain(interrupted).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use report::{HostSummary, Status};
+    use test_case::test_case;
+
+    /// A report with one row of each verdict, in which every text from the machine is `text`.
+    pub fn report_full_of(text: &str) -> Report {
+        let host = HostSummary { release: text.into(), cpu: Some(text.into()), ..HostSummary::default() };
+        let row =
+            |verdict| Record { remedy: Some(text.into()), ..Record::new(format!("s::{verdict}{text}"), verdict, text) };
+        Report { cases: Verdict::ALL.map(row).into(), notes: vec![text.into()], ..Report::new(host) }
+    }
+
+    /// Text made of what XML, KTAP and terminals give a meaning to.
+    pub const AWKWARD: &str = "(\\PC|[<>&\"'#\n\r\x00\x1b\u{ffff}\u{2028}]|]]>| # SKIP |\nok 9 x|Subtest: ){0,12}";
+
+    #[test_case(Verdict::Unfixed, false, None => Outcome::Excused)]
+    #[test_case(Verdict::Unfixed, true, None => Outcome::Failed)]
+    #[test_case(Verdict::Fail, false, Some(Verdict::Fail) => Outcome::Excused)]
+    #[test_case(Verdict::Pass, false, Some(Verdict::Fail) => Outcome::Failed)]
+    #[test_case(Verdict::Inconclusive, false, None => Outcome::Spoiled)]
+    fn outcome(verdict: Verdict, strict: bool, expected: Option<Verdict>) -> Outcome {
+        let expectations = expected.map(|expected| ("s::row".into(), expected)).into_iter().collect();
+        let policy = Policy { strict, expectations, required: vec![] };
+        Entry::of_row(&Record::new("s::row", verdict, ""), &policy, &str::to_owned).outcome
+    }
+
+    proptest! {
+        #[test]
+        fn entries_agree_with_the_exit_status(rows in prop::collection::vec((0..5usize, 0..15usize), 0..4), strict: bool, required: bool) {
+            let mut report = Report::new(HostSummary::default());
+            let mut policy = Policy { strict, required: required.then(|| "s".into()).into_iter().collect(), ..Policy::default() };
+            for (n, (verdict, expected)) in rows.into_iter().enumerate() {
+                report.cases.push(Record::new(format!("s::{n}"), Verdict::ALL[verdict], ""));
+                policy.expectations.extend(Verdict::ALL.get(expected).map(|expected| (format!("s::{n}"), *expected)));
+            }
+            let entries = Entry::all(&report, &policy, &str::to_owned);
+            let any = |outcome| entries.iter().any(|entry| entry.outcome == outcome);
+            let status = policy.status(&report.cases);
+            prop_assert_eq!(any(Outcome::Failed), status == Status::Failure);
+            prop_assert_eq!(any(Outcome::Spoiled) && !any(Outcome::Failed), status == Status::Inconclusive);
+        }
+    }
+}
