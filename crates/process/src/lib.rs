@@ -4,6 +4,8 @@
 
 mod child;
 pub mod interrupt;
+mod mailbox;
 pub mod privilege;
 
 pub use child::{Child, Ending, Error, Link, die_with_parent};
+pub use mailbox::{Delivery, Mailbox};

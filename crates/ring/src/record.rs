@@ -1,5 +1,5 @@
 use crate::{Malformed, Sample};
-use event::abi::{flag, record, sample};
+use event::abi::{flag, misc, record, sample};
 use event::{Attr, Cursor, Truncated};
 
 const HEADER_SIZE: usize = 8;
@@ -61,6 +61,8 @@ pub struct Mapping {
     pub device: Option<(u32, u32)>,
     /// The inode; MMAP2 only.
     pub inode: Option<u64>,
+    /// The file's build id, which takes the place of device and inode; MMAP2 only.
+    pub build_id: Option<Vec<u8>>,
     /// The `PROT_*` bits; MMAP2 only.
     pub protection: Option<u32>,
     /// The file.
@@ -95,20 +97,30 @@ fn thread(cursor: &mut Cursor) -> Result<u32, Truncated> {
     Ok(tid)
 }
 
-fn mapping(cursor: &mut Cursor, extended: bool) -> Result<Mapping, Truncated> {
+fn build_id(cursor: &mut Cursor) -> Result<Vec<u8>, Truncated> {
+    const ROOM: usize = 20;
+    let (len_and_padding, id) = (cursor.bytes(4)?, cursor.bytes(ROOM)?);
+    Ok(id.get(..len_and_padding[0].into()).ok_or(Truncated)?.to_vec())
+}
+
+fn mapping(cursor: &mut Cursor, extended: bool, misc: u16) -> Result<Mapping, Truncated> {
     let (_tid, address, len, _offset) = (thread(cursor)?, cursor.u64()?, cursor.u64()?, cursor.u64()?);
-    let (mut device, mut inode, mut protection) = (None, None, None);
+    let (mut device, mut inode, mut id, mut protection) = (None, None, None, None);
     if extended {
-        device = Some((cursor.u32()?, cursor.u32()?));
-        inode = Some(cursor.u64()?);
-        let _generation = cursor.u64()?;
+        if misc & misc::MMAP_BUILD_ID != 0 {
+            id = Some(build_id(cursor)?);
+        } else {
+            device = Some((cursor.u32()?, cursor.u32()?));
+            inode = Some(cursor.u64()?);
+            let _generation = cursor.u64()?;
+        }
         protection = Some(cursor.u32()?);
         let _flags = cursor.u32()?;
     }
-    Ok(Mapping { address, len, device, inode, protection, path: text(cursor) })
+    Ok(Mapping { address, len, device, inode, build_id: id, protection, path: text(cursor) })
 }
 
-fn side_band(kind: u32, mut cursor: Cursor) -> Result<Body, Truncated> {
+fn side_band(kind: u32, misc: u16, mut cursor: Cursor) -> Result<Body, Truncated> {
     let task = |cursor: &mut Cursor| Ok(Task { pid: cursor.u32()?, parent: cursor.u32()? });
     let id_after_time = |cursor: &mut Cursor| cursor.u64().and_then(|_time| cursor.u64());
     Ok(match kind {
@@ -116,7 +128,7 @@ fn side_band(kind: u32, mut cursor: Cursor) -> Result<Body, Truncated> {
         record::THROTTLE => Body::Throttle(id_after_time(&mut cursor)?),
         record::UNTHROTTLE => Body::Unthrottle(id_after_time(&mut cursor)?),
         record::COMM => Body::Comm { tid: thread(&mut cursor)?, name: text(&cursor) },
-        record::MMAP | record::MMAP2 => Body::Mmap(mapping(&mut cursor, kind == record::MMAP2)?),
+        record::MMAP | record::MMAP2 => Body::Mmap(mapping(&mut cursor, kind == record::MMAP2, misc)?),
         record::FORK => Body::Fork(task(&mut cursor)?),
         record::EXIT => Body::Exit(task(&mut cursor)?),
         record::SWITCH => Body::Switch,
@@ -139,7 +151,7 @@ fn next(stream: &mut Cursor, attr: &Attr) -> Result<Record, Malformed> {
     let id_words =
         if attr.flags & flag::SAMPLE_ID_ALL == 0 { 0 } else { (attr.sample_type & IDENTIFYING).count_ones() };
     let own = cursor.bytes(cursor.0.len().checked_sub(8 * id_words as usize).ok_or(Truncated)?)?;
-    Ok(Record { misc, body: side_band(kind, Cursor(own))?, sample_id: cursor.words(id_words.into())? })
+    Ok(Record { misc, body: side_band(kind, misc, Cursor(own))?, sample_id: cursor.words(id_words.into())? })
 }
 
 /// The records in `bytes`. The first error is the last item.

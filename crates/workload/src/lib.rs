@@ -15,7 +15,7 @@ mod arch;
 #[cfg_attr(not(target_arch = "x86_64"), path = "arch/not_x86.rs")]
 pub mod x86;
 
-pub use pages::{Pages, map_executable};
+pub use pages::{Code, Pages};
 
 /// Instructions in one turn of [`spin`], one of them a branch. Long turns keep emulation quick.
 pub const SPIN_TURN: u64 = 32;

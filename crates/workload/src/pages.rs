@@ -31,6 +31,11 @@ impl Pages {
         Ok(Self { base, count, page_size })
     }
 
+    /// How many pages there are.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// The size of all pages together.
     pub fn bytes(&self) -> usize {
         self.count * self.page_size
@@ -75,12 +80,27 @@ impl Drop for Pages {
     }
 }
 
-/// Maps the first page of `file` as code for a moment, and gives the address that it had.
-pub fn map_executable(file: &File) -> io::Result<u64> {
-    let (len, access) = (length(ring::page_size())?, ProtFlags::PROT_READ | ProtFlags::PROT_EXEC);
-    // SAFETY: the kernel picks the address, and the memory is never accessed.
-    let base = unsafe { mmap(None, len, access, MapFlags::MAP_PRIVATE, file, 0) }?;
-    // SAFETY: this is the range that was just mapped.
-    unsafe { munmap(base, len.get()) }?;
-    Ok(base.as_ptr() as u64)
+/// The first page of a file, mapped as code but never run.
+#[derive(Debug)]
+pub struct Code(NonNull<c_void>);
+
+impl Code {
+    /// Maps `file`.
+    pub fn map(file: &File) -> io::Result<Self> {
+        let (len, access) = (length(ring::page_size())?, ProtFlags::PROT_READ | ProtFlags::PROT_EXEC);
+        // SAFETY: the kernel picks the address, and the memory is never accessed.
+        Ok(Self(unsafe { mmap(None, len, access, MapFlags::MAP_PRIVATE, file, 0) }?))
+    }
+
+    /// Where it is mapped.
+    pub fn address(&self) -> u64 {
+        self.0.as_ptr() as u64
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `map` mapped, and nothing refers into it.
+        let _ = unsafe { munmap(self.0, ring::page_size()) };
+    }
 }

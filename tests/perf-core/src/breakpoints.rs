@@ -1,0 +1,153 @@
+//! Hardware breakpoints, which need debug registers but no PMU.
+
+use crate::rig::*;
+use harness::prelude::*;
+use nix::libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
+use ring::Ring;
+use std::hint::black_box;
+use workload::Pages;
+
+const WORD: u64 = 8;
+/// Some aligned user address, for breakpoints that are never enabled.
+const ANYWHERE: u64 = 0x10_0000;
+/// The start of the x86 kernel's image.
+const KERNEL_ADDRESS: u64 = 0xffff_ffff_8000_0000;
+
+fn watch(access: u32, address: u64) -> Attr {
+    Attr { kind: kind::BREAKPOINT, ..dummy() }.config(0).bp_type(access).config1(address).config2(WORD)
+}
+
+fn idle() -> Attr {
+    watch(breakpoint::WRITE, ANYWHERE)
+}
+
+fn watchpoints(host: &Host) -> Gate {
+    let remedy = "boot a kernel with CONFIG_HAVE_HW_BREAKPOINT";
+    require(host.pmu("breakpoint").is_some(), "the kernel has no breakpoint PMU", remedy)?;
+    match host.is_live.then(|| Answer::of(idle().open(Target::SELF))) {
+        Some(Refused(errno @ (ENODEV | ENOSPC | EOPNOTSUPP))) => Err(Unmet::new(
+            format!("the processor or hypervisor offers no free watchpoint ({errno:?})"),
+            use_the_lab("no-pmu"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Two pages that are present already, so that no access has to be repeated after a fault.
+fn present_pages() -> Result<Pages> {
+    let pages = Pages::new(2)?;
+    pages.touch(0..2);
+    Ok(pages)
+}
+
+/// Writes the first page three times and the second five times, and reads the first four times.
+fn exercise(pages: &Pages) {
+    (0..3).for_each(|_| pages.touch(0..1));
+    (0..5).for_each(|_| pages.touch(1..2));
+    (0..4).for_each(|_| _ = pages.read(0));
+}
+
+/// A watchpoint counts the accesses of its kind to its word: here three writes and four reads.
+#[pmu_case(own_task, watchpoints)]
+#[test_case(breakpoint::WRITE => 3)]
+#[test_case(breakpoint::READ_WRITE => 7)]
+fn watchpoint(access: u32) -> Result<u64> {
+    let pages = present_pages()?;
+    let event = watch(access, pages.address(0)).open(Target::SELF)?;
+    event.during(|| exercise(&pages))?;
+    Ok(event.count()?)
+}
+
+/// A watchpoint of any length fires on a write that overlaps it. The word at offset 0 is written three times.
+#[pmu_case(own_task, x86, watchpoints)]
+#[test_case(7, 1 => 3; "last byte")]
+#[test_case(2, 2 => 3; "two bytes")]
+#[test_case(4, 4 => 3; "upper half")]
+fn watchpoint_length(offset: u64, len: u64) -> Result<u64> {
+    let pages = present_pages()?;
+    let event = watch(breakpoint::WRITE, pages.address(0) + offset).config2(len).open(Target::SELF)?;
+    event.during(|| exercise(&pages))?;
+    Ok(event.count()?)
+}
+
+/// A watchpoint's samples have the watched address. The result is how many there are of five writes.
+#[pmu_case(own_task, watchpoints)]
+#[test_case(1 => 5)]
+#[test_case(2 => 2)]
+fn watchpoint_samples(period: u64) -> Result<usize> {
+    let pages = present_pages()?;
+    let event = watch(breakpoint::WRITE, pages.address(1)).period(period).sample(sample::ADDR).open(Target::SELF)?;
+    let mut ring = Ring::map(&event)?;
+    event.during(|| exercise(&pages))?;
+    let samples = ring.samples()?;
+    ensure!(samples.iter().all(|sample| sample.addr == Some(pages.address(1))), "a wrong address in {samples:x?}");
+    Ok(samples.len())
+}
+
+/// An instruction breakpoint is sampled at its own address, once a call.
+#[pmu_case(own_task, x86, watchpoints)]
+#[test_case(4 => 4)]
+fn instruction_breakpoint(calls: usize) -> Result<usize> {
+    #[inline(never)]
+    fn landmark() {
+        black_box("a body that the linker cannot share with another function");
+    }
+    let function: fn() = black_box(landmark);
+    let address = function as usize as u64;
+    let event = watch(breakpoint::EXECUTE, address).period(1).sample(sample::IP).open(Target::SELF)?;
+    let mut ring = Ring::map(&event)?;
+    event.during(|| (0..calls).for_each(|_| function()))?;
+    let samples = ring.samples()?;
+    ensure!(samples.iter().all(|sample| sample.ip == Some(address)), "not at {address:#x}: {samples:x?}");
+    Ok(samples.len())
+}
+
+/// A breakpoint must be one that the debug registers can express, and can use only a clock that is safe in an NMI.
+#[pmu_case(own_task, watchpoints)]
+#[test_case(idle().bp_type(breakpoint::EMPTY) => Refused(EINVAL); "no access")]
+#[test_case(idle().bp_type(breakpoint::WRITE | breakpoint::EXECUTE) => Refused(EINVAL).needs(x86); "write and execute")]
+#[test_case(idle().bp_type(breakpoint::READ_WRITE & !breakpoint::WRITE) => Refused(EINVAL).needs(x86); "read alone")]
+#[test_case(idle().config2(0) => Refused(EINVAL); "no length")]
+#[test_case(idle().config2(3) => Refused(EINVAL).needs(x86); "odd length")]
+#[test_case(idle().config1(ANYWHERE + 4) => Refused(EINVAL).needs(x86); "misaligned")]
+#[test_case(idle().config1(KERNEL_ADDRESS) => Refused(EINVAL).needs(x86); "in the excluded kernel")]
+#[test_case(idle().clock(CLOCK_REALTIME) => Refused(EINVAL); "wall clock")]
+fn invalid_breakpoint(attr: Attr) -> Result<Answer> {
+    open_beside(idle().clock(CLOCK_MONOTONIC), attr, Target::SELF)
+}
+
+/// A task has four debug registers. Breakpoints are never multiplexed, so a fifth is refused until one is closed.
+#[pmu_case(own_task, x86, watchpoints)]
+#[test_case(0 => Refused(ENOSPC); "all taken")]
+#[test_case(1 => Accepted; "one closed")]
+fn fifth_breakpoint(closed: usize) -> Result<Answer> {
+    const REGISTERS: usize = 4;
+    let mut held = (0..REGISTERS).map(|_| idle().open(Target::SELF)).collect::<Result<Vec<_>, _>>()?;
+    held.truncate(REGISTERS - closed);
+    Ok(Answer::of(idle().open(Target::SELF)))
+}
+
+/// MODIFY_ATTRIBUTES re-aims a watchpoint, which was on the three writes to the first page.
+#[pmu_case(own_task, watchpoints)]
+#[test_case(breakpoint::WRITE, 1 => 5; "address")]
+#[test_case(breakpoint::READ_WRITE, 0 => 7; "access")]
+fn modify_attributes(access: u32, page: usize) -> Result<u64> {
+    let pages = present_pages()?;
+    let event = watch(breakpoint::WRITE, pages.address(0)).open(Target::SELF)?;
+    event.modify(watch(access, pages.address(page)).without(flag::DISABLED))?;
+    exercise(&pages);
+    Ok(event.count()?)
+}
+
+/// MODIFY_ATTRIBUTES changes only what a breakpoint watches, and only to something valid.
+#[pmu_case(own_task, watchpoints)]
+#[test_case(idle(), idle().period(5) => Refused(EINVAL); "period")]
+#[test_case(idle(), idle().config2(0) => Refused(EINVAL); "no length")]
+#[test_case(idle(), dummy() => Refused(EINVAL); "type")]
+#[test_case(dummy(), dummy() => Refused(EOPNOTSUPP); "software event")]
+fn modify_attributes_misuse(old: Attr, new: Attr) -> Result<Answer> {
+    // The twin is closed again at once, as there may be only one register.
+    let twin = idle().open(Target::SELF)?.modify(idle().config1(ANYWHERE + WORD));
+    let event = old.open(Target::SELF)?;
+    Answer::beside(twin, || event.modify(new))
+}

@@ -1,0 +1,202 @@
+//! The parts of the core that only a hardware PMU reaches: competition for counters, interrupts and throttling.
+
+use crate::rig::*;
+use crate::wakeups::Sigio::{self, *};
+use crate::wakeups::first_sigio;
+use harness::prelude::*;
+use nix::poll::PollFlags;
+use ring::{Body, Ring};
+use std::os::fd::AsRawFd;
+use workload::spin;
+
+/// Instructions that take long enough to be seen by any counter.
+const WORK: u64 = 1_000_000;
+/// A period that no PMU finds too short.
+const PERIOD: u64 = 100_000;
+
+fn counter(event: u64) -> Attr {
+    Attr::hardware(event).with(USER_ONLY).read_format(format::TIMES)
+}
+
+fn cycles() -> Attr {
+    counter(hardware::CYCLES)
+}
+
+/// Pins the row, and takes the whole PMU away from other events on `target`.
+fn monopolise(target: Target) -> Result<Event> {
+    pin()?;
+    let owner = cycles().with(flag::PINNED | flag::EXCLUSIVE).open(target)?;
+    spin(WORK);
+    ensure!(undisturbed_count(&owner)? > 0, "the exclusive event counted nothing");
+    Ok(owner)
+}
+
+/// What became of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fate {
+    Runs,
+    Waits,
+    EndOfFile,
+}
+use Fate::*;
+
+fn fate(event: &Event) -> Result<Fate> {
+    spin(WORK);
+    Ok(match event.try_read()?.map(|reading| (reading.count(), reading.times())) {
+        None => EndOfFile,
+        Some((0, (1.., 0))) => Waits,
+        Some((1.., (1.., 1..))) => Runs,
+        Some((count, times)) => bail!("a count of {count} does not go with the times {times:?}"),
+    })
+}
+
+/// Beside a pinned exclusive event, a counter waits, a pinned one fails, and a software event is not affected.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(cycles() => Waits; "flexible")]
+#[test_case(cycles().with(flag::PINNED) => EndOfFile; "pinned")]
+#[test_case(tracker(0).config(software::TASK_CLOCK).read_format(format::TIMES) => Runs; "software")]
+fn beside_exclusive(attr: Attr) -> Result<Fate> {
+    let _owner = monopolise(Target::SELF)?;
+    fate(&attr.open(Target::SELF)?)
+}
+
+/// A pinned event that failed stays so when the PMU comes free, until it is enabled again.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(false => EndOfFile; "left alone")]
+#[test_case(true => Runs; "enabled again")]
+fn pinned_after_failure(enable: bool) -> Result<Fate> {
+    let owner = monopolise(Target::SELF)?;
+    let loser = cycles().with(flag::PINNED).open(Target::SELF)?;
+    ensure!(fate(&loser)? == EndOfFile, "the second pinned event did not fail");
+    drop(owner);
+    if enable {
+        loser.enable(Scope::One)?;
+    }
+    fate(&loser)
+}
+
+/// A pinned event that failed polls as an error.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(=> PollFlags::POLLERR.since("pinned-pollerr", PollFlags::POLLHUP))]
+fn pinned_failure_poll() -> Result<PollFlags> {
+    let _owner = monopolise(Target::SELF)?;
+    let loser = cycles().with(flag::PINNED).open(Target::SELF)?;
+    ensure!(fate(&loser)? == EndOfFile, "the second pinned event did not fail");
+    Ok(loser.poll(PollFlags::POLLIN, 0)?)
+}
+
+/// Two exclusive events take turns: each runs, and together for no longer than they were enabled.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(=> Holds)]
+fn exclusive_events_rotate() -> Result<Holds> {
+    const MANY_ROTATIONS_NS: u64 = 1_000_000_000;
+    pin()?;
+    let exclusive = cycles().with(flag::EXCLUSIVE);
+    let (first, second) = (exclusive.open(Target::SELF)?, exclusive.open(Target::SELF)?);
+    while matches!(second.read()?.times(), (..MANY_ROTATIONS_NS, 0)) {
+        spin(WORK);
+    }
+    // The first is enabled before the second and read after it, so its time spans both.
+    let ((_, second_ran), (enabled, first_ran)) = (second.read()?.times(), first.read()?.times());
+    if first_ran + second_ran == 0 {
+        return Err(counter_taken("neither event ran"));
+    }
+    let in_turns = first_ran > 0 && second_ran > 0 && first_ran + second_ran <= enabled;
+    ensure!(in_turns, "in {enabled} ns the events ran for {first_ran} and {second_ran}");
+    Ok(Holds)
+}
+
+/// Software and hardware events share a group in either order, and count only while their leader is enabled.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(faults(), cycles() => Holds; "software leader")]
+#[test_case(cycles(), faults() => Holds; "hardware leader")]
+fn mixed_group(leader: Attr, sibling: Attr) -> Result<Holds> {
+    const FAULTS: u64 = 5;
+    pin()?;
+    let faults_at = usize::from(leader.kind != kind::SOFTWARE);
+    let leader = leader.with(flag::DISABLED).read_format(format::GROUP | format::TIMES).open(Target::SELF)?;
+    let _sibling = sibling.without(flag::DISABLED).open_in(&leader)?;
+    fault(&leader, FAULTS as usize)?;
+    undisturbed_count(&leader)?;
+    let counts: Vec<u64> = leader.read()?.values.iter().map(|value| value.count).collect();
+    ensure!(counts.len() == 2 && counts[faults_at] == FAULTS && !counts.contains(&0), "the counts are {counts:?}");
+    Ok(Holds)
+}
+
+/// The last interrupt that REFRESH allows sends POLL_HUP.
+#[pmu_case(own_task, core_pmu)]
+#[test_case(PERIOD, USER_ONLY => PollHup; "long period")]
+#[test_case(2, 0 => PollHup.since("refresh-poll-hup", PollIn).needs(in_the_lab).needs(x86); "overflowing at once")]
+fn interrupt_signal(period: u64, exclude: u64) -> Result<Sigio> {
+    pin()?;
+    let event = cycles().without(USER_ONLY).with(exclude | flag::DISABLED).period(period).open(Target::SELF)?;
+    first_sigio(&event, || {
+        event.refresh(1)?;
+        spin(10 * WORK);
+        undisturbed_count(&event).map(drop)
+    })
+}
+
+/// Whose time an inherited event's time enabled includes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Included {
+    ParentAndChild,
+    ParentOnly,
+}
+use Included::*;
+
+/// A child's time enabled is added to its parent's at exit, even if the child's event was waiting for a counter.
+#[pmu_case(in_the_lab, system_wide, core_pmu)]
+#[test_case(=> ParentAndChild.since("child-time-enabled", ParentOnly))]
+fn time_of_waiting_child() -> Result<Included> {
+    let _owner = monopolise(Target::cpu(pin()?))?;
+    // While all of a task's events are inherited, the kernel may swap the parent's with the child's.
+    let _not_inherited = cycles().with(flag::DISABLED).open(Target::SELF)?;
+    let waiting = cycles().with(flag::INHERIT).open(Target::SELF)?;
+    let mut child = held_child(|| {
+        spin(50 * WORK);
+        Ok(())
+    })?;
+    let clock = tracker(0).read_format(format::TIMES);
+    let (parents, childs) = (clock.open(Target::SELF)?, clock.open(Target::task(child.pid()))?);
+    release(&mut child)?;
+    let ((parent, _), (child, _), (enabled, running)) =
+        (parents.read()?.times(), childs.read()?.times(), waiting.read()?.times());
+    ensure!(running == 0, "the event ran beside an exclusive one");
+    // The three clocks start a little apart, so the line is drawn halfway.
+    Ok(if enabled > parent + child / 2 { ParentAndChild } else { ParentOnly })
+}
+
+/// The member of a group that THROTTLE records name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Member {
+    Leader,
+    Sibling,
+}
+use Member::*;
+
+/// When a sibling interrupts too often, its whole group is throttled, in the leader's name.
+#[pmu_case(in_the_lab, own_task, root, core_pmu)]
+#[test_case(=> Leader.since("group-throttle", Sibling))]
+fn group_throttle() -> Result<Member> {
+    const DEFAULT_PERCENT: i64 = 25;
+    /// A few samples a tick, whatever the tick.
+    const LOW_RATE: i64 = 2000;
+    pin()?;
+    // The rate cannot be set while the kernel's own adjustment of it is off.
+    let _adjusting = Setting::new("perf_cpu_time_max_percent", DEFAULT_PERCENT)?;
+    let _rate = Setting::new("perf_event_max_sample_rate", LOW_RATE)?;
+    let leader = counter(hardware::INSTRUCTIONS).with(flag::DISABLED).open(Target::SELF)?;
+    let sibling = cycles().period(PERIOD).open_in(&leader)?;
+    let mut ring = Ring::map(&leader)?;
+    sibling.set_output(leader.as_raw_fd())?;
+    leader.during(|| spin(20 * WORK))?;
+    let throttled = |record: ring::Record| if let Body::Throttle(id) = record.body { Some(id) } else { None };
+    let mut ids: Vec<u64> = ring.drain()?.into_iter().filter_map(throttled).collect();
+    ids.dedup();
+    match ids[..] {
+        [id] if id == leader.id()? => Ok(Leader),
+        [id] if id == sibling.id()? => Ok(Sibling),
+        _ => bail!("expected THROTTLE records for one member, but saw them for {ids:?}"),
+    }
+}

@@ -1,0 +1,135 @@
+//! Who may join a group, and how its members count together.
+
+use crate::rig::*;
+use harness::prelude::*;
+use nix::libc::CLOCK_MONOTONIC;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+const FAULTS: usize = 5;
+
+/// Only a leader can be pinned or exclusive, and a group has one clock.
+#[pmu_case(own_task)]
+#[test_case(dummy().with(flag::PINNED) => Refused(EINVAL); "pinned")]
+#[test_case(dummy().with(flag::EXCLUSIVE) => Refused(EINVAL); "exclusive")]
+#[test_case(dummy().clock(CLOCK_MONOTONIC) => Refused(EINVAL); "other clock")]
+fn group_member(attr: Attr) -> Result<Answer> {
+    attr.open(Target::SELF).context("the event was refused even on its own")?;
+    let leader = dummy().open(Target::SELF)?;
+    Answer::beside(dummy().open_in(&leader), || attr.open_in(&leader))
+}
+
+#[derive(Clone, Copy)]
+enum Leader {
+    OnOneCpu,
+    OfAnotherTask,
+    ItselfASibling,
+    NotAnEvent,
+    NotOpen,
+}
+use Leader::*;
+
+/// The group's descriptor must be that of a leader with the same task and CPU.
+#[pmu_case(own_task)]
+#[test_case(OnOneCpu => Refused(EINVAL))]
+#[test_case(OfAnotherTask => Refused(EINVAL))]
+#[test_case(ItselfASibling => Refused(EINVAL))]
+#[test_case(NotAnEvent => Refused(EBADF))]
+#[test_case(NotOpen => Refused(EBADF))]
+fn group_leader(leader: Leader) -> Result<Answer> {
+    let (proper, child) = (dummy().open(Target::SELF)?, held_child(|| Ok(()))?);
+    let improper: Box<dyn AsRawFd> = match leader {
+        OnOneCpu => Box::new(dummy().open(pinned_self()?)?),
+        OfAnotherTask => Box::new(dummy().open(Target::task(child.pid()))?),
+        ItselfASibling => Box::new(dummy().open_in(&proper)?),
+        NotAnEvent => Box::new(File::open("/dev/null")?),
+        NotOpen => Box::new(i32::MAX),
+    };
+    Answer::beside(dummy().open_in(&proper), || dummy().open_with(Target::SELF, improper.as_raw_fd(), open::CLOEXEC))
+}
+
+/// A disabled leader and an enabled sibling, both counting faults.
+fn pair() -> Result<(Event, Event)> {
+    let leader = faults().read_format(format::GROUP).open(Target::SELF)?;
+    let sibling = faults().without(flag::DISABLED).read_format(format::GROUP).open_in(&leader)?;
+    Ok((leader, sibling))
+}
+
+fn counts(member: &Event) -> Result<Vec<u64>> {
+    Ok(member.read()?.values.iter().map(|value| value.count).collect())
+}
+
+/// A sibling counts only while its leader is enabled, and either member reads the whole group, leader first.
+#[pmu_case(own_task)]
+#[test_case(=> vec![5, 5, 0])]
+fn group_counts_together() -> Result<Vec<u64>> {
+    let (leader, sibling) = pair()?;
+    let _silent = tracker(0).open_in(&leader)?;
+    touch_fresh_pages(FAULTS)?;
+    fault(&leader, FAULTS)?;
+    touch_fresh_pages(FAULTS)?;
+    ensure!(counts(&leader)? == counts(&sibling)?, "the members disagree about the group");
+    counts(&leader)
+}
+
+/// ENABLE on a leader reaches a disabled sibling only with the group flag.
+#[pmu_case(own_task)]
+#[test_case(Scope::One => vec![5, 0])]
+#[test_case(Scope::Group => vec![5, 5])]
+fn group_enable(scope: Scope) -> Result<Vec<u64>> {
+    let (leader, sibling) = pair()?;
+    sibling.disable(Scope::One)?;
+    leader.enable(scope)?;
+    leader.disable(Scope::One)?;
+    leader.reset(Scope::Group)?;
+    fault(&leader, FAULTS)?;
+    counts(&leader)
+}
+
+/// DISABLE on a leader leaves a sibling off for good only with the group flag.
+#[pmu_case(own_task)]
+#[test_case(Scope::One => vec![5, 5])]
+#[test_case(Scope::Group => vec![5, 0])]
+fn group_disable(scope: Scope) -> Result<Vec<u64>> {
+    let (leader, _sibling) = pair()?;
+    leader.disable(scope)?;
+    fault(&leader, FAULTS)?;
+    counts(&leader)
+}
+
+/// RESET on a sibling zeroes the leader too only with the group flag.
+#[pmu_case(own_task)]
+#[test_case(Scope::One => vec![5, 0])]
+#[test_case(Scope::Group => vec![0, 0])]
+fn group_reset(scope: Scope) -> Result<Vec<u64>> {
+    let (leader, sibling) = pair()?;
+    fault(&leader, FAULTS)?;
+    ensure!(counts(&leader)? == [FAULTS as u64; 2], "there was nothing to reset");
+    sibling.reset(scope)?;
+    counts(&leader)
+}
+
+/// A sibling that is closed leaves its group, which goes on counting.
+#[pmu_case(own_task)]
+#[test_case(=> vec![10])]
+fn group_after_close() -> Result<Vec<u64>> {
+    let (leader, sibling) = pair()?;
+    fault(&leader, FAULTS)?;
+    drop(sibling);
+    fault(&leader, FAULTS)?;
+    counts(&leader)
+}
+
+/// The group's descriptor can name a ring to write to, as well as or instead of a group to join.
+#[pmu_case(own_task)]
+#[test_case(0 => (2, 0); "group")]
+#[test_case(open::OUTPUT => (2, 1); "group and output")]
+#[test_case(open::OUTPUT | open::NO_GROUP => (1, 1); "output alone")]
+fn group_descriptor(flags: u64) -> Result<(usize, usize)> {
+    let leader = tracker(0).read_format(format::GROUP).open(Target::SELF)?;
+    let mut ring = ring::Ring::map(&leader)?;
+    let _other = tracker(flag::COMM).open_with(Target::SELF, leader.as_raw_fd(), flags)?;
+    rename([0])?;
+    let (members, records) = (counts(&leader)?.len(), names(&ring.drain()?)?.len());
+    Ok((members, records))
+}

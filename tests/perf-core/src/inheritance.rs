@@ -1,0 +1,173 @@
+//! What becomes of an event across fork, clone and exec.
+
+use crate::features::{inherit_sample_read, inherit_thread, remove_on_exec};
+use crate::rig::*;
+use harness::prelude::*;
+use ring::{Body, Record, Ring, Sample};
+use std::ops::Range;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use workload::Pages;
+
+const FAULTS: usize = 6;
+
+#[derive(Clone, Copy)]
+enum Offspring {
+    Process,
+    Thread,
+    Grandchild,
+}
+use Offspring::*;
+
+impl Offspring {
+    /// Has a new task take [`FAULTS`] faults, and says at which addresses.
+    fn fault(self) -> Result<Range<u64>> {
+        let touch = |pages: &Pages| {
+            pages.touch(0..FAULTS);
+            Ok(())
+        };
+        let in_child = |work: &dyn Fn() -> Result<()>| release(&mut held_child(work)?);
+        let on_fresh_pages = |work: &dyn Fn(&Pages) -> Result<()>| {
+            let pages = Pages::new(FAULTS)?;
+            work(&pages).map(|()| pages.address(0)..pages.address(FAULTS))
+        };
+        match self {
+            Process => on_fresh_pages(&|pages| in_child(&|| touch(pages))),
+            Grandchild => on_fresh_pages(&|pages| in_child(&|| in_child(&|| touch(pages)))),
+            Thread => std::thread::spawn(move || on_fresh_pages(&touch)).join().ok().context("the thread panicked")?,
+        }
+    }
+}
+
+/// What an event saw while a new task faulted.
+struct Family {
+    event: Event,
+    /// How many samples there were in all, the row's own included.
+    total: usize,
+    /// Those of the new task's deliberate faults.
+    offspring: Vec<Sample>,
+}
+
+fn family(attr: Attr, offspring: Offspring) -> Result<Family> {
+    let event = attr.sample(sample::TID).open(pinned_self()?)?;
+    let mut ring = Ring::map(&event)?;
+    let _own_page = fault(&event, 1)?;
+    let addresses = event.during(|| offspring.fault())??;
+    let mut samples = ring.samples()?;
+    let total = samples.len();
+    ensure!(total > 0, "not even the row's own fault was sampled");
+    samples.retain(|sample| {
+        sample.addr.is_some_and(|at| addresses.contains(&at))
+            && sample.task.is_some_and(|(_, tid)| tid != std::process::id())
+    });
+    Ok(Family { event, total, offspring: samples })
+}
+
+/// With `inherit` an event follows every new task, and with `inherit_thread` as well only new threads.
+#[pmu_case(own_task)]
+#[test_case(0, Process => 0; "not by default process")]
+#[test_case(0, Thread => 0; "not by default thread")]
+#[test_case(flag::INHERIT, Process => 6; "process")]
+#[test_case(flag::INHERIT, Thread => 6; "thread")]
+#[test_case(flag::INHERIT, Grandchild => 6; "grandchild")]
+#[test_case(flag::INHERIT | flag::INHERIT_THREAD, Process => 0.needs(inherit_thread); "threads only process")]
+#[test_case(flag::INHERIT | flag::INHERIT_THREAD, Thread => 6.needs(inherit_thread); "threads only thread")]
+fn inherit(flags: u64, offspring: Offspring) -> Result<usize> {
+    Ok(family(fault_sampler().with(flags), offspring)?.offspring.len())
+}
+
+/// The count of an inherited event includes children that have exited.
+#[pmu_case(own_task)]
+#[test_case(=> Holds)]
+fn inherited_count() -> Result<Holds> {
+    let Family { event, total, offspring } = family(fault_sampler().with(flag::INHERIT), Process)?;
+    let count = event.count()?;
+    ensure!(offspring.len() == FAULTS, "{} of the child's faults were sampled", offspring.len());
+    ensure!(count == total as u64, "{count} faults were counted, but {total} sampled");
+    Ok(Holds)
+}
+
+/// A child's sample has the id of the event that was opened, and the stream id of the child's own copy.
+#[pmu_case(own_task)]
+#[test_case(=> Holds)]
+fn inherited_ids() -> Result<Holds> {
+    // While all of a task's events are inherited, the kernel may swap the parent's with the child's.
+    let _not_inherited = dummy().open(Target::SELF)?;
+    let seen = family(fault_sampler().with(flag::INHERIT).sample(sample::ID | sample::STREAM_ID), Process)?;
+    let (id, first) = (Some(seen.event.id()?), seen.offspring.first().context("the child was not sampled")?);
+    ensure!(first.id == id && first.stream_id > id, "the event is {id:?}, but the child's sample {first:?}");
+    Ok(Holds)
+}
+
+/// The count in an inherited event's sample is that of the sampled thread alone.
+#[pmu_case(own_task, inherit_sample_read)]
+#[test_case(=> Holds)]
+fn inherited_sample_read() -> Result<Holds> {
+    let event = fault_sampler().with(flag::INHERIT).sample(sample::READ | sample::TID).open(pinned_self()?)?;
+    let mut ring = Ring::map(&event)?;
+    fault(&event, FAULTS)?;
+    event.during(|| Process.fault())??;
+    let (theirs, ours): (Vec<_>, Vec<_>) =
+        ring.samples()?.into_iter().partition(|sample| sample.task.is_some_and(|(pid, _)| pid != std::process::id()));
+    for samples in [theirs, ours] {
+        let counts: Vec<u64> = samples.iter().flat_map(|sample| &sample.reading).map(|read| read.count()).collect();
+        let by_ones = counts.iter().copied().eq(1..=counts.len() as u64);
+        ensure!(counts.len() >= FAULTS && by_ones, "one task's counts were {counts:?}");
+    }
+    Ok(Holds)
+}
+
+/// Counts in an inherited event's samples are refused without the thread id that tells whose they are.
+#[pmu_case(own_task)]
+#[test_case(=> Refused(EINVAL))]
+fn inherited_read_without_tid() -> Result<Answer> {
+    let reads = dummy().sample(sample::READ);
+    open_beside(reads, reads.with(flag::INHERIT), Target::SELF)
+}
+
+/// The records of a child that renames itself and then runs this program again, to no effect.
+fn records_across_exec(flags: u64) -> Result<Vec<Record>> {
+    let mut child = held_child(|| {
+        rename([0])?;
+        Err(Command::new("/proc/self/exe").arg("--help").stdout(Stdio::null()).stderr(Stdio::null()).exec().into())
+    })?;
+    let event = tracker(flag::COMM | flag::MMAP | flags).open(Target::task(child.pid()))?;
+    let mut ring = Ring::map(&event)?;
+    release(&mut child)?;
+    Ok(ring.drain()?)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Active {
+    Before,
+    After,
+    Throughout,
+    Never,
+}
+use Active::*;
+
+/// An event survives exec, unless it asks to start or to end there.
+#[pmu_case(own_task)]
+#[test_case(0 => Throughout; "by default")]
+#[test_case(flag::DISABLED | flag::ENABLE_ON_EXEC => After; "enable on exec")]
+#[test_case(flag::REMOVE_ON_EXEC => Before.needs(remove_on_exec))]
+fn across_exec(flags: u64) -> Result<Active> {
+    let records = records_across_exec(flags)?;
+    let saw_rename = records.iter().any(|record| matches!(&record.body, Body::Comm { name, .. } if name == "0"));
+    let saw_program = records.iter().any(|record| matches!(record.body, Body::Mmap(_)));
+    Ok(match (saw_rename, saw_program) {
+        (true, true) => Throughout,
+        (true, false) => Before,
+        (false, true) => After,
+        (false, false) => Never,
+    })
+}
+
+/// The COMM record of an exec is marked as such, and that of a mere rename is not.
+#[pmu_case(own_task)]
+#[test_case(=> vec![false, true])]
+fn comm_exec() -> Result<Vec<bool>> {
+    let names =
+        records_across_exec(flag::COMM_EXEC)?.into_iter().filter(|record| matches!(record.body, Body::Comm { .. }));
+    Ok(names.map(|record| record.misc & misc::COMM_EXEC != 0).collect())
+}

@@ -1,0 +1,168 @@
+//! Who may measure what, at each level of `perf_event_paranoid`.
+
+use crate::rig::*;
+use harness::prelude::*;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{SysconfVar, getppid, sysconf};
+use process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN, drop_to};
+use process::{Child, Ending};
+use ring::{Mode, Ring, page_size};
+
+/// No capabilities.
+const ANYONE: u64 = 0;
+/// The strictest level that upstream kernels have.
+const STRICTEST: i32 = 2;
+
+fn paranoid(host: &Host, level: i32) -> Gate {
+    let current = host.paranoid().map_or("unknown".into(), |current| current.to_string());
+    require(
+        host.paranoid() == Some(level) || (host.lab.is_some() && root(host).is_ok()),
+        format!("the row is for perf_event_paranoid={level}, and here it is {current}"),
+        "cargo xtask lab, which tries every level",
+    )
+}
+
+fn may_keep_only(host: &Host, capabilities: u64) -> Gate {
+    if capabilities != ANYONE {
+        // Capabilities in a user namespace do not count, and this tells them apart.
+        system_wide(host)?;
+        let held = host.capabilities() & capabilities == capabilities;
+        require(held, "the row needs a capability that this process lacks", "run as root")?;
+    }
+    let drops = || {
+        let child = Child::fork(PATIENCE, |_| i32::from(drop_to(capabilities).is_err()));
+        child.is_ok_and(|mut child| matches!(child.finish(), Ok(Ending::Exited(0))))
+    };
+    let remedy = "run as an ordinary user, or with CAP_SETUID and CAP_SETGID outside a user namespace";
+    require(!host.is_live || drops(), "this process cannot give up its privileges", remedy)
+}
+
+/// The answer that `attempt` gets at `level`, in a child that has only `capabilities` and can open a plain event.
+fn answer_to(level: i32, capabilities: u64, attempt: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
+    let _level = Setting::new("perf_event_paranoid", level.into())?;
+    let mut child = Child::fork(PATIENCE, |link| {
+        let answer = drop_to(capabilities).context("dropping privileges").and_then(|()| {
+            dummy().open(Target::SELF).context("the valid twin was refused")?;
+            attempt()
+        });
+        let message = match answer {
+            Ok(Accepted) => 0.to_string(),
+            Ok(Refused(errno)) => (errno as i32).to_string(),
+            Err(error) => format!("{error:#}"),
+        };
+        i32::from(link.send(message.as_bytes()).is_err())
+    })?;
+    let message = String::from_utf8(child.link.receive()?)?;
+    match message.parse() {
+        Ok(0) => Ok(Accepted),
+        Ok(errno) => Ok(Refused(Errno::from_raw(errno))),
+        Err(_) => bail!(message),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Request {
+    OwnTask,
+    Kernel,
+    WholeCpu,
+    PhysicalAddresses,
+    KernelBranches,
+    KernelCallchains,
+    UserCallchains,
+    TextPokes,
+    Namespaces,
+    RootsTask,
+}
+use Request::*;
+
+impl Request {
+    fn ask(self) -> Result<Answer> {
+        let branches = dummy().sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY | branch::KERNEL);
+        let (attr, target) = match self {
+            OwnTask => (faults(), Target::SELF),
+            Kernel => (dummy().without(flag::EXCLUDE_KERNEL), Target::SELF),
+            WholeCpu => (dummy(), Target::cpu(pin()?)),
+            PhysicalAddresses => (dummy().sample(sample::PHYS_ADDR), Target::SELF),
+            KernelBranches => (branches, Target::SELF),
+            KernelCallchains => (dummy().sample(sample::CALLCHAIN), Target::SELF),
+            UserCallchains => (dummy().sample(sample::CALLCHAIN).with(flag::EXCLUDE_CALLCHAIN_KERNEL), Target::SELF),
+            TextPokes => (dummy().with(flag::TEXT_POKE), Target::SELF),
+            Namespaces => (dummy().with(flag::NAMESPACES), Target::SELF),
+            RootsTask => (dummy(), Target::task(getppid().as_raw())),
+        };
+        Ok(Answer::of(attr.open(target)))
+    }
+}
+
+/// Any user may measure their own user mode at level 2, the kernel too at 1, and whole CPUs at 0.
+///
+/// A request for a branch stack that gets past the check is refused by the software PMU instead.
+#[pmu_case(own_task, paranoid(level), may_keep_only(ANYONE))]
+#[test_case(2, OwnTask => Accepted)]
+#[test_case(2, UserCallchains => Accepted)]
+#[test_case(2, Kernel => Refused(EACCES))]
+#[test_case(2, WholeCpu => Refused(EACCES))]
+#[test_case(2, PhysicalAddresses => Refused(EACCES))]
+#[test_case(2, KernelBranches => Refused(EACCES))]
+#[test_case(2, KernelCallchains => Refused(EACCES).since("callchain-kernel-access", Accepted))]
+#[test_case(2, TextPokes => Refused(EACCES).since("text-poke-access", Accepted))]
+#[test_case(2, Namespaces => Refused(EACCES))]
+#[test_case(2, RootsTask => Refused(EACCES).needs(root))]
+#[test_case(1, Kernel => Accepted)]
+#[test_case(1, PhysicalAddresses => Accepted)]
+#[test_case(1, KernelBranches => Refused(EOPNOTSUPP))]
+#[test_case(1, KernelCallchains => Accepted)]
+#[test_case(1, TextPokes => Accepted)]
+#[test_case(1, WholeCpu => Refused(EACCES))]
+#[test_case(0, WholeCpu => Accepted)]
+#[test_case(-1, WholeCpu => Accepted)]
+#[test_case(-1, Namespaces => Refused(EACCES))]
+#[test_case(-1, RootsTask => Refused(EACCES).needs(root))]
+fn unprivileged(level: i32, request: Request) -> Result<Answer> {
+    answer_to(level, ANYONE, || request.ask())
+}
+
+/// CAP_PERFMON lifts the limits of the strictest level, and CAP_SYS_ADMIN still does too.
+#[pmu_case(own_task, paranoid(STRICTEST), may_keep_only(capability))]
+#[test_case(CAP_PERFMON, Kernel => Accepted)]
+#[test_case(CAP_PERFMON, WholeCpu => Accepted)]
+#[test_case(CAP_PERFMON, Namespaces => Accepted)]
+#[test_case(CAP_PERFMON, RootsTask => Accepted.needs(root))]
+#[test_case(CAP_SYS_ADMIN, WholeCpu => Accepted)]
+fn privileged(capability: u64, request: Request) -> Result<Answer> {
+    answer_to(STRICTEST, capability, || request.ask())
+}
+
+fn uprobes(host: &Host) -> Gate {
+    require(host.pmu("uprobe").is_some(), "the kernel has no uprobe PMU", "build it with CONFIG_UPROBE_EVENTS")
+}
+
+/// A uprobe rewrites other users' code, so it takes CAP_SYS_ADMIN. Whoever gets past that finds the file missing.
+#[pmu_case(own_task, uprobes, paranoid(STRICTEST), may_keep_only(capability))]
+#[test_case(CAP_SYS_ADMIN => Refused(ENOENT))]
+#[test_case(CAP_PERFMON => Refused(EACCES).since("uprobe-sys-admin", Refused(ENOENT)))]
+#[test_case(ANYONE => Refused(EACCES))]
+fn uprobe_access(capability: u64) -> Result<Answer> {
+    let pmu = host::current().pmu("uprobe").context("no uprobe PMU")?;
+    let probe = pmu.event(0).with(USER_ONLY | flag::DISABLED).config1(c"/proc/self/no such file".as_ptr() as u64);
+    answer_to(STRICTEST, capability, || Ok(Answer::of(probe.open(Target::SELF))))
+}
+
+/// A user's rings must fit in `perf_event_mlock_kb` a CPU plus RLIMIT_MEMLOCK, except at level -1.
+#[pmu_case(own_task, paranoid(level), may_keep_only(ANYONE))]
+#[test_case(2 => Refused(EPERM))]
+#[test_case(0 => Refused(EPERM))]
+#[test_case(-1 => Accepted)]
+fn ring_beyond_lock_limit(level: i32) -> Result<Answer> {
+    const ROOM_FOR_THE_TWIN: u64 = 2;
+    let cpus = sysconf(SysconfVar::_NPROCESSORS_ONLN)?.context("the number of CPUs is unknown")? as u64;
+    let page = page_size() as u64;
+    let allowed = sysctl("perf_event_mlock_kb")? as u64 * 1024 / page * cpus + ROOM_FOR_THE_TWIN;
+    answer_to(level, ANYONE, || {
+        let (_, hard) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
+        setrlimit(Resource::RLIMIT_MEMLOCK, hard.min(ROOM_FOR_THE_TWIN * page), hard)?;
+        let (twin, event) = (dummy().open(Target::SELF)?, dummy().open(Target::SELF)?);
+        let too_many = allowed.next_power_of_two() as usize;
+        Answer::beside(Ring::map_pages(&twin, 1, Mode::Keep), || Ring::map_pages(&event, too_many, Mode::Keep))
+    })
+}

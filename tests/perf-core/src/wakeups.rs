@@ -1,0 +1,150 @@
+//! When a reader is woken, and how: `poll`, SIGIO and SIGTRAP.
+
+use crate::features::sigtrap;
+use crate::rig::*;
+use harness::prelude::*;
+use nix::poll::PollFlags;
+use nix::sys::signal::Signal;
+use process::Mailbox;
+use ring::{Mode, Ring, page_size};
+use std::time::Duration;
+
+/// Milliseconds to wait for a wake-up that is due. It comes from an interrupt, so load does not delay it.
+const DUE: u16 = 1000;
+/// Milliseconds to watch for one that is not due.
+const NOT_DUE: u16 = 2;
+
+const READABLE: PollFlags = PollFlags::POLLIN;
+const NORMAL_DATA: PollFlags = PollFlags::POLLIN.union(PollFlags::POLLRDNORM);
+
+/// Checks that the last of `count` records from `write` wakes the reader and no earlier one does.
+fn wakes_on_last(event: &Event, count: usize, write: impl Fn(usize) -> Result<()>) -> Result<Holds> {
+    if count > 1 {
+        write(count - 1)?;
+    }
+    ensure!(event.poll(READABLE, NOT_DUE)?.is_empty(), "woken before record {count}");
+    write(1)?;
+    ensure!(event.poll(READABLE, DUE)? == READABLE, "not woken by record {count}");
+    Ok(Holds)
+}
+
+/// Every `wakeup_events`th sample wakes the reader, once.
+#[pmu_case(own_task)]
+#[test_case(1 => Holds)]
+#[test_case(4 => Holds)]
+fn wakeup_events(samples: u32) -> Result<Holds> {
+    let event = fault_sampler().wakeup(samples).open(Target::SELF)?;
+    let _ring = Ring::map(&event)?;
+    let round = || wakes_on_last(&event, samples as usize, |count| fault(&event, count).map(drop));
+    round().and_then(|_| round().context("in the second round"))
+}
+
+/// The record that takes the ring past its watermark wakes the reader. The default is half the ring.
+#[pmu_case(own_task)]
+#[test_case(100, 5 => Holds; "within a record")]
+#[test_case(96, 5 => Holds; "at the end of a record")]
+#[test_case(0, page_size() / 2 / RENAME_BYTES + 1 => Holds; "default")]
+fn watermark(bytes: u32, waking_record: usize) -> Result<Holds> {
+    let event = tracker(flag::COMM | flag::WATERMARK).wakeup(bytes).open(Target::SELF)?;
+    let _ring = Ring::map_pages(&event, 1, Mode::Keep)?;
+    wakes_on_last(&event, waking_record, |count| rename(0..count))
+}
+
+/// A ring with data polls as readable under both of the names for that.
+#[pmu_case(own_task)]
+#[test_case(=> NORMAL_DATA.since("poll-rdnorm", READABLE))]
+fn poll_rdnorm() -> Result<PollFlags> {
+    let event = fault_sampler().wakeup(1).open(Target::SELF)?;
+    let _ring = Ring::map(&event)?;
+    fault(&event, 1)?;
+    Ok(event.poll(NORMAL_DATA, DUE)?)
+}
+
+#[derive(Clone, Copy)]
+enum Loss {
+    RingUnmapped,
+    TaskExited,
+}
+use Loss::*;
+
+/// An event that can deliver nothing more polls as hung up.
+#[pmu_case(own_task)]
+#[test_case(RingUnmapped => PollFlags::POLLHUP)]
+#[test_case(TaskExited => PollFlags::POLLHUP)]
+fn poll_hang_up(loss: Loss) -> Result<PollFlags> {
+    let mut child = held_child(|| Ok(()))?;
+    let event = tracker(0).open(Target::task(child.pid()))?;
+    let ring = Ring::map(&event)?;
+    ensure!(event.poll(READABLE, 0)?.is_empty(), "the event was ready from the start");
+    match loss {
+        RingUnmapped => drop(ring),
+        TaskExited => release(&mut child)?,
+    }
+    Ok(event.poll(READABLE, DUE)?)
+}
+
+/// The `si_code` of a SIGIO.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sigio {
+    PollIn,
+    PollHup,
+    Other(i32),
+    NoSignal,
+}
+use Sigio::*;
+
+/// The first signal that `event` sends because of `work`.
+pub fn first_sigio(event: &Event, work: impl FnOnce() -> Result<()>) -> Result<Sigio> {
+    const POLL_IN: i32 = 1;
+    const POLL_HUP: i32 = 6;
+    let mailbox = Mailbox::new(Signal::SIGIO)?;
+    event.signal_wakeups()?;
+    work()?;
+    Ok(match mailbox.take(Duration::from_millis(DUE.into()))?.map(|delivery| delivery.code) {
+        Some(POLL_IN) => PollIn,
+        Some(POLL_HUP) => PollHup,
+        Some(code) => Other(code),
+        None => NoSignal,
+    })
+}
+
+/// With O_ASYNC an overflow sends POLL_IN, but the last one that REFRESH allows sends POLL_HUP.
+#[pmu_case(own_task)]
+#[test_case(0 => PollIn; "unlimited")]
+#[test_case(2 => PollIn; "before the last")]
+#[test_case(1 => PollHup; "last")]
+fn overflow_signal(budget: i32) -> Result<Sigio> {
+    let event = fault_sampler().open(Target::SELF)?;
+    first_sigio(&event, || {
+        event.refresh(budget)?;
+        touch_fresh_pages(1)?;
+        Ok(event.disable(Scope::One)?)
+    })
+}
+
+/// With O_ASYNC, passing the watermark sends a signal even though nothing overflowed.
+#[pmu_case(own_task)]
+#[test_case(=> PollIn.since("watermark-sigio", NoSignal))]
+fn watermark_signal() -> Result<Sigio> {
+    let event = tracker(flag::COMM | flag::WATERMARK).period(1).wakeup(1).open(Target::SELF)?;
+    let _ring = Ring::map(&event)?;
+    first_sigio(&event, || {
+        rename([0])?;
+        ensure!(event.poll(READABLE, DUE)? == READABLE, "the watermark woke nobody");
+        Ok(())
+    })
+}
+
+/// With `sigtrap`, an overflow sends the task a TRAP_PERF with the sample's address. The result is the fault it names.
+#[pmu_case(own_task, sigtrap)]
+#[test_case(1 => 1)]
+#[test_case(3 => 3)]
+fn overflow_trap(period: u64) -> Result<usize> {
+    const TRAP_PERF: i32 = 6;
+    let mailbox = Mailbox::new(Signal::SIGTRAP)?;
+    let event = fault_sampler().period(period).with(flag::SIGTRAP | flag::REMOVE_ON_EXEC).open(Target::SELF)?;
+    let pages = fault(&event, period as usize)?;
+    let trap = mailbox.take(Duration::from_millis(DUE.into()))?.context("no SIGTRAP came")?;
+    ensure!(trap.code == TRAP_PERF, "si_code is {}", trap.code);
+    ordinal(&pages, trap.address)
+}
