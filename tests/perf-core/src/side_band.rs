@@ -213,8 +213,10 @@ enum Part {
 #[test_case(Part::Path => Overlay.since("overlay-mmap-path", Backing))]
 #[test_case(Part::Device => Overlay.since("overlay-mmap-device", Backing))]
 fn mmap2_on_overlay(part: Part) -> Result<Layer> {
+    ensure!(host::current().lab.is_some(), "file systems are mounted only in the lab");
     // The mounts are in a namespace of the row's own, and go with it.
     unshare(CloneFlags::CLONE_NEWNS)?;
+    mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
     mount(Some("tmpfs"), "/tmp", Some("tmpfs"), MsFlags::empty(), None::<&str>)?;
     ["/tmp/top", "/tmp/bottom", "/tmp/merged"].into_iter().try_for_each(fs::create_dir)?;
     fs::write("/tmp/bottom/code", "code")?;
