@@ -1,0 +1,64 @@
+//! No false green: with `perf_event_open` denied, no row may see what it expects, whatever the errno.
+//!
+//! It reads no file of the project, so it also runs in a lab guest, where the hardware rows' requirements are met.
+
+use harness::prelude::Errno::{self, *};
+use harness::{Case, Observation};
+use host::{Access, Host};
+use libtest_mimic::{Arguments, Failed, Trial};
+use process::privilege::deny_perf_event_open;
+use std::process::ExitCode;
+use {ibs as _, perf_core as _, pmc as _, power as _, uncore as _};
+
+const ERRNOS: [Errno; 7] = [EINVAL, EACCES, EPERM, ENOSYS, ENOENT, EOPNOTSUPP, E2BIG];
+
+/// How the names of functions that never call `perf_event_open` begin.
+const EXEMPT: [&str; 4] = ["sysfs_", "msr_", "cpuid_", "spr_"];
+
+fn opens_events(case: &Case) -> bool {
+    let function = case.id.split("::").nth(1).unwrap_or_default();
+    !EXEMPT.iter().any(|prefix| function.starts_with(prefix))
+}
+
+/// Whether the filter can be installed and does answer, so that red rows are red because of it.
+fn check_filter(errno: Errno) -> Result<(), Failed> {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+    let probe = || match deny_perf_event_open(errno).map(|()| Host::live().probes.access[&Access::OwnTask]) {
+        Ok(answer) if answer == errno as i32 => Observation::Expected(String::new()),
+        other => Observation::Wrong(format!("{other:?}")),
+    };
+    match Observation::isolated(PATIENCE, probe) {
+        Observation::Expected(_) => Ok(()),
+        other => Err(format!("the seccomp filter does not work here: {other:?}").into()),
+    }
+}
+
+fn no_row_passes(host: &Host, errno: Errno) -> Result<(), Failed> {
+    check_filter(errno)?;
+    let mut cases = harness::cases(host);
+    cases.retain(|case| opens_events(case) && case.gate(host).is_ok());
+    if cases.is_empty() {
+        return Err("perf events are allowed here, yet no row's requirements are met".into());
+    }
+    let green = cases.iter().filter_map(|case| {
+        let observation = Observation::isolated(case.deadline, || {
+            deny_perf_event_open(errno).expect("the filter was installed a moment ago");
+            case.observe_here()
+        });
+        matches!(observation, Observation::Expected(_)).then(|| format!("{}: {observation:?}", case.id))
+    });
+    let green: Vec<String> = green.collect();
+    println!("{} rows tried under {errno:?}", cases.len());
+    if green.is_empty() { Ok(()) } else { Err(format!("these pass under {errno:?}:\n{}", green.join("\n")).into()) }
+}
+
+fn main() -> ExitCode {
+    // The snapshot comes before any filter, or every row would merely be skipped.
+    let host = Host::live().with_msr_writes(false).install();
+    let trials = ERRNOS.map(|errno| {
+        Trial::test(format!("no_row_passes_under_{errno:?}").to_lowercase(), move || no_row_passes(host, errno))
+            .with_ignored_flag(host.allows(Access::OwnTask).is_err())
+    });
+    // Rows are forked, which wants a process with one thread.
+    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials.into()).exit_code()
+}
