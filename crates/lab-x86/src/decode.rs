@@ -1,0 +1,94 @@
+//! As much x86 decoding as the model needs.
+
+/// What the plugin must do about an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Branch,
+    /// A 64-bit return from an interrupt, which is a branch too.
+    Iretq,
+    Cpuid,
+    Rdmsr,
+    Wrmsr,
+    Rdpmc,
+    Lidt,
+    /// A 32-bit move between this register and what may be Linux's fixed mapping of the APIC.
+    ApicMove(usize),
+}
+
+fn without_prefixes(bytes: &[u8]) -> &[u8] {
+    let is_prefix =
+        |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+    &bytes[bytes.iter().take_while(is_prefix).count()..]
+}
+
+/// The middle field of a ModRM byte.
+fn reg(modrm: u8) -> usize {
+    usize::from(modrm >> 3 & 7)
+}
+
+pub fn classify(bytes: &[u8]) -> Kind {
+    match (bytes, without_prefixes(bytes)) {
+        // Watching every load would be slow. The fixed mapping is always at a displacement of 0xff5fxxxx.
+        ([0x89 | 0x8b, modrm @ 0x80..=0xbf, .., 0x5f, 0xff], _) => Kind::ApicMove(reg(*modrm)),
+        ([0x48, 0xcf], _) => Kind::Iretq,
+        (_, [0x0f, 0xa2]) => Kind::Cpuid,
+        (_, [0x0f, 0x32]) => Kind::Rdmsr,
+        (_, [0x0f, 0x30]) => Kind::Wrmsr,
+        (_, [0x0f, 0x33]) => Kind::Rdpmc,
+        (_, [0x0f, 0x01, modrm @ ..0xc0, ..]) if reg(*modrm) == 3 => Kind::Lidt,
+        (_, [0x70..=0x7f | 0xe0..=0xe3 | 0xe8 | 0xe9 | 0xeb | 0xc2 | 0xc3 | 0xca..=0xcd | 0xcf, ..]) => Kind::Branch,
+        (_, [0x0f, 0x80..=0x8f | 0x05 | 0x07, ..]) => Kind::Branch,
+        (_, [0xff, modrm, ..]) if (2..=5).contains(&reg(*modrm)) => Kind::Branch,
+        _ => Kind::Plain,
+    }
+}
+
+/// What a move does with memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    Load,
+    Store,
+    StreamingStore,
+}
+
+/// A plain move to or from memory, with its base register if the address is just one of the first eight.
+pub fn memory_move(bytes: &[u8]) -> Option<(Transfer, Option<usize>)> {
+    const REX_B: u8 = 1;
+    let (rex, rest) = match bytes {
+        [rex @ 0x40..=0x4f, rest @ ..] => (*rex, rest),
+        _ => (0, bytes),
+    };
+    let (transfer, modrm) = match *rest {
+        [0x8b, modrm @ ..0xc0, ..] => (Transfer::Load, modrm),
+        [0x89, modrm @ ..0xc0, ..] => (Transfer::Store, modrm),
+        [0x0f, 0xc3, modrm @ ..0xc0, ..] => (Transfer::StreamingStore, modrm),
+        _ => return None,
+    };
+    let is_bare_register = modrm >> 6 == 0 && !matches!(modrm & 7, 4 | 5) && rex & REX_B == 0;
+    Some((transfer, is_bare_register.then_some(usize::from(modrm & 7))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use test_case::test_case;
+
+    #[test_case(&[0x3e, 0x0f, 0x30] => Kind::Wrmsr; "a padded wrmsr")]
+    #[test_case(&[0x8b, 0x87, 0x00, 0xd0, 0x5f, 0xff] => Kind::ApicMove(0))]
+    #[test_case(&[0x0f, 0x01, 0x1f] => Kind::Lidt)]
+    #[test_case(&[0x0f, 0x01, 0xd8] => Kind::Plain; "vmrun shares the opcode of lidt")]
+    #[test_case(&[0x41, 0xff, 0xd3] => Kind::Branch; "an indirect call")]
+    #[test_case(&[0x48, 0xff, 0xc9] => Kind::Plain; "a decrement")]
+    fn kinds(bytes: &[u8]) -> Kind {
+        classify(bytes)
+    }
+
+    #[test_case(&[0x48, 0x8b, 0x06] => Some((Transfer::Load, Some(6))))]
+    #[test_case(&[0x49, 0x8b, 0x06] => Some((Transfer::Load, None)); "through r14")]
+    #[test_case(&[0x48, 0x0f, 0xc3, 0x0e] => Some((Transfer::StreamingStore, Some(6))))]
+    #[test_case(&[0x48, 0x89, 0xc7] => None; "between registers")]
+    fn moves(bytes: &[u8]) -> Option<(Transfer, Option<usize>)> {
+        memory_move(bytes)
+    }
+}

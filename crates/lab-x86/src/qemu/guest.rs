@@ -1,0 +1,108 @@
+//! The registers and memory of the vCPU whose callback is running.
+
+use super::ffi::*;
+use std::ffi::{CStr, c_uint};
+use std::sync::OnceLock;
+
+/// The general registers in the order of their encoding, then the others that the plugin reads.
+const NAMES: [&CStr; 11] = [c"rax", c"rcx", c"rdx", c"rbx", c"rsp", c"rbp", c"rsi", c"rdi", c"rip", c"cs", c"cr4"];
+pub const RAX: usize = 0;
+pub const RCX: usize = 1;
+pub const RDX: usize = 2;
+pub const RBX: usize = 3;
+pub const RSP: usize = 4;
+pub const RIP: usize = 8;
+const CS: usize = 9;
+pub const CR4: usize = 10;
+
+/// QEMU's handles for [`NAMES`], which are the same on every vCPU.
+static HANDLES: OnceLock<[usize; NAMES.len()]> = OnceLock::new();
+
+thread_local! {
+    static BUFFER: *mut GArray = g_byte_array_new();
+}
+
+/// Looks up the registers. QEMU allows that once a vCPU has started.
+pub fn learn_registers() {
+    HANDLES.get_or_init(|| {
+        let list = qemu_plugin_get_registers();
+        // SAFETY: QEMU returns an array of that many descriptions, which is never freed.
+        let all =
+            unsafe { std::slice::from_raw_parts((*list).data.cast::<RegisterDescription>(), (*list).len as usize) };
+        // SAFETY: each name is a C string.
+        let find = |name| all.iter().find(|register| unsafe { CStr::from_ptr(register.name) } == name);
+        NAMES.map(|name| find(name).expect("the guest is x86-64").handle as usize)
+    });
+}
+
+fn handle(register: usize) -> Ptr {
+    HANDLES.get().expect("a vCPU has started")[register] as Ptr
+}
+
+/// This thread's buffer, holding `bytes`.
+fn filled(bytes: &[u8]) -> *mut GArray {
+    // SAFETY: the array is this thread's own, and is resized to hold the bytes.
+    BUFFER.with(|buffer| unsafe {
+        (*g_byte_array_set_size(*buffer, bytes.len() as c_uint)).data.copy_from(bytes.as_ptr(), bytes.len());
+        *buffer
+    })
+}
+
+/// The first eight bytes that `fill` puts into an empty buffer, if it succeeds.
+fn fetched(fill: impl FnOnce(*mut GArray) -> bool) -> Option<u64> {
+    let (buffer, mut bytes) = (filled(&[]), [0; 8]);
+    fill(buffer).then(|| {
+        // SAFETY: no more is copied than either side holds.
+        unsafe { (*buffer).data.copy_to(bytes.as_mut_ptr(), bytes.len().min((*buffer).len as usize)) };
+        u64::from_le_bytes(bytes)
+    })
+}
+
+pub fn get(register: usize) -> u64 {
+    // SAFETY: the handle and the buffer are valid.
+    fetched(|buffer| unsafe { qemu_plugin_read_register(handle(register), buffer) })
+        .expect("the callback may read registers")
+}
+
+pub fn set(register: usize, value: u64) {
+    // SAFETY: the handle and the buffer are valid.
+    assert!(unsafe { qemu_plugin_write_register(handle(register), filled(&value.to_le_bytes())) });
+}
+
+pub fn edx_eax() -> u64 {
+    get(RDX) << 32 | get(RAX) & u64::from(u32::MAX)
+}
+
+pub fn set_edx_eax(value: u64) {
+    set(RAX, value & u64::from(u32::MAX));
+    set(RDX, value >> 32);
+}
+
+pub fn in_user_mode() -> bool {
+    get(CS) & 3 == 3
+}
+
+pub fn physical(address: u64) -> Option<u64> {
+    let mut physical = 0;
+    qemu_plugin_translate_vaddr(address, &mut physical).then_some(physical)
+}
+
+pub fn load(address: u64) -> Option<u64> {
+    // SAFETY: the buffer is valid, and QEMU checks the address.
+    fetched(|buffer| unsafe { qemu_plugin_read_memory_vaddr(address, buffer, 8) })
+}
+
+pub fn store(address: u64, value: u64) {
+    // SAFETY: the buffer is valid, and QEMU checks the address.
+    unsafe { qemu_plugin_write_memory_vaddr(address, filled(&value.to_le_bytes())) };
+}
+
+pub fn read_device(address: u64) -> Option<u32> {
+    // SAFETY: the buffer is valid, and QEMU checks the address.
+    fetched(|buffer| unsafe { qemu_plugin_read_memory_hwaddr(address, buffer, 4) } == 0).map(|value| value as u32)
+}
+
+pub fn write_device(address: u64, value: u32) {
+    // SAFETY: the buffer is valid, and QEMU checks the address.
+    unsafe { qemu_plugin_write_memory_hwaddr(address, filled(&value.to_le_bytes())) };
+}

@@ -1,0 +1,201 @@
+//! The plugin's entry point, and the instrumentation of translated code.
+
+mod ffi;
+mod guest;
+mod vcpu;
+
+use crate::decode::{Kind, classify};
+use crate::model::{ByMode, Features};
+use ffi::*;
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::mem::offset_of;
+use std::sync::OnceLock;
+use vcpu::{APIC_BASE, BLOWN, Tally, Vcpu};
+
+/// A vCPU's entry in the scoreboard. QEMU may move entries, so no pointer to one is kept.
+#[repr(C)]
+struct Entry {
+    tally: Tally,
+    vcpu: *mut Vcpu,
+}
+
+struct Plugin {
+    scoreboard: usize,
+    features: Features,
+}
+
+static PLUGIN: OnceLock<Plugin> = OnceLock::new();
+
+fn plugin() -> &'static Plugin {
+    PLUGIN.get().expect("QEMU installs the plugin before it calls anything else")
+}
+
+fn entry(index: c_uint) -> *mut Entry {
+    // SAFETY: the scoreboard is ours, and QEMU gave us the index.
+    unsafe { qemu_plugin_scoreboard_find(plugin().scoreboard as Ptr, index) }.cast()
+}
+
+fn with_vcpu<T>(index: c_uint, act: impl FnOnce(&mut Vcpu, &mut Tally) -> T) -> T {
+    let entry = entry(index);
+    // SAFETY: `on_start` filled the entry. Only the vCPU's own thread uses it, and callbacks do not nest.
+    unsafe { act(&mut *(*entry).vcpu, &mut (*entry).tally) }
+}
+
+extern "C" fn on_start(index: c_uint, _: usize) {
+    guest::learn_registers();
+    let vcpu = Box::into_raw(Box::new(Vcpu::new(index.into(), plugin().features)));
+    // SAFETY: QEMU has just made room for this vCPU's entry, and zeroed it.
+    unsafe { (*entry(index)).vcpu = vcpu };
+    with_vcpu(index, Vcpu::arm);
+}
+
+extern "C" fn on_fuse(index: c_uint, _: usize) {
+    if let Some(detour) = with_vcpu(index, Vcpu::on_fuse) {
+        // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no destructor.
+        unsafe { qemu_plugin_set_pc(detour) }
+    }
+}
+
+extern "C" fn on_follower(index: c_uint, _: usize) {
+    with_vcpu(index, |vcpu, _| vcpu.apply_fixup());
+}
+
+extern "C" fn on_cpuid(index: c_uint, _: usize) {
+    with_vcpu(index, Vcpu::on_cpuid);
+}
+
+extern "C" fn on_msr(index: c_uint, is_write: usize) {
+    with_vcpu(index, |vcpu, tally| vcpu.on_msr(tally, is_write != 0));
+}
+
+extern "C" fn on_rdpmc(index: c_uint, length: usize) {
+    with_vcpu(index, |vcpu, tally| vcpu.on_rdpmc(tally, length as u64));
+}
+
+extern "C" fn on_lidt(index: c_uint, info: u32, _: u64, _: usize) {
+    // The instruction loads a 16-bit limit, then the base.
+    let value = qemu_plugin_mem_get_value(info);
+    if value.kind == VALUE_U64 {
+        with_vcpu(index, |vcpu, _| vcpu.idt = value.low);
+    }
+}
+
+extern "C" fn on_apic_move(index: c_uint, info: u32, address: u64, register: usize) {
+    const EXTENDED_LVT: u64 = 0x500;
+    const ENTRY: u64 = 0x30;
+    if address & 0xfff & !ENTRY == EXTENDED_LVT && guest::physical(address & !0xfff) == Some(APIC_BASE) {
+        let stored = qemu_plugin_mem_is_store(info).then(|| qemu_plugin_mem_get_value(info).low as u32);
+        with_vcpu(index, |vcpu, tally| vcpu.on_extended_lvt(tally, (address & ENTRY) as usize >> 4, register, stored));
+    }
+}
+
+fn slot(offset: usize) -> Slot {
+    Slot { scoreboard: plugin().scoreboard as Ptr, offset }
+}
+
+/// Attaches what one instruction needs.
+///
+/// # Safety
+/// `instruction` must belong to the block that is being translated.
+unsafe fn hook(instruction: Ptr, kind: Kind, length: usize, user: bool) {
+    let mode = if user { offset_of!(ByMode, user) } else { offset_of!(ByMode, kernel) };
+    // SAFETY: the caller vouches for the handle, and each slot lies within an entry.
+    unsafe {
+        let inline = |operation, offset, value| {
+            qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(instruction, operation, slot(offset), value)
+        };
+        let before =
+            |callback, data| qemu_plugin_register_vcpu_insn_exec_cb(instruction, callback, WRITES_REGISTERS, data);
+        let on_access = |callback, data| {
+            qemu_plugin_register_vcpu_mem_cb(instruction, callback, NO_REGISTERS, LOADS_AND_STORES, data)
+        };
+        if matches!(kind, Kind::Branch | Kind::Iretq) {
+            inline(ADD, offset_of!(Tally, branches) + mode, 1);
+        }
+        match kind {
+            Kind::Cpuid => before(on_cpuid, 0),
+            Kind::Rdpmc => before(on_rdpmc, length),
+            // In user mode the rest fault, or are not what they seem.
+            _ if user => {}
+            Kind::Rdmsr | Kind::Wrmsr => before(on_msr, usize::from(kind == Kind::Wrmsr)),
+            Kind::Iretq => inline(STORE, offset_of!(Tally, iretq), qemu_plugin_insn_vaddr(instruction)),
+            Kind::Lidt => on_access(on_lidt, 0),
+            Kind::ApicMove(register) => on_access(on_apic_move, register),
+            Kind::Plain | Kind::Branch => {}
+        }
+    }
+}
+
+/// # Safety
+/// `block` must be the block that QEMU is translating.
+unsafe extern "C" fn on_translate(block: Ptr, _: usize) {
+    // The privilege level is part of a block's identity, so it is settled here.
+    let user = guest::in_user_mode();
+    let fuse = slot(offset_of!(Tally, fuse));
+    let tallies = [fuse, slot(offset_of!(Tally, user_instructions))];
+    // SAFETY: the block and its instructions are valid during this callback, and `bytes` is as long as it is said to be.
+    unsafe {
+        let count = qemu_plugin_tb_n_insns(block);
+        let (mut run_start, mut previous) = (0, Kind::Plain);
+        for index in 0..count {
+            let (instruction, mut bytes) = (qemu_plugin_tb_get_insn(block, index), [0; 16]);
+            let length = qemu_plugin_insn_data(instruction, bytes.as_mut_ptr(), bytes.len());
+            let kind = classify(&bytes[..length]);
+            if matches!(previous, Kind::Cpuid | Kind::Rdmsr | Kind::ApicMove(_)) {
+                qemu_plugin_register_vcpu_insn_exec_cond_cb(
+                    instruction,
+                    on_follower,
+                    WRITES_REGISTERS,
+                    IF_AT_LEAST,
+                    fuse,
+                    BLOWN,
+                    0,
+                );
+            }
+            // Instructions are credited in runs, at the start of each. A run ends where the model is read, so
+            // that what is read is not ahead of time.
+            if index + 1 == count || kind == Kind::Rdmsr {
+                let run = (index + 1 - run_start) as u64;
+                for tally in &tallies[..1 + usize::from(user)] {
+                    match run_start {
+                        0 => qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, ADD, *tally, run),
+                        _ => qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
+                            qemu_plugin_tb_get_insn(block, run_start),
+                            ADD,
+                            *tally,
+                            run,
+                        ),
+                    }
+                }
+                run_start = index + 1;
+            }
+            hook(instruction, kind, length, user);
+            previous = kind;
+        }
+        qemu_plugin_register_vcpu_tb_exec_cond_cb(block, on_fuse, WRITES_REGISTERS_AND_PC, IF_AT_LEAST, fuse, BLOWN, 0);
+    }
+}
+
+#[unsafe(export_name = "qemu_plugin_version")]
+static VERSION: c_int = API_VERSION;
+
+/// # Safety
+/// QEMU calls this once, with `argc` C strings in `argv`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn qemu_plugin_install(id: u64, _info: Ptr, argc: c_int, argv: *const *const c_char) -> c_int {
+    let mut features = Features::default();
+    for index in 0..argc as usize {
+        // SAFETY: the caller vouches for the strings.
+        if let Err(error) = features.set(&unsafe { CStr::from_ptr(*argv.add(index)) }.to_string_lossy()) {
+            eprintln!("pmucheck's PMU model: {error}");
+            return 1;
+        }
+    }
+    PLUGIN.get_or_init(|| Plugin { scoreboard: qemu_plugin_scoreboard_new(size_of::<Entry>()) as usize, features });
+    // SAFETY: the id is the one that QEMU has just given us.
+    unsafe {
+        qemu_plugin_register_vcpu_init_cb(id, on_start, 0);
+        qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, 0);
+    }
+    0
+}

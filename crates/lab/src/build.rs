@@ -1,0 +1,80 @@
+//! Builds the programs that run in and beside a guest.
+
+use crate::command::output;
+use crate::{Arch, cross};
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// The root of the workspace.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is two levels down")
+}
+
+/// `cargo`, run in the workspace.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(workspace());
+    // These describe the package that is running. Build scripts that watch them would run again.
+    let about_us = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(about_us)
+        .for_each(|name| _ = cargo.env_remove(name));
+    cargo
+}
+
+/// Makes `cargo` build optimised static programs for `arch`, fetching the toolchain if need be.
+pub fn for_guest(cargo: &mut Command, arch: Arch) -> Result<&mut Command> {
+    cross::configure(cargo.arg("--release"), arch)?;
+    Ok(cargo)
+}
+
+/// Something that Cargo built.
+#[derive(Debug, Deserialize)]
+pub struct Artifact {
+    /// The program, if it is one.
+    pub executable: Option<PathBuf>,
+    filenames: Vec<PathBuf>,
+}
+
+/// Runs a build that prints Cargo's JSON messages, and gives what it made. Progress and errors reach the user.
+pub fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
+    let messages = output(build.stderr(Stdio::inherit()))?;
+    Ok(messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+}
+
+/// Builds two packages, and finds the file of each.
+fn pair(cargo: &mut Command, wanted: [(&str, &str); 2]) -> Result<[PathBuf; 2]> {
+    cargo
+        .arg("--message-format=json-render-diagnostics")
+        .args(wanted.map(|(package, _)| format!("--package={package}")));
+    let files: Vec<PathBuf> = artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
+    let [first, second] = wanted.map(|(_, name)| {
+        files.iter().find(|file| file.ends_with(name)).cloned().with_context(|| format!("cargo made no {name}"))
+    });
+    Ok([first?, second?])
+}
+
+/// A guest's init, and the runner.
+pub(crate) fn guest_programs(arch: Arch) -> Result<[PathBuf; 2]> {
+    pair(
+        for_guest(cargo().arg("build"), arch)?,
+        [("pmucheck-lab-guest", "pmucheck-lab-guest"), ("pmucheck", "pmucheck")],
+    )
+}
+
+/// The runner, as a static program for `arch`.
+pub fn runner(arch: Arch) -> Result<PathBuf> {
+    guest_programs(arch).map(|[_init, runner]| runner)
+}
+
+/// The QEMU plugin, and the uncore's server.
+pub(crate) fn models() -> Result<[PathBuf; 2]> {
+    pair(
+        cargo().args(["build", "--release"]),
+        [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), ("pmucheck-lab-snr", "pmucheck-lab-snr")],
+    )
+}
