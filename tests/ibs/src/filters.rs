@@ -1,0 +1,103 @@
+//! The filters on latency and on streaming stores.
+
+use crate::raw::{self, Raw};
+use crate::sampling::{miss_caches, prepare, samples_of};
+use crate::unit::*;
+use harness::prelude::*;
+
+/// Short, since the hardware discards most tags.
+const PERIOD: u64 = 0x1000;
+const SAMPLES: usize = 32;
+
+fn latency_field(unit: Unit) -> (&'static str, Capability) {
+    if unit == Fetch { ("fetchlat", FETCH_LATENCY) } else { ("ldlat", LOAD_LATENCY) }
+}
+
+fn latency_filter(host: &Host, unit: Unit) -> Gate {
+    let (name, capability) = latency_field(unit);
+    has(host, capability)?;
+    offers(host, unit, name)
+}
+
+/// A latency threshold is zero, for none, or from 128 cycles up to what the hardware's field can hold.
+#[pmu_case(ibs(unit), latency_filter(unit), system_wide)]
+#[test_case(Op, 0 => Accepted)]
+#[test_case(Op, 127 => Refused(EINVAL))]
+#[test_case(Op, 128 => Accepted)]
+#[test_case(Op, 2048 => Accepted)]
+#[test_case(Op, 2049 => Refused(EINVAL))]
+#[test_case(Fetch, 127 => Refused(EINVAL))]
+#[test_case(Fetch, 128 => Accepted)]
+#[test_case(Fetch, 1920 => Accepted)]
+#[test_case(Fetch, 1921 => Refused(EINVAL))]
+fn latency_threshold(unit: Unit, cycles: u64) -> Result<Answer> {
+    open_beside(unit.calm()?, unit.set(unit.calm()?, latency_field(unit).0, cycles)?, prepare(unit)?)
+}
+
+/// Hardware without the filter ignores `config1`, and does not refuse a threshold that would be out of range.
+#[pmu_case(ibs(unit), lacks(latency_field(unit).1), system_wide)]
+#[test_case(Fetch => Accepted)]
+#[test_case(Op => Accepted)]
+fn threshold_without_filter(unit: Unit) -> Result<Answer> {
+    open_beside(unit.calm()?, unit.calm()?.config1(127), prepare(unit)?)
+}
+
+fn filtered(unit: Unit, name: &str, value: u64, work: impl FnMut()) -> Result<Vec<Raw>> {
+    let attr = unit.set(unit.event()?.period(PERIOD).sample(sample::RAW), name, value)?;
+    Raw::all(&samples_of(attr, prepare(unit)?, SAMPLES, work)?)
+}
+
+/// The least latency among samples is above the threshold for loads, and at least the threshold for fetches.
+///
+/// The hardware filters in steps of 128 cycles, and the driver must do the rest.
+#[pmu_case(ibs(unit), latency_filter(unit), system_wide)]
+#[test_case(Op, 128 => 129..)]
+#[test_case(Op, 250 => 251..)]
+#[test_case(Fetch, 128 => 128..)]
+#[test_case(Fetch, 250 => 250..)]
+fn least_latency(unit: Unit, threshold: u64) -> Result<u64> {
+    let work = || if unit == Op { miss_caches(&0) } else { workload::x86::fetch_from_memory(256) };
+    let records = filtered(unit, latency_field(unit).0, threshold, work)?;
+    ensure!(unit == Fetch || records.iter().all(Raw::is_load), "a sample is not of a load");
+    records
+        .iter()
+        .map(|raw| raw.latency_in(if unit == Op { raw::OP_DATA3 } else { raw::CONTROL }))
+        .min()
+        .context("no samples")
+}
+
+fn is_zen5(host: &Host) -> bool {
+    matches!(host.cpu.family_and_model(), Some((0x1a, 0x00..=0x2f | 0x40..=0x4f | 0x60..=0x7f | 0xd0..=0xd7)))
+}
+
+fn zen5(host: &Host) -> Gate {
+    require(is_zen5(host), "the row is for Zen 5", use_the_lab("zen5"))
+}
+
+fn after_zen5(host: &Host) -> Gate {
+    require(!is_zen5(host), "the row is for processors after Zen 5", use_the_lab("ibs-all"))
+}
+
+/// Whether a load-latency filter also turns on the L3 miss filter, which only Zen 5 requires.
+#[pmu_case(ibs(Op), latency_filter(Op), system_wide)]
+#[test_case(=> true.needs(zen5); "zen5")]
+#[test_case(=> false.since("ibs-ldlat-l3miss", true).needs(after_zen5); "later")]
+fn ldlat_implies_l3missonly() -> Result<bool> {
+    const L3_MISS_ONLY: u64 = 1 << 16;
+    Ok(filtered(Op, "ldlat", 128, || miss_caches(&0))?.iter().any(|raw| raw.word(raw::CONTROL) & L3_MISS_ONLY != 0))
+}
+
+/// With `strmst`, every sample of a mixed workload is of a streaming store.
+#[pmu_case(ibs(Op), has(STREAMING), offers(Op, "strmst"), system_wide)]
+#[test_case(=> Holds)]
+fn streaming_stores() -> Result<Holds> {
+    const STREAMING_STORE: u64 = 1 << 8;
+    let mixed = || {
+        workload::x86::store_streaming(&mut 0, 1000);
+        workload::spin(3000);
+    };
+    let others =
+        filtered(Op, "strmst", 1, mixed)?.iter().filter(|raw| raw.word(raw::OP_DATA2) & STREAMING_STORE == 0).count();
+    ensure!(others == 0, "{others} samples are of other ops");
+    Ok(Holds)
+}

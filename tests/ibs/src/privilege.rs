@@ -1,0 +1,168 @@
+//! Filtering by privilege, and what an ordinary user must not learn.
+
+use crate::raw::{self, Raw};
+use crate::sampling::{Sampler, miss_caches, prepare, samples_of};
+use crate::unit::*;
+use flag::{EXCLUDE_GUEST, EXCLUDE_HOST, EXCLUDE_IDLE, EXCLUDE_KERNEL, EXCLUDE_USER};
+use harness::prelude::*;
+use ring::Sample;
+
+/// Not a multiple of the workload's length, so that samples fall all over it.
+const PERIOD: u64 = 0x4fd0;
+const SAMPLES: usize = 48;
+
+fn no_hardware_filter(host: &Host) -> Gate {
+    lacks(host, PRIVILEGE_FILTER)
+}
+
+fn hardware_filter(host: &Host) -> Gate {
+    has(host, PRIVILEGE_FILTER)
+}
+
+/// Without `swfilt`, only hardware that can filter by privilege takes an exclude bit.
+#[pmu_case(ibs(unit), system_wide)]
+#[test_case(Fetch, EXCLUDE_KERNEL => Refused(EINVAL).needs(no_hardware_filter))]
+#[test_case(Fetch, EXCLUDE_USER => Refused(EINVAL).needs(no_hardware_filter))]
+#[test_case(Op, EXCLUDE_KERNEL => Refused(EINVAL).since("ibs-op-no-exclude", Accepted).needs(no_hardware_filter))]
+#[test_case(Op, EXCLUDE_USER => Refused(EINVAL).since("ibs-op-no-exclude", Accepted).needs(no_hardware_filter))]
+#[test_case(Fetch, EXCLUDE_KERNEL => Accepted.since("ibs-bit63-filter", Refused(EINVAL)).needs(hardware_filter); "fetch in hardware")]
+#[test_case(Op, EXCLUDE_KERNEL => Accepted.since("ibs-bit63-filter", Refused(EINVAL)).needs(hardware_filter); "op in hardware")]
+fn exclude(unit: Unit, bit: u64) -> Result<Answer> {
+    open_beside(unit.calm()?, unit.calm()?.with(bit), prepare(unit)?)
+}
+
+/// `swfilt` tells user from kernel and nothing else, so the other exclude bits stay refused.
+#[pmu_case(ibs(unit), offers(unit, "swfilt"), system_wide)]
+#[for_each(unit in [Fetch, Op])]
+#[test_case(EXCLUDE_GUEST => Refused(EINVAL))]
+#[test_case(EXCLUDE_HOST => Refused(EINVAL))]
+#[test_case(EXCLUDE_IDLE => Refused(EINVAL))]
+fn exclude_with_swfilt(unit: Unit, bit: u64) -> Result<Answer> {
+    let filtered = unit.set(unit.calm()?, "swfilt", 1)?;
+    open_beside(filtered.with(EXCLUDE_KERNEL), filtered.with(bit), prepare(unit)?)
+}
+
+/// The modes that samples were taken in.
+#[derive(Debug, PartialEq)]
+enum Modes {
+    User,
+    Kernel,
+    Both,
+}
+
+fn modes(attr: Attr, target: Target) -> Result<Modes> {
+    let in_both_modes = || {
+        workload::spin(0x1000);
+        workload::enter_kernel(20);
+    };
+    let samples = samples_of(attr.period(PERIOD).sample(sample::IP), target, SAMPLES, in_both_modes)?;
+    let is_user = |sample: &&Sample| sample.in_user_mode() && sample.ip.is_some_and(|ip| ip >> 63 == 0);
+    Ok(match samples.iter().filter(is_user).count() {
+        0 => Modes::Kernel,
+        user if user == samples.len() => Modes::User,
+        _ => Modes::Both,
+    })
+}
+
+fn filtered_modes(unit: Unit, filtered: Attr) -> Result<Modes> {
+    let target = prepare(unit)?;
+    if modes(unit.event()?, target)? != Modes::Both {
+        return Err(inconclusive("even without a filter, every sample fell in one mode"));
+    }
+    modes(filtered, target)
+}
+
+/// With `swfilt` the driver drops the samples of the excluded mode.
+#[pmu_case(ibs(unit), offers(unit, "swfilt"), system_wide)]
+#[for_each(unit in [Fetch, Op])]
+#[test_case(EXCLUDE_KERNEL => Modes::User)]
+#[test_case(EXCLUDE_USER => Modes::Kernel)]
+fn software_filter(unit: Unit, bit: u64) -> Result<Modes> {
+    filtered_modes(unit, unit.set(unit.event()?, "swfilt", 1)?.with(bit))
+}
+
+/// Sysfs does not advertise the hardware's filter, so the only way to find it is to try.
+fn driver_filters_in_hardware(host: &Host, unit: Unit) -> Gate {
+    let probe = unit.on(host).map(|pmu| pmu.event(0).period(CALM_PERIOD).with(flag::DISABLED | EXCLUDE_KERNEL));
+    probe.map_or(Ok(()), |probe| feature(host, "ibs-bit63-filter", probe))
+}
+
+/// Hardware that filters by the top bit of the address gives no samples of the excluded mode.
+#[pmu_case(ibs(unit), hardware_filter, system_wide, driver_filters_in_hardware(unit))]
+#[for_each(unit in [Fetch, Op])]
+#[test_case(EXCLUDE_KERNEL => Modes::User)]
+#[test_case(EXCLUDE_USER => Modes::Kernel)]
+fn hardware_filters(unit: Unit, bit: u64) -> Result<Modes> {
+    filtered_modes(unit, unit.event()?.with(bit))
+}
+
+/// An ordinary user may sample, but may not see the kernel.
+fn restricted_user(host: &Host) -> Gate {
+    offers(host, Op, "swfilt")?;
+    own_task(host)?;
+    require(host.paranoid() == Some(2), "the row is for perf_event_paranoid=2", "sysctl kernel.perf_event_paranoid=2")
+}
+
+/// Gives up every privilege, and describes the one kind of event that is then allowed.
+fn as_ordinary_user(unit: Unit) -> Result<Attr> {
+    process::privilege::drop_to(0)?;
+    Ok(unit.set(unit.event()?.period(PERIOD), "swfilt", 1)?.with(EXCLUDE_KERNEL))
+}
+
+/// With `swfilt`, a user without privileges can sample their own task.
+#[pmu_case(ibs(unit), restricted_user)]
+#[test_case(Fetch => Modes::User)]
+#[test_case(Op => Modes::User)]
+fn ordinary_user(unit: Unit) -> Result<Modes> {
+    modes(as_ordinary_user(unit)?, Target::SELF)
+}
+
+fn loads_seen_by_an_ordinary_user() -> Result<Vec<Raw>> {
+    let samples = samples_of(as_ordinary_user(Op)?.sample(sample::RAW), Target::SELF, SAMPLES, || miss_caches(&0))?;
+    let mut loads = Raw::all(&samples)?;
+    loads.retain(|raw| raw.is_load() && raw.word(raw::OP_DATA3) & raw::LINEAR_VALID != 0);
+    ensure!(!loads.is_empty(), "no sample was of a load");
+    Ok(loads)
+}
+
+/// Whether an ordinary user's raw samples show a physical address: they must not.
+#[pmu_case(ibs(Op), restricted_user)]
+#[test_case(=> false.since("ibs-raw-phys-addr", true))]
+fn physical_address_shown() -> Result<bool> {
+    Ok(loads_seen_by_an_ordinary_user()?.iter().any(|raw| raw.word(raw::DATA_PHYSICAL) != 0))
+}
+
+/// Whether those samples keep the bit that says a physical address was valid, on which other fields depend.
+#[pmu_case(ibs(Op), restricted_user)]
+#[test_case(=> true.since("ibs-raw-phys-valid", false))]
+fn physical_valid_bit_kept() -> Result<bool> {
+    Ok(loads_seen_by_an_ordinary_user()?.iter().any(|raw| raw.word(raw::OP_DATA3) & raw::PHYSICAL_VALID != 0))
+}
+
+#[derive(Debug, PartialEq)]
+enum KernelRegisters {
+    Withheld,
+    Leaked,
+}
+
+/// The interrupt for a tagged user instruction can arrive in the kernel. Its registers are then not for the user.
+#[pmu_case(ibs(Op), no_hardware_filter, restricted_user)]
+#[test_case(=> KernelRegisters::Withheld.since("ibs-regs-leak", KernelRegisters::Leaked))]
+fn late_interrupt() -> Result<KernelRegisters> {
+    const STACK_POINTER: u64 = 1 << 7;
+    const PAGES: usize = 64;
+    let attr = as_ordinary_user(Op)?.sample(sample::REGS_INTR).regs_intr(STACK_POINTER);
+    let mut sampler = Sampler::start(attr.open(Target::SELF)?, i32::MAX as usize)?;
+    while sampler.poll()? {
+        for registers in sampler.samples.drain(..).filter_map(|sample| sample.regs_intr) {
+            match registers.first() {
+                None => return Ok(KernelRegisters::Withheld),
+                Some(stack) if stack >> 63 == 1 => return Ok(KernelRegisters::Leaked),
+                Some(_) => {}
+            }
+        }
+        // A page fault is the quickest way from a user instruction onto the kernel's stack.
+        workload::Pages::new(PAGES)?.touch(0..PAGES);
+    }
+    Err(inconclusive("no interrupt for a user instruction arrived in the kernel"))
+}

@@ -1,0 +1,47 @@
+//! The raw record of a sample: the capability word, then the unit's registers in the order of their numbers.
+
+use event::Cursor;
+use harness::prelude::*;
+use ring::Sample;
+
+pub const CONTROL: usize = 0;
+pub const ADDRESS: usize = 1;
+pub const OP_DATA2: usize = 3;
+pub const OP_DATA3: usize = 4;
+pub const DATA_PHYSICAL: usize = 6;
+
+/// Bits of OpData3.
+const LOAD: u64 = 1 << 0;
+pub const LINEAR_VALID: u64 = 1 << 17;
+pub const PHYSICAL_VALID: u64 = 1 << 18;
+
+pub struct Raw {
+    pub capabilities: u32,
+    pub words: Vec<u64>,
+}
+
+impl Raw {
+    pub fn of(sample: &Sample) -> Result<Self> {
+        let mut cursor = Cursor(sample.raw.as_deref().context("the sample has no raw record")?);
+        let capabilities = cursor.u32()?;
+        Ok(Self { capabilities, words: cursor.words(cursor.0.len() as u64 / 8)? })
+    }
+
+    pub fn all(samples: &[Sample]) -> Result<Vec<Self>> {
+        samples.iter().map(Self::of).collect()
+    }
+
+    /// A register; zero if the record is too short to have it.
+    pub fn word(&self, index: usize) -> u64 {
+        self.words.get(index).copied().unwrap_or(0)
+    }
+
+    pub fn is_load(&self) -> bool {
+        self.word(OP_DATA3) & LOAD != 0
+    }
+
+    /// Both the fetch control register and OpData3 keep a latency in bits 47:32.
+    pub fn latency_in(&self, index: usize) -> u64 {
+        self.word(index) >> 32 & 0xffff
+    }
+}

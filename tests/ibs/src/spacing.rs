@@ -1,0 +1,69 @@
+//! A sample's period is only the kernel's claim. These rows measure the work that really lies between samples.
+
+use crate::sampling::{Sampler, prepare};
+use crate::unit::*;
+use harness::prelude::*;
+
+const SHORT: u64 = 0x4_0000;
+const LONG: u64 = 4 * SHORT;
+/// One and a half times the longest period that the fetch unit, or an op unit without the extended count, can hold.
+const CHAINED: u64 = 0x18_0000;
+
+/// The mean number of instructions from one sample to the next, each of which must report `period`.
+fn work_between_samples(event: Event, period: u64) -> Result<u64> {
+    const GAPS: usize = 12;
+    const STEP: u64 = 0x4000;
+    let mut sampler = Sampler::start(event, GAPS + 1)?;
+    sampler.await_first(period)?;
+    let (first, mut work) = (sampler.samples.len(), 0);
+    ensure!(first > 0, "no sample came: was the interrupt lost?");
+    while sampler.poll()? {
+        workload::spin(STEP);
+        work += STEP;
+    }
+    let later = &sampler.periods()[first..];
+    ensure!(
+        !later.is_empty() && later.iter().all(|reported| *reported == period),
+        "asked for period {period:#x}, but samples say {later:x?}"
+    );
+    Ok(work / later.len() as u64)
+}
+
+/// The gap between samples of `event`, as a percentage of that of a new event with the period [`SHORT`].
+fn percent_of_short(unit: Unit, target: Target, event: Event, period: u64) -> Result<u64> {
+    let measured = work_between_samples(event, period)?;
+    Ok(100 * measured / work_between_samples(unit.event()?.period(SHORT).open(target)?, SHORT)?.max(1))
+}
+
+/// The work between samples grows in proportion to the period, within a quarter. The result is a percentage.
+///
+/// A ratio holds on silicon too, where an instruction is neither one cycle nor one fetch.
+#[pmu_case(ibs(unit), system_wide)]
+#[test_case(Fetch, LONG => 300..=500)]
+#[test_case(Fetch, CHAINED => 450..=750)]
+#[test_case(Op, LONG => 300..=500)]
+#[test_case(Op, CHAINED => 450..=750)]
+fn spacing(unit: Unit, period: u64) -> Result<u64> {
+    let target = prepare(unit)?;
+    percent_of_short(unit, target, unit.event()?.period(period).open(target)?, period)
+}
+
+/// After the ioctl has made the period four times longer, samples are that much further apart. The result is a percentage.
+#[pmu_case(ibs(unit), system_wide)]
+#[test_case(Fetch => 300..=500)]
+#[test_case(Op => 300..=500)]
+fn ioctl_takes_effect(unit: Unit) -> Result<u64> {
+    let target = prepare(unit)?;
+    let event = unit.event()?.period(SHORT).open(target)?;
+    event.set_period(LONG)?;
+    percent_of_short(unit, target, event, LONG)
+}
+
+/// With `cnt_ctl` the period counts dispatched ops, so about that many instructions lie between samples.
+///
+/// Each instruction of the loop is one op. Fusing can merge two into one, and other work on the CPU adds some.
+#[pmu_case(ibs(Op), has(OP_COUNTING), system_wide)]
+#[test_case(=> LONG / 2..=LONG * 3)]
+fn ops_between_samples() -> Result<u64> {
+    work_between_samples(Op.set(Op.event()?.period(LONG), "cnt_ctl", 1)?.open(prepare(Op)?)?, LONG)
+}
