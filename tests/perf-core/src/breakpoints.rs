@@ -33,6 +33,13 @@ fn watchpoints(host: &Host) -> Gate {
     }
 }
 
+/// QEMU's POWER model takes the user-mode bit of a watchpoint from the kernel-mode one.
+fn user_only_watchpoints(host: &Host) -> Gate {
+    watchpoints(host)?;
+    let modelled = host.lab.is_some() && host.cpu.vendor() == Vendor::Power;
+    require(!modelled, "QEMU's POWER model never fires a watchpoint that excludes the kernel", "run on a POWER machine")
+}
+
 /// Two pages that are present already, so that no access has to be repeated after a fault.
 fn present_pages() -> Result<Pages> {
     let pages = Pages::new(2)?;
@@ -49,11 +56,12 @@ fn exercise(pages: &Pages) {
 
 /// A watchpoint counts the accesses of its kind to its word: here three writes and four reads.
 #[pmu_case(own_task, watchpoints)]
-#[test_case(breakpoint::WRITE => 3)]
-#[test_case(breakpoint::READ_WRITE => 7)]
-fn watchpoint(access: u32) -> Result<u64> {
+#[test_case(breakpoint::WRITE, 0 => 3.needs(user_only_watchpoints); "write")]
+#[test_case(breakpoint::READ_WRITE, 0 => 7.needs(user_only_watchpoints); "read write")]
+#[test_case(breakpoint::READ_WRITE, flag::EXCLUDE_KERNEL => 7.needs(kernel_access); "kernel included")]
+fn watchpoint(access: u32, lifted: u64) -> Result<u64> {
     let pages = present_pages()?;
-    let event = watch(access, pages.address(0)).open(Target::SELF)?;
+    let event = watch(access, pages.address(0)).without(lifted).open(Target::SELF)?;
     event.during(|| exercise(&pages))?;
     Ok(event.count()?)
 }
@@ -71,7 +79,7 @@ fn watchpoint_length(offset: u64, len: u64) -> Result<u64> {
 }
 
 /// A watchpoint's samples have the watched address. The result is how many there are of five writes.
-#[pmu_case(own_task, watchpoints)]
+#[pmu_case(own_task, user_only_watchpoints)]
 #[test_case(1 => 5)]
 #[test_case(2 => 2)]
 fn watchpoint_samples(period: u64) -> Result<usize> {
@@ -104,7 +112,7 @@ fn instruction_breakpoint(calls: usize) -> Result<usize> {
 
 /// A breakpoint must be one that the debug registers can express, and can use only a clock that is safe in an NMI.
 #[pmu_case(own_task, watchpoints)]
-#[test_case(idle().bp_type(breakpoint::EMPTY) => Refused(EINVAL); "no access")]
+#[test_case(idle().bp_type(breakpoint::EMPTY) => Refused(EINVAL).needs(x86); "no access")]
 #[test_case(idle().bp_type(breakpoint::WRITE | breakpoint::EXECUTE) => Refused(EINVAL).needs(x86); "write and execute")]
 #[test_case(idle().bp_type(breakpoint::READ_WRITE & !breakpoint::WRITE) => Refused(EINVAL).needs(x86); "read alone")]
 #[test_case(idle().config2(0) => Refused(EINVAL); "no length")]
@@ -128,7 +136,7 @@ fn fifth_breakpoint(closed: usize) -> Result<Answer> {
 }
 
 /// MODIFY_ATTRIBUTES re-aims a watchpoint, which was on the three writes to the first page.
-#[pmu_case(own_task, watchpoints)]
+#[pmu_case(own_task, user_only_watchpoints)]
 #[test_case(breakpoint::WRITE, 1 => 5; "address")]
 #[test_case(breakpoint::READ_WRITE, 0 => 7; "access")]
 fn modify_attributes(access: u32, page: usize) -> Result<u64> {

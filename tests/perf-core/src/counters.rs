@@ -123,10 +123,17 @@ fn mixed_group(leader: Attr, sibling: Attr) -> Result<Holds> {
     Ok(Holds)
 }
 
+fn amd(host: &Host) -> Gate {
+    let cause = "only on the AMD models does a second interrupt come soon enough to show the defect";
+    require(host.cpu.vendor() == Vendor::Amd, cause, use_the_lab("zen4"))
+}
+
 /// The last interrupt that REFRESH allows sends POLL_HUP.
+///
+/// A kernel that leaves the counter running loses that only if it overflows again before the signal is sent.
 #[pmu_case(own_task, core_pmu)]
 #[test_case(PERIOD, USER_ONLY => PollHup; "long period")]
-#[test_case(2, 0 => PollHup.since("refresh-poll-hup", PollIn).needs(in_the_lab).needs(x86); "overflowing at once")]
+#[test_case(2, 0 => PollHup.since("refresh-poll-hup", PollIn).needs(in_the_lab).needs(amd); "overflowing at once")]
 fn interrupt_signal(period: u64, exclude: u64) -> Result<Sigio> {
     pin()?;
     let event = cycles().without(USER_ONLY).with(exclude | flag::DISABLED).period(period).open(Target::SELF)?;
@@ -145,9 +152,16 @@ enum Included {
 }
 use Included::*;
 
+/// The defect was fixed, and later brought back. This is the catalogue's entry for a kernel that shows it.
+fn child_time_fix(host: &Host) -> &'static str {
+    const FIRST_SEEN_AGAIN: (u32, u32) = (7, 2);
+    let is_back = host.version.is_some_and(|version| (version.major, version.minor) >= FIRST_SEEN_AGAIN);
+    if is_back { "child-time-enabled-again" } else { "child-time-enabled" }
+}
+
 /// A child's time enabled is added to its parent's at exit, even if the child's event was waiting for a counter.
 #[pmu_case(in_the_lab, system_wide, core_pmu)]
-#[test_case(=> ParentAndChild.since("child-time-enabled", ParentOnly))]
+#[test_case(=> ParentAndChild.since(child_time_fix(host), ParentOnly))]
 fn time_of_waiting_child() -> Result<Included> {
     let _owner = monopolise(Target::cpu(pin()?))?;
     // While all of a task's events are inherited, the kernel may swap the parent's with the child's.
@@ -198,5 +212,43 @@ fn group_throttle() -> Result<Member> {
         [id] if id == leader.id()? => Ok(Leader),
         [id] if id == sibling.id()? => Ok(Sibling),
         _ => bail!("expected THROTTLE records for one member, but saw them for {ids:?}"),
+    }
+}
+
+/// The period that a sample reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reported {
+    JustEnded,
+    AboutToStart,
+}
+use Reported::*;
+
+fn intel(host: &Host) -> Gate {
+    let cause = "the row needs Intel's interrupt handler, as AMD's newer one never had the defect";
+    require(host.cpu.vendor() == Vendor::Intel, cause, use_the_lab("snowridge"))
+}
+
+/// In frequency mode, a sample reports the period that has just ended.
+///
+/// Lowering the frequency makes the periods grow steeply, which tells each from the next.
+#[pmu_case(in_the_lab, own_task, core_pmu, intel, sample_rate(from_hertz))]
+#[test_case(20_000, 500 => JustEnded.since("last-period-order", AboutToStart); "growing")]
+fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> {
+    pin()?;
+    let attr = cycles().with(flag::DISABLED).frequency(from_hertz).sample(sample::PERIOD | sample::READ);
+    let event = attr.open(Target::SELF)?;
+    let mut ring = Ring::map(&event)?;
+    event.set_period(to_hertz)?;
+    event.during(|| spin(2 * WORK))?;
+    let samples = ring.samples()?.into_iter().filter_map(|sample| Some((sample.reading?.count(), sample.period?)));
+    let samples: Vec<(u64, u64)> = [(0, 0)].into_iter().chain(samples).collect();
+    let telling = samples.windows(3).filter_map(|three| {
+        let (period, ended, next) = (three[1].1, three[1].0 - three[0].0, three[2].0 - three[1].0);
+        let reported = if period.abs_diff(ended) < period.abs_diff(next) { JustEnded } else { AboutToStart };
+        (ended >= 10 * workload::SPIN_TURN && next >= 2 * ended).then_some(reported)
+    });
+    match &telling.collect::<Vec<_>>()[..] {
+        [first, rest @ ..] if rest.iter().all(|other| other == first) => Ok(*first),
+        _ => bail!("no clear answer from these counts and periods: {samples:?}"),
     }
 }
