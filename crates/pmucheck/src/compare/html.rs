@@ -70,7 +70,7 @@ impl Section {
 
     fn html(&self, heads: &str) -> String {
         let Self { anchor, title, lines, .. } = self;
-        let (open, count, lines) = (if self.open { " open" } else { "" }, lines.len(), lines.concat());
+        let (open, count, lines) = (if self.open { " open=\"\"" } else { "" }, lines.len(), lines.concat());
         format!(
             "<details id=\"{anchor}\"{open}><summary>{title} ({count})</summary>\n\
              <table><thead><tr><td></td>{heads}</tr></thead><tbody>\n{lines}</tbody></table></details>\n"
@@ -81,20 +81,28 @@ impl Section {
 fn sections<'a>(columns: &[Column<'a>], changes: &[Vec<Step<'a>>]) -> Vec<Section> {
     let steps = || changes.iter().flatten();
     let regressed: BTreeSet<&str> = steps().filter(|step| step.is_regression()).map(|step| step.id).collect();
-    let changed: BTreeSet<&str> = steps().map(|step| step.id).collect();
-    let constant: BTreeSet<&str> = columns[0].rows.keys().copied().filter(|id| !changed.contains(id)).collect();
-    let (failing, unchanged): (BTreeSet<&str>, BTreeSet<&str>) =
-        constant.iter().partition(|id| columns[0].rows[*id].verdict == Verdict::Fail);
+    let last = &columns[columns.len() - 1];
+    let failing = last.rows.iter().filter(|(_, record)| record.verdict == Verdict::Fail).map(|(id, _)| *id);
+    let failing = &failing.collect::<BTreeSet<_>>() - &regressed;
+    let alarming = &regressed | &failing;
+    let changed = &steps().map(|step| step.id).collect::<BTreeSet<_>>() - &alarming;
+    let unchanged = &last.rows.keys().copied().collect::<BTreeSet<_>>() - &(&alarming | &changed);
     let keys: BTreeSet<&str> = columns.iter().flat_map(|column| column.fixes.keys().copied()).collect();
-    let (untested, tested): (Vec<&str>, Vec<&str>) =
+    let (untested, mut tested): (Vec<&str>, Vec<&str>) =
         keys.iter().partition(|key| columns.iter().all(|column| column.presence(key) == Presence::Untestable));
+    tested.sort_by_cached_key(|key| columns.iter().all(|column| column.presence(key) != Presence::Missing));
     let rows = |ids: &BTreeSet<&'a str>| ids.iter().map(|id| row_line(id, columns)).collect();
     let fixes = |keys: &[&str]| keys.iter().map(|key| fix_line(key, columns)).collect();
     let all = [
         Section { anchor: "regressions", title: "Rows that regressed", open: true, lines: rows(&regressed) },
         Section { anchor: "fixes", title: "Fixes", open: true, lines: fixes(&tested) },
-        Section { anchor: "failing", title: "Rows that fail throughout", open: true, lines: rows(&failing) },
-        Section { anchor: "changed", title: "Other changed rows", open: true, lines: rows(&(&changed - &regressed)) },
+        Section {
+            anchor: "failing",
+            title: "Other rows that fail on the last kernel",
+            open: true,
+            lines: rows(&failing),
+        },
+        Section { anchor: "changed", title: "Other changed rows", open: true, lines: rows(&changed) },
         Section { anchor: "unchanged", title: "Unchanged rows", open: false, lines: rows(&unchanged) },
         Section {
             anchor: "untestable",
