@@ -1,0 +1,119 @@
+//! `run`: exit statuses, options and the output file.
+
+use crate::program::*;
+use report::{Progress, Verdict};
+use rstest::rstest;
+use std::fs;
+
+#[rstest]
+fn a_pass_exits_0(green_row: Option<String>) {
+    let Some(row) = green_row else { return };
+    let ran = pmucheck(&["run", &row, FOREIGN_SUITE, "--strict", "--require", "perf-core"]).exits(0);
+    assert!(!ran.prints(&format!("pass    {row}: saw ")).stdout.contains('\x1b'), "colour is for terminals");
+}
+
+#[rstest]
+fn a_failure_exits_1_and_says_how_to_see_it_again(green_row: Option<String>) {
+    let Some(row) = green_row else { return };
+    // The row's process gets its channel and one event, and is refused a second.
+    Ran::of(&mut limited(PROGRAM, "-n 5", &["run", &row]))
+        .exits(1)
+        .prints(&format!("fail    {row}\n    asked:"))
+        .prints("EMFILE")
+        .prints(&format!("rerun:  pmucheck run {row}\n"));
+}
+
+#[rstest]
+#[case("run no-such-row", "no row matches \"no-such-row\"")]
+#[case("run power no-such-row", "no row matches \"no-such-row\"")]
+#[case("run --require no-such-suite", "ibs, perf-core, pmc, power, uncore")]
+#[case("run --repeat 0", "--repeat")]
+#[case("run --format yaml", "text, json, junit, ktap")]
+#[case("run --fix no-such-fix", "not a catalogued fix")]
+#[case("run power --fix ibs-min-period", "no selected row tests ibs-min-period")]
+#[case("run --skip-exit-code 256", "--skip-exit-code")]
+fn bad_usage_exits_2_and_runs_nothing(#[case] arguments: &str, #[case] message: &str) {
+    assert_eq!(pmucheck(&arguments.split(' ').collect::<Vec<_>>()).refuses(message).stdout, "");
+}
+
+#[rstest]
+fn an_inconclusive_row_exits_3(green_row: Option<String>) {
+    let Some(row) = green_row else { return };
+    // There are too few descriptors for the channel to the row's process.
+    Ran::of(&mut limited(PROGRAM, "-n 4", &["run", &row])).exits(3).prints(&format!("inconclusive {row}"));
+}
+
+#[test]
+fn all_skipped_exits_4_or_as_asked() {
+    let ran = pmucheck(&["run", FOREIGN_SUITE]).exits(4).prints("remedy: ");
+    assert!(ran.stdout.lines().count() < 20, "skips are grouped:\n{}", ran.stdout);
+    assert_eq!(ran.stderr, "", "progress is for terminals");
+    pmucheck(&["run", FOREIGN_SUITE, "--skip-exit-code", "77"]).exits(77);
+}
+
+#[test]
+fn a_required_suite_that_runs_nothing_exits_1() {
+    let message = format!("suite {FOREIGN_SUITE} is required but ran nothing: not a");
+    pmucheck(&["run", FOREIGN_SUITE, "--require", FOREIGN_SUITE, "--skip-exit-code", "0"]).exits(1).prints(&message);
+    Ran::of(command(&["run", FOREIGN_SUITE]).env("PMUCHECK_REQUIRE", FOREIGN_SUITE)).exits(1).prints(&message);
+    pmucheck(&["run", FOREIGN_SUITE, "--require", "pmc"]).exits(1).prints("no row of it was selected");
+}
+
+#[rstest]
+#[case("pass", 0)]
+#[case("fail", 1)]
+#[case("unfixed", 1)]
+fn any_verdict_but_the_expected_one_exits_1(
+    scratch: Scratch,
+    green_row: Option<String>,
+    #[case] expected: &str,
+    #[case] status: i32,
+) {
+    let Some(row) = green_row else { return };
+    let file = scratch.write("expected", format!("{row} {expected} # a reason\n"));
+    pmucheck(&["run", &row, "--expect", &file]).exits(status);
+}
+
+#[rstest]
+fn an_expected_failure_exits_0(scratch: Scratch, green_row: Option<String>) {
+    let Some(row) = green_row else { return };
+    let file = scratch.write("expected", format!("{row} fail\n"));
+    Ran::of(&mut limited(PROGRAM, "-n 5", &["run", &row, "--expect", &file])).exits(0).prints("(as expected)");
+}
+
+#[rstest]
+fn output_replaces_the_file_and_leaves_nothing_else(scratch: Scratch, skipped_row: String) {
+    let file = scratch.write("report", "old");
+    assert_eq!(pmucheck(&["run", &skipped_row, "--output", &file]).exits(4).stdout, "");
+    assert_eq!(fs::read_to_string(&file).unwrap(), pmucheck(&["run", &skipped_row]).stdout);
+    assert_eq!(scratch.names(), ["report"]);
+}
+
+#[rstest]
+fn bad_usage_leaves_the_old_output_alone(scratch: Scratch) {
+    let file = scratch.write("report", "old");
+    pmucheck(&["run", "no-such-row", "--output", &file]).exits(2);
+    assert_eq!(fs::read_to_string(file).unwrap(), "old");
+}
+
+#[rstest]
+fn an_output_that_cannot_be_written_is_named(scratch: Scratch, skipped_row: String) {
+    pmucheck(&["run", &skipped_row, "--output", &scratch.path("no/report")]).refuses("no/report");
+}
+
+#[test]
+fn a_fix_selects_its_rows() {
+    // Nothing need run for this, and on real IBS it would disturb the suite's own tests.
+    let report = sandboxed(nix::errno::Errno::EPERM, &["run", "--fix", "ibs-min-period", "--format", "json"]).report();
+    let wanted = listed(&[]).into_iter().filter(|row| row["fixes"][0] == "ibs-min-period").map(|row| id(&row));
+    assert_eq!(report.cases.into_iter().map(|record| record.id).collect::<Vec<_>>(), wanted.collect::<Vec<_>>());
+}
+
+#[test]
+fn the_stream_resumes_after_an_id() {
+    let ids: Vec<String> = listed(&[FOREIGN_SUITE]).iter().map(id).collect();
+    let stream = pmucheck(&["run", FOREIGN_SUITE, "--format", "stream", "--resume-after", &ids[1]]).exits(0).stdout;
+    let steps: Vec<Progress> = stream.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(matches!(steps[0], Progress::Begin { rows, .. } if rows == ids.len() - 2));
+    assert!(matches!(&steps[1], Progress::Done(record) if record.id == ids[2] && record.verdict == Verdict::Skip));
+}
