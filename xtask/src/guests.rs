@@ -36,7 +36,7 @@ pub struct Guests {
 
 /// A kernel that has been named, but not downloaded yet.
 enum Choice {
-    Series(&'static Series),
+    Series(Series),
     Local(Kernel),
 }
 
@@ -44,7 +44,7 @@ impl Choice {
     /// A series has one choice for each architecture that has it.
     fn all_for(word: &str) -> Result<Vec<Self>> {
         let series: Vec<Self> =
-            lab::all_series().iter().filter(|series| series.name == word).map(Self::Series).collect();
+            lab::all_series().iter().filter_map(|series| series.narrowed_to(word)).map(Self::Series).collect();
         let looks_like_a_series = word.chars().all(|c| c.is_ascii_digit() || c == '.') && !Path::new(word).exists();
         ensure!(
             !series.is_empty() || !looks_like_a_series,
@@ -128,7 +128,7 @@ impl Guests {
                 .series()
                 .next_back()
                 .filter(|_| self.kernels.is_empty())
-                .map(|series| (0, Choice::Series(series)));
+                .map(|series| (0, Choice::Series(series.clone())));
             let own: Vec<_> =
                 choices.iter().chain(&newest).filter(|(_, choice)| choice.arch() == machine.arch()).collect();
             ensure!(

@@ -123,11 +123,19 @@ impl CpuInfo {
         self.get("model").is_some_and(|model| model.contains("Mambo"))
     }
 
+    /// Whether QEMU provides this POWER machine, by emulation or under KVM.
+    pub fn is_run_by_qemu(&self) -> bool {
+        self.get("model").is_some_and(|model| model.contains("qemu"))
+    }
+
+    /// POWER's clock rate, as printed.
+    pub fn clock(&self) -> Option<&str> {
+        self.get("clock")
+    }
+
     /// Whether a hypervisor or an emulator makes itself known.
     pub fn is_guest(&self) -> bool {
-        self.has_flag("hypervisor")
-            || self.is_pseries()
-            || self.get("model").is_some_and(|model| model.contains("qemu"))
+        self.has_flag("hypervisor") || self.is_pseries() || self.is_run_by_qemu()
     }
 }
 

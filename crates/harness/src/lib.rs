@@ -40,7 +40,7 @@ pub mod prelude {
     pub use crate::Answer::{self, Accepted, Refused};
     pub use crate::needs::*;
     pub use crate::{Expected, Hex, Holds, Matcher, inconclusive, open_beside};
-    pub use anyhow::{Context, Result, bail, ensure};
+    pub use anyhow::{Context, Error, Result, bail, ensure};
     pub use cpuinfo::Vendor;
     pub use event::Errno::{self, *};
     pub use event::abi::*;

@@ -17,7 +17,8 @@ const ORIGIN: &str = "origin";
 fn releases(packages: &[String], series: &str, flavour: &str) -> Vec<String> {
     let is_plain = |release: &&str| {
         let abi = release.strip_suffix(flavour).and_then(|rest| rest.strip_suffix('-'));
-        release.starts_with(&format!("{series}.")) && abi.is_some_and(|abi| abi.ends_with(|c: char| c.is_ascii_digit()))
+        release.strip_prefix(series).is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+            && abi.is_some_and(|abi| abi.ends_with(|c: char| c.is_ascii_digit()))
     };
     let mut releases: Vec<&str> =
         packages.iter().filter_map(|package| package.strip_prefix("linux-image-")).filter(is_plain).collect();

@@ -44,7 +44,7 @@ impl Arch {
 }
 
 /// A series of Debian's kernels.
-#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Series {
     /// What it is built for.
@@ -52,6 +52,15 @@ pub struct Series {
     /// Such as `6.12`.
     pub name: String,
     pub(crate) suite: String,
+}
+
+impl Series {
+    /// This series if `word` names it, or just one build of it if `word` is like `6.16.3`.
+    pub fn narrowed_to(&self, word: &str) -> Option<Self> {
+        let build = word.strip_prefix(&self.name)?;
+        let is_build = build.strip_prefix('.').is_some_and(|level| level.parse::<u32>().is_ok());
+        (build.is_empty() || is_build).then(|| Self { name: word.into(), ..self.clone() })
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -4,10 +4,13 @@ use crate::raw::{self, Raw};
 use crate::sampling::{miss_caches, prepare, samples_of};
 use crate::unit::*;
 use harness::prelude::*;
+use ring::Sample;
 
 /// Short, since the hardware discards most tags.
 const PERIOD: u64 = 0x1000;
 const SAMPLES: usize = 32;
+/// Where the fetch control register reports the latency.
+const FETCH_LATENCY_SHIFT: u32 = 32;
 
 fn latency_field(unit: Unit) -> (&'static str, Capability) {
     if unit == Fetch { ("fetchlat", FETCH_LATENCY) } else { ("ldlat", LOAD_LATENCY) }
@@ -42,9 +45,8 @@ fn threshold_without_filter(unit: Unit) -> Result<Answer> {
     open_beside(unit.calm()?, unit.calm()?.config1(127), prepare(unit)?)
 }
 
-fn filtered(unit: Unit, name: &str, value: u64, work: impl FnMut()) -> Result<Vec<Raw>> {
-    let attr = unit.set(unit.event()?.period(PERIOD).sample(sample::RAW), name, value)?;
-    Raw::all(&samples_of(attr, prepare(unit)?, SAMPLES, work)?)
+fn filtered(unit: Unit, name: &str, value: u64, fields: u64, work: impl FnMut()) -> Result<Vec<Sample>> {
+    samples_of(unit.set(unit.event()?.period(PERIOD).sample(fields), name, value)?, prepare(unit)?, SAMPLES, work)
 }
 
 /// The least latency among samples is above the threshold for loads, and at least the threshold for fetches.
@@ -56,14 +58,14 @@ fn filtered(unit: Unit, name: &str, value: u64, work: impl FnMut()) -> Result<Ve
 #[test_case(Fetch, 128 => 128..)]
 #[test_case(Fetch, 250 => 250..)]
 fn least_latency(unit: Unit, threshold: u64) -> Result<u64> {
-    let work = || if unit == Op { miss_caches(&0) } else { workload::x86::fetch_from_memory(256) };
-    let records = filtered(unit, latency_field(unit).0, threshold, work)?;
-    ensure!(unit == Fetch || records.iter().all(Raw::is_load), "a sample is not of a load");
-    records
-        .iter()
-        .map(|raw| raw.latency_in(if unit == Op { raw::OP_DATA3 } else { raw::CONTROL }))
-        .min()
-        .context("no samples")
+    let latencies: Vec<u64> = if unit == Op {
+        let samples = filtered(Op, "ldlat", threshold, sample::WEIGHT, || miss_caches(&0))?;
+        samples.iter().filter_map(|sample| sample.weight).collect()
+    } else {
+        let samples = filtered(Fetch, "fetchlat", threshold, sample::RAW, || workload::x86::fetch_from_memory(256))?;
+        Raw::all(&samples)?.iter().map(|raw| raw.word(raw::CONTROL) >> FETCH_LATENCY_SHIFT & 0xffff).collect()
+    };
+    latencies.into_iter().min().context("no samples")
 }
 
 fn is_zen5(host: &Host) -> bool {
@@ -75,29 +77,32 @@ fn zen5(host: &Host) -> Gate {
 }
 
 fn after_zen5(host: &Host) -> Gate {
-    require(!is_zen5(host), "the row is for processors after Zen 5", use_the_lab("ibs-all"))
+    require(!is_zen5(host), "the row is for processors after Zen 5", use_the_lab("ibs-no-data4"))
 }
 
 /// Whether a load-latency filter also turns on the L3 miss filter, which only Zen 5 requires.
-#[pmu_case(ibs(Op), latency_filter(Op), system_wide)]
+#[pmu_case(ibs(Op), latency_filter(Op), raw::safe_to_record(Op), system_wide)]
 #[test_case(=> true.needs(zen5); "zen5")]
 #[test_case(=> false.since("ibs-ldlat-l3miss", true).needs(after_zen5); "later")]
 fn ldlat_implies_l3missonly() -> Result<bool> {
     const L3_MISS_ONLY: u64 = 1 << 16;
-    Ok(filtered(Op, "ldlat", 128, || miss_caches(&0))?.iter().any(|raw| raw.word(raw::CONTROL) & L3_MISS_ONLY != 0))
+    let samples = filtered(Op, "ldlat", 128, sample::RAW, || miss_caches(&0))?;
+    Ok(Raw::all(&samples)?.iter().any(|raw| raw.word(raw::CONTROL) & L3_MISS_ONLY != 0))
 }
 
-/// With `strmst`, every sample of a mixed workload is of a streaming store.
+/// With `strmst`, every sample of a mixed workload is of its one streaming store.
 #[pmu_case(ibs(Op), has(STREAMING), offers(Op, "strmst"), system_wide)]
 #[test_case(=> Holds)]
 fn streaming_stores() -> Result<Holds> {
-    const STREAMING_STORE: u64 = 1 << 8;
+    let mut word = Box::new(0);
+    let (address, us) = (&raw const *word as u64, std::process::id());
     let mixed = || {
-        workload::x86::store_streaming(&mut 0, 1000);
+        workload::x86::store_streaming(&mut word, 1000);
         workload::spin(3000);
     };
-    let others =
-        filtered(Op, "strmst", 1, mixed)?.iter().filter(|raw| raw.word(raw::OP_DATA2) & STREAMING_STORE == 0).count();
-    ensure!(others == 0, "{others} samples are of other ops");
+    let mut samples = filtered(Op, "strmst", 1, sample::ADDR | sample::TID, mixed)?;
+    samples.retain(|sample| sample.in_user_mode() && sample.task == Some((us, us)));
+    let others = samples.iter().filter(|sample| sample.addr != Some(address)).count();
+    ensure!(!samples.is_empty() && others == 0, "{others} of {} samples are of other ops", samples.len());
     Ok(Holds)
 }

@@ -126,14 +126,14 @@ fn loads_seen_by_an_ordinary_user() -> Result<Vec<Raw>> {
 }
 
 /// Whether an ordinary user's raw samples show a physical address: they must not.
-#[pmu_case(ibs(Op), restricted_user)]
+#[pmu_case(ibs(Op), raw::safe_to_record(Op), restricted_user)]
 #[test_case(=> false.since("ibs-raw-phys-addr", true))]
 fn physical_address_shown() -> Result<bool> {
     Ok(loads_seen_by_an_ordinary_user()?.iter().any(|raw| raw.word(raw::DATA_PHYSICAL) != 0))
 }
 
 /// Whether those samples keep the bit that says a physical address was valid, on which other fields depend.
-#[pmu_case(ibs(Op), restricted_user)]
+#[pmu_case(ibs(Op), raw::safe_to_record(Op), restricted_user)]
 #[test_case(=> true.since("ibs-raw-phys-valid", false))]
 fn physical_valid_bit_kept() -> Result<bool> {
     Ok(loads_seen_by_an_ordinary_user()?.iter().any(|raw| raw.word(raw::OP_DATA3) & raw::PHYSICAL_VALID != 0))

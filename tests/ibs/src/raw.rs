@@ -1,12 +1,12 @@
 //! The raw record of a sample: the capability word, then the unit's registers in the order of their numbers.
 
+use crate::unit::*;
 use event::Cursor;
 use harness::prelude::*;
 use ring::Sample;
 
 pub const CONTROL: usize = 0;
 pub const ADDRESS: usize = 1;
-pub const OP_DATA2: usize = 3;
 pub const OP_DATA3: usize = 4;
 pub const DATA_PHYSICAL: usize = 6;
 
@@ -14,6 +14,22 @@ pub const DATA_PHYSICAL: usize = 6;
 const LOAD: u64 = 1 << 0;
 pub const LINEAR_VALID: u64 = 1 << 17;
 pub const PHYSICAL_VALID: u64 = 1 << 18;
+
+/// Raw samples of this unit do not crash the kernel.
+///
+/// With both capabilities an op record has nine registers, and the driver's buffer on the stack has eight. See
+/// `docs/findings.md`. A lab guest booted with `pmucheck.provoke` runs the rows all the same.
+pub fn safe_to_record(host: &Host, unit: Unit) -> Gate {
+    let overflows = unit == Op && BRANCH_TARGET.is_on(host) && OP_DATA4.is_on(host);
+    let provoked =
+        host.lab.is_some() && host.read(host::path::CMDLINE).is_some_and(|line| line.contains("pmucheck.provoke"));
+    let cause = "raw op samples overflow the driver's stack buffer on an IBS that has both branch targets and OpData4";
+    require(
+        !overflows || provoked,
+        cause,
+        "to see whether a kernel survives them: cargo xtask lab --machine ibs-all --append pmucheck.provoke",
+    )
+}
 
 pub struct Raw {
     pub capabilities: u32,
@@ -38,10 +54,5 @@ impl Raw {
 
     pub fn is_load(&self) -> bool {
         self.word(OP_DATA3) & LOAD != 0
-    }
-
-    /// Both the fetch control register and OpData3 keep a latency in bits 47:32.
-    pub fn latency_in(&self, index: usize) -> u64 {
-        self.word(index) >> 32 & 0xffff
     }
 }

@@ -15,7 +15,7 @@ fn registers(host: &Host, unit: Unit) -> usize {
 }
 
 /// A raw record starts with the capabilities, repeats the sample's address, and has as many registers as the hardware.
-#[pmu_case(ibs(unit), system_wide)]
+#[pmu_case(ibs(unit), raw::safe_to_record(unit), system_wide)]
 #[test_case(Fetch => registers(host, Fetch))]
 #[test_case(Op => registers(host, Op))]
 fn raw_record(unit: Unit) -> Result<usize> {

@@ -1,1 +1,15 @@
-//! workload.
+//! IBM POWER9, POWER10 and Power11: event codes, the control registers, and event-based branches.
+
+// The tables.
+mod codes;
+mod ebb_contention;
+mod ebb_delivery;
+mod ebb_rules;
+mod fields;
+mod generic;
+mod sampling;
+
+// What they are written with.
+mod branching;
+mod observe;
+mod platform;

@@ -1,0 +1,102 @@
+//! Programs counters through their MSRs. The interrupt bit is never set, since nothing here could take the interrupt.
+
+use crate::bank::*;
+use cpuinfo::Cpuid;
+use harness::prelude::*;
+use msr_dev::{Borrowed, Loan, Msr};
+
+const SELECT_USER: u64 = 1 << 16;
+const SELECT_KERNEL: u64 = 1 << 17;
+const SELECT_ENABLE: u64 = 1 << 22;
+/// A fixed counter's four bits of the shared control register.
+const FIXED_KERNEL: u64 = 1 << 0;
+const FIXED_USER: u64 = 1 << 1;
+const FIXED_BITS: u64 = 0xf;
+
+/// The bits of the select register that are set while the counter is in use.
+fn enable_bits(counter: Counter) -> u64 {
+    if counter.bank == Fixed { (FIXED_KERNEL | FIXED_USER) << (4 * counter.index) } else { SELECT_ENABLE }
+}
+
+fn read_on_test_cpu(host: &Host, register: u32) -> Option<u64> {
+    Msr::open(host.test_cpu().filter(|_| host.is_live)?).and_then(|msr| msr.read(register)).ok()
+}
+
+/// The counter's registers may be written, and nothing else is using it.
+pub fn writable(host: &Host, counter: Counter) -> Gate {
+    msr_writes(host)?;
+    let in_use = read_on_test_cpu(host, counter.select()).is_some_and(|select| select & enable_bits(counter) != 0);
+    let remedy =
+        if host.watchdog_is_on() { "sysctl kernel.nmi_watchdog=0" } else { "stop the program that is using the PMU" };
+    require(!in_use, "the counter is in use, so the row leaves it alone", remedy)
+}
+
+/// Whether Intel's general counters have their full-width aliases.
+pub fn has_full_width_aliases(host: &Host) -> bool {
+    const HAS_CAPABILITIES: u32 = 1 << 15;
+    const PERF_CAPABILITIES: u32 = 0x345;
+    const FULL_WIDTH_WRITES: u64 = 1 << 13;
+    host.probes.cpuid.leaf(Cpuid::FEATURES).ecx & HAS_CAPABILITIES != 0
+        && read_on_test_cpu(host, PERF_CAPABILITIES).is_some_and(|capabilities| capabilities & FULL_WIDTH_WRITES != 0)
+}
+
+/// The register through which a count can be written, and so restored, whole.
+fn widest(counter: Counter) -> u32 {
+    if counter.bank == General && has_full_width_aliases(host::current()) {
+        counter.full_width_alias()
+    } else {
+        counter.count()
+    }
+}
+
+/// Some counters on the pinned CPU, with all their registers on loan.
+pub struct Held {
+    pub loan: Loan,
+}
+
+impl Held {
+    pub fn take(counters: &[Counter]) -> Result<Self> {
+        let global = counters.first().and_then(|counter| counter.bank.global(host::current()));
+        let bits = counters.iter().fold(0, |bits, counter| bits | counter.global_bit());
+        let own =
+            counters.iter().map(|counter| counter.select()).chain(counters.iter().map(|counter| widest(*counter)));
+        let shared = global.map(|Global { status, control, clear }| {
+            [Borrowed::Plain(control), Borrowed::Status { register: status, clear, bits }]
+        });
+        let loan =
+            Loan::take(pin()?, &own.map(Borrowed::Plain).chain(shared.into_iter().flatten()).collect::<Vec<_>>())?;
+        if let Some(Global { control, .. }) = global {
+            loan.write(control, loan.read(control)? | bits)?;
+        }
+        Ok(Self { loan })
+    }
+
+    /// Has the counter count the event `code` in these modes. With neither mode it stops.
+    pub fn program(&self, counter: Counter, code: u64, user: bool, kernel: bool) -> Result<()> {
+        let bits = |for_user: u64, for_kernel: u64| (for_user * u64::from(user)) | (for_kernel * u64::from(kernel));
+        let select = match (counter.bank, 4 * counter.index) {
+            (Fixed, shift) => {
+                self.loan.read(counter.select())? & !(FIXED_BITS << shift) | bits(FIXED_USER, FIXED_KERNEL) << shift
+            }
+            _ => code | bits(SELECT_USER | SELECT_ENABLE, SELECT_KERNEL | SELECT_ENABLE),
+        };
+        Ok(self.loan.write(counter.select(), select)?)
+    }
+
+    pub fn stop(&self, counter: Counter) -> Result<()> {
+        self.program(counter, 0, false, false)
+    }
+
+    pub fn load(&self, counter: Counter, value: u64) -> Result<()> {
+        Ok(self.loan.write(widest(counter), value)?)
+    }
+
+    /// Writes `value` to one particular alias of the counter.
+    pub fn load_through(&self, counter: Counter, alias: u32, value: u64) -> Result<(), msr_dev::Error> {
+        self.loan.write_through(alias, widest(counter), value)
+    }
+
+    pub fn value(&self, counter: Counter) -> Result<u64> {
+        Ok(self.loan.read(counter.count())?)
+    }
+}

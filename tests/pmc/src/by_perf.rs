@@ -1,0 +1,80 @@
+//! Gets a perf event onto a chosen counter.
+
+use crate::bank::Counter;
+use harness::prelude::*;
+use ring::Ring;
+
+/// An event of the core PMU that counts this task in the given modes.
+pub fn core_event(code: u64, user: bool, kernel: bool) -> Result<Attr> {
+    let pmu = host::current().core_pmu().ok().context("the core PMU has gone")?;
+    let excluded = if user { 0 } else { flag::EXCLUDE_USER } | if kernel { 0 } else { flag::EXCLUDE_KERNEL };
+    Ok(pmu.event(code).with(excluded).read_format(format::TIMES))
+}
+
+/// Opens a group that starts disabled.
+pub fn open_group(attrs: impl IntoIterator<Item = Attr>) -> event::Result<Vec<Event>> {
+    let mut group: Vec<Event> = Vec::new();
+    for attr in attrs {
+        group.push(match group.first() {
+            None => attr.with(flag::DISABLED).open(Target::SELF)?,
+            Some(leader) => attr.open_in(leader)?,
+        });
+    }
+    Ok(group)
+}
+
+/// The mapped page tells which counter an event is on, unless `rdpmc` has been turned off.
+pub fn shows_counter(host: &Host) -> Gate {
+    let pmu = host.core_pmu()?;
+    require(
+        pmu.read("rdpmc").as_deref() != Some("0"),
+        "rdpmc is off, which hides an event's counter",
+        format!("echo 1 > /sys/bus/event_source/devices/{}/rdpmc", pmu.name),
+    )
+}
+
+/// An event on a known counter, behind fillers that keep it there.
+pub struct Seated {
+    group: Vec<Event>,
+    pub ring: Ring,
+    counter: Counter,
+}
+
+impl Seated {
+    /// `perf_event_open` cannot choose a counter, so this tries ever more fillers until the page shows the right one.
+    pub fn on(counter: Counter, attr: Attr) -> Result<Self> {
+        pin()?;
+        let most = counter.bank.size(host::current()) + 1;
+        let filler = Attr { period: 0, ..attr };
+        for fillers in (counter.index..most).chain(0..counter.index) {
+            let group = match open_group(std::iter::repeat_n(filler, fillers as usize).chain([attr])) {
+                Err(error) if error.errno == EINVAL && fillers > 0 => continue,
+                opened => opened?,
+            };
+            let seated = Self { ring: Ring::map(&group[group.len() - 1])?, group, counter };
+            if seated.group[0].during(|| seated.is_in_place())? {
+                seated.event().reset(Scope::One)?;
+                return Ok(seated);
+            }
+        }
+        Err(counter_taken(&format!("the event never got counter {counter}")))
+    }
+
+    fn is_in_place(&self) -> bool {
+        self.ring.user_page().index == self.counter.rdpmc_number() + 1
+    }
+
+    pub fn event(&self) -> &Event {
+        &self.group[self.group.len() - 1]
+    }
+
+    /// Has the event on its counter while `work` runs.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let (result, stayed) = self.group[0].during(|| (work(), self.is_in_place()))?;
+        if stayed { Ok(result) } else { Err(counter_taken(&format!("the event lost counter {}", self.counter))) }
+    }
+
+    pub fn count(&self) -> Result<u64> {
+        undisturbed_count(self.event())
+    }
+}

@@ -1,0 +1,139 @@
+//! What the driver builds on a counter: sampling, reading from user space, and its generic events.
+
+use crate::bank::*;
+use crate::by_perf::{Seated, core_event, open_group, shows_counter};
+use crate::events::*;
+use crate::seat::{Route, Via, driven, routes};
+use harness::Expect;
+use harness::prelude::*;
+use workload::x86::{less_across_rdpmc, rdpmc};
+
+fn usual_event(counter: Counter) -> Result<Attr> {
+    core_event(Kind::usual_for(counter).code(counter.bank)?, true, false)
+}
+
+#[derive(Debug, PartialEq)]
+enum Interrupts {
+    OneAPeriod,
+    OnlyTheFirst,
+}
+
+fn one_a_period(host: &Host) -> Expect<Interrupts> {
+    match host.cpu.vendor() == Vendor::Amd && host.cpu.is_guest() {
+        true => Interrupts::OneAPeriod.since("kvm-lvtpc-mask", Interrupts::OnlyTheFirst),
+        false => Interrupts::OneAPeriod.into_expect(),
+    }
+}
+
+/// A sampling event gives as many samples as it has counted periods, give or take the last.
+#[pmu_case(own_task, shows_counter)]
+#[for_each(counter in driven(host))]
+#[test_case(=> one_a_period(host))]
+fn overflow_interrupt(counter: Counter) -> Result<Interrupts> {
+    const PERIODS: u64 = 8;
+    let mut seated = Seated::on(counter, usual_event(counter)?.period(N))?;
+    let mut count = 0;
+    while count < PERIODS * N {
+        seated.during(|| workload::spin(10 * N))?;
+        ensure!(seated.count()? > count, blame("the counter ran but counted nothing"));
+        count = seated.count()?;
+    }
+    match (seated.ring.samples()?.len() as u64, count / N) {
+        (samples, periods) if samples.abs_diff(periods) <= 1 => Ok(Interrupts::OneAPeriod),
+        (1, _) => Ok(Interrupts::OnlyTheFirst),
+        (0, periods) => bail!(blame(&format!("no sample in {periods} periods: the overflow interrupt is lost"))),
+        (samples, periods) => bail!(blame(&format!("{samples} samples in {periods} periods"))),
+    }
+}
+
+/// An event without a period counts, and writes no record.
+#[pmu_case(own_task, shows_counter)]
+#[for_each(counter in driven(host))]
+#[test_case(=> Holds)]
+fn counting_is_silent(counter: Counter) -> Result<Holds> {
+    let seated = Seated::on(counter, usual_event(counter)?.sample(sample::IP))?;
+    seated.during(|| workload::spin(N))?;
+    ensure!(seated.count()? > 0, blame("the counter ran but counted nothing"));
+    ensure!(seated.ring.is_empty(), "the ring holds records");
+    Ok(Holds)
+}
+
+/// The count as user space works it out: the page's offset plus the counter, read again if the kernel came between.
+fn count_by_rdpmc(seated: &Seated) -> Option<u64> {
+    loop {
+        let page = seated.ring.user_page();
+        let unused_bits = 64u32.checked_sub(page.width.into()).filter(|bits| *bits < 64)?;
+        let counter = (rdpmc(page.index.checked_sub(1)?) << unused_bits) as i64 >> unused_bits;
+        if seated.ring.user_page().lock == page.lock {
+            return Some(page.offset.wrapping_add(counter) as u64);
+        }
+    }
+}
+
+/// What `read` returns lies between two readings by `rdpmc`, and the instruction leaves the flags alone.
+#[pmu_case(own_task, shows_counter)]
+#[for_each(counter in driven(host))]
+#[test_case(=> Holds)]
+fn rdpmc_agrees_with_read(counter: Counter) -> Result<Holds> {
+    let seated = Seated::on(counter, usual_event(counter)?)?;
+    let (before, read, after) = seated.during(|| {
+        workload::spin(N);
+        (count_by_rdpmc(&seated), seated.event().count(), count_by_rdpmc(&seated))
+    })?;
+    let (read, (before, after)) =
+        (read?, before.zip(after).ok_or_else(|| counter_taken("the event lost its counter"))?);
+    ensure!(
+        0 < before && before <= read && read <= after,
+        blame(&format!("rdpmc gave {before} and {after} around a read of {read}"))
+    );
+    let comparisons = [(1, 2), (2, 1)].map(|(a, b)| less_across_rdpmc(counter.rdpmc_number(), a, b));
+    ensure!(comparisons == [true, false], blame("rdpmc changed the arithmetic flags"));
+    Ok(Holds)
+}
+
+fn amd_banks(host: &Host) -> impl Iterator<Item = Bank> {
+    routes(host, &[Legacy, Core]).into_iter().filter_map(|Via(route, bank)| (route == Route::Perf).then_some(bank))
+}
+
+/// The driver knows as many counters as CPUID advertises: a group can fill them, and no more.
+#[pmu_case(own_task)]
+#[for_each(bank in amd_banks(host))]
+#[test_case(=> Refused(EINVAL))]
+fn one_event_too_many(bank: Bank) -> Result<Answer> {
+    let branches = core_event(Branches.code(bank)?, true, false)?;
+    let full = open_group(std::iter::repeat_n(branches, bank.size(host::current()) as usize))
+        .context("a full group was refused")?;
+    Ok(Answer::of(branches.open_in(&full[0])))
+}
+
+fn amd_from(host: &Host, generation: &str, qualifies: fn((u32, u32)) -> bool) -> Gate {
+    let is_recent = host.cpu.vendor() == Vendor::Amd && host.cpu.family_and_model().is_some_and(qualifies);
+    require(is_recent, format!("not an AMD processor from {generation} on"), use_the_lab("zen4"))
+}
+
+fn zen2(host: &Host) -> Gate {
+    amd_from(host, "Zen 2", |cpu| matches!(cpu, (0x17, 0x30..=0x4f | 0x60..) | (0x19.., _)))
+}
+
+fn zen4(host: &Host) -> Gate {
+    amd_from(host, "Zen 4", |cpu| matches!(cpu, (0x19, 0x10..=0x1f | 0x60..=0xaf) | (0x1a.., _)))
+}
+
+/// From Zen 4 on there is an event for reference cycles.
+#[pmu_case(zen4, core_pmu, own_task)]
+#[test_case(=> Accepted.since("amd-ref-cycles", Refused(ENOENT)))]
+fn generic_reference_cycles() -> Result<Answer> {
+    let cycles = Attr::hardware(hardware::CYCLES).with(flag::DISABLED | flag::EXCLUDE_KERNEL);
+    open_beside(cycles, cycles.config(hardware::REF_CYCLES), Target::SELF)
+}
+
+/// The generic events have the codes of their own generation. Zen 2 changed the stall events.
+#[pmu_case(zen2, core_pmu)]
+#[test_case("stalled-cycles-frontend" => "event=0xa9".since("amd-stalled-cycles", "event=0x87,umask=0x02"))]
+#[test_case("stalled-cycles-backend" => "absent".since("amd-stalled-cycles", "event=0x87,umask=0x01"))]
+#[test_case("ref-cycles" => "event=0x120,umask=0x01".since("amd-ref-cycles", "absent").needs(zen4))]
+fn sysfs_alias(name: &'static str) -> Result<String> {
+    let pmu = host::current().core_pmu().ok().context("the core PMU has gone")?;
+    ensure!(pmu.read("events/instructions").is_some(), "the PMU names no events at all");
+    Ok(pmu.read(&format!("events/{name}")).unwrap_or("absent".into()))
+}

@@ -1,0 +1,152 @@
+//! The events, the reference loop that they count, and how a count is judged.
+//!
+//! The bounds in the tables are those that kvm-unit-tests applies on real processors to a loop of this shape.
+
+use crate::bank::*;
+use cpuinfo::Cpuid;
+use harness::prelude::*;
+use std::fmt;
+use workload::Pages;
+use workload::x86::{CACHE_LINE, reference_loop};
+
+/// Turns of the reference loop: ten instructions each, one a branch and one a load from a new cache line.
+pub const N: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Cycles,
+    Instructions,
+    Branches,
+    BranchMisses,
+    LlcReferences,
+    LlcMisses,
+    ReferenceCycles,
+}
+
+pub use Kind::*;
+
+fn family(host: &Host) -> u32 {
+    host.cpu.family_and_model().map_or(0, |(family, _)| family)
+}
+
+impl Kind {
+    /// The event that a counter counts when any will do.
+    pub fn usual_for(counter: Counter) -> Self {
+        match (counter.bank, counter.index) {
+            (Fixed, 1) => Cycles,
+            (Fixed, 2) => ReferenceCycles,
+            _ => Instructions,
+        }
+    }
+
+    /// Intel's code for it, and its bit in the list of absent events in CPUID 0xA.
+    fn architectural(self) -> (u64, u32) {
+        match self {
+            Cycles => (0x003c, 0),
+            Instructions => (0x00c0, 1),
+            ReferenceCycles => (0x013c, 2),
+            LlcReferences => (0x4f2e, 3),
+            LlcMisses => (0x412e, 4),
+            Branches => (0x00c4, 5),
+            BranchMisses => (0x00c5, 6),
+        }
+    }
+
+    /// Its event number and unit mask, laid out as in a select register.
+    pub fn code(self, bank: Bank) -> Result<u64> {
+        /// Linux's name for the third fixed counter, which has no code of its own.
+        const FIXED_REFERENCE_CYCLES: u64 = 0x0300;
+        const ZEN: u32 = 0x17;
+        Ok(match (bank, self) {
+            (Fixed, ReferenceCycles) => FIXED_REFERENCE_CYCLES,
+            (General | Fixed, _) => self.architectural().0,
+            (_, Cycles) => 0x76,
+            (_, Instructions) => 0xc0,
+            (_, Branches) => 0xc2,
+            (_, BranchMisses) => 0xc3,
+            // What Linux uses for its generic cache-references event.
+            (_, LlcReferences) if family(host::current()) >= ZEN => 0xff60,
+            (_, LlcReferences) => 0x077d,
+            (_, LlcMisses | ReferenceCycles) => bail!("AMD has no architectural event for {self:?}"),
+        })
+    }
+}
+
+/// The counter can count this event.
+pub fn countable(host: &Host, counter: Counter, kind: Kind) -> Gate {
+    const BULLDOZER: u32 = 0x15;
+    let perfmon = host.probes.cpuid.leaf(Cpuid::ARCH_PERFMON);
+    let bit = kind.architectural().1;
+    let marked_absent = counter.bank == General && (bit >= perfmon.eax >> 24 || perfmon.ebx >> bit & 1 == 1);
+    require(!marked_absent, format!("CPUID marks the event {kind:?} as absent"), "run on a processor that has it")?;
+    let unmodelled = host.lab.is_some() && matches!(kind, BranchMisses | LlcReferences | LlcMisses);
+    require(!unmodelled, "the lab's model has no caches and no branch predictor to count", "run on real hardware")?;
+    let tied = family(host) == BULLDOZER && counter.index > 2 && matches!(kind, Cycles | LlcReferences);
+    require(!tied, "family 15h counts this event on its first three counters only", "none: that is its design")
+}
+
+/// The reference loop, with its memory ready.
+pub struct Reference {
+    memory: Pages,
+    sweeps: u64,
+}
+
+impl Reference {
+    /// Only the cache events need a million distinct lines. For the others the loop sweeps one megabyte many times.
+    pub fn for_counting(kind: Kind) -> Result<Self> {
+        let sweeps = if matches!(kind, LlcReferences | LlcMisses) { 1 } else { 64 };
+        let pages = ((N / sweeps) as usize * CACHE_LINE).div_ceil(ring::page_size());
+        let memory = Pages::new(pages)?;
+        memory.touch(0..pages);
+        Ok(Self { memory, sweeps })
+    }
+
+    pub fn run(&self) {
+        (0..self.sweeps).for_each(|_| reference_loop(&self.memory, N / self.sweeps));
+    }
+}
+
+/// A likely cause, with the hypervisor that may be to blame.
+pub fn blame(cause: &str) -> String {
+    let host = host::current();
+    let hypervisor = host.probes.cpuid.hypervisor().or(host.lab.as_ref().map(|_| "the lab's model".into()));
+    format!("{cause} (hypervisor: {})", hypervisor.as_deref().unwrap_or("none"))
+}
+
+/// Bounds on a count, both included.
+pub struct Within(pub u64, pub u64);
+
+impl fmt::Debug for Within {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a count from {} to {}", self.0, self.1)
+    }
+}
+
+impl Matcher<u64> for Within {
+    fn matches(&self, count: &u64) -> bool {
+        (self.0..=self.1).contains(count)
+    }
+
+    fn diagnose(&self, count: &u64) -> Option<String> {
+        Some(blame(match *count {
+            0 => "the counter ran but counted nothing",
+            count if count > self.1 && self.matches(&(count / 2)) => {
+                "about twice the right count: are events counted double?"
+            }
+            count if count > self.1 => "the counter counts too much",
+            _ => "the counter misses events",
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_count_is_diagnosed() {
+        let diagnosis = |count| Within(10 * N, 109 * N / 10).diagnose(&count).unwrap();
+        assert!(diagnosis(0).contains("counted nothing") && diagnosis(20 * N + 60).contains("double"));
+        assert!(diagnosis(160 * N).contains("too much") && diagnosis(N).contains("hypervisor"));
+    }
+}

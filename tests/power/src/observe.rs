@@ -1,0 +1,80 @@
+//! Reads the control registers as the driver programmed them, from a sample.
+
+use crate::platform::{layout, native};
+use harness::prelude::*;
+use power_code::{Bits, Layout, Mmcr, Registers};
+use ring::{Ring, Sample};
+
+pub const INSTRUCTIONS_ON_PMC1: u64 = 0x1_0002;
+pub const INSTRUCTIONS_ON_PMC5: u64 = 0x5_00fa;
+pub const CYCLES_ON_PMC6: u64 = 0x6_00f4;
+pub const PMC: Bits = Bits::at(16, 4);
+/// Shorter periods can lock up an emulated guest.
+const PERIOD: u64 = 100_000;
+
+/// The control registers in the order of the sample's register mask, which has them from bit 44 on.
+const SAMPLED: [Mmcr; 5] = [Mmcr::Mmcra, Mmcr::Mmcr0, Mmcr::Mmcr1, Mmcr::Mmcr2, Mmcr::Mmcr3];
+const FIRST_SAMPLED: u32 = 44;
+pub const MMCR3_REGISTER: u64 = 1 << 48;
+
+fn mask(host: &Host) -> u64 {
+    Bits::at(FIRST_SAMPLED, if layout(host) == Layout::Power10 { 5 } else { 4 }).mask()
+}
+
+/// An event that any user may open: disabled, and blind to the kernel.
+pub fn quiet(attr: Attr) -> Attr {
+    attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL)
+}
+
+pub fn sampling(code: u64) -> Attr {
+    quiet(Attr::raw(code)).period(PERIOD)
+}
+
+/// The driver is the processor's own, and can put the control registers into a sample.
+pub fn observable(host: &Host) -> Gate {
+    native(host)?;
+    kernel_access(host)?;
+    let probe = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::REGS_INTR).regs_intr(mask(host));
+    let accepted = !host.is_live || probe.open(Target::SELF).is_ok();
+    require(
+        accepted,
+        "the kernel does not sample the MMCR registers",
+        "boot Linux 5.9 or later, without lockdown=confidentiality",
+    )
+}
+
+/// Runs a sampling event, with `member` in its group, for three periods.
+pub fn run(leader: Attr, member: Option<Attr>) -> Result<(Event, Vec<Sample>)> {
+    let leader = leader.read_format(leader.read_format | format::TIMES).open(Target::SELF)?;
+    let _member =
+        member.map(|member| member.open_in(&leader)).transpose().context("the event under test was refused")?;
+    let mut ring = Ring::map(&leader)?;
+    leader.during(|| workload::spin(3 * PERIOD + PERIOD / 2))?;
+    undisturbed_count(&leader)?;
+    Ok((leader, ring.samples()?))
+}
+
+fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
+    let leader = leader.without(flag::EXCLUDE_KERNEL).sample(sample::REGS_INTR).regs_intr(mask(host::current()));
+    let values =
+        run(leader, member)?.1.into_iter().filter_map(|sample| sample.regs_intr).find(|values| !values.is_empty());
+    let mut registers = Registers::default();
+    SAMPLED
+        .into_iter()
+        .zip(values.context("no sample in three periods")?)
+        .for_each(|(register, value)| registers[register] = value);
+    Ok(registers)
+}
+
+/// The registers while `subject` is on the PMU.
+///
+/// The sample comes from a leader on PMC5, which has no fields of its own, so the subject need not count anything.
+pub fn beside_leader(subject: Attr) -> Result<Registers> {
+    let wants_pmc5 = subject.kind == kind::RAW && PMC.of(subject.config) == 5;
+    registers(sampling(if wants_pmc5 { INSTRUCTIONS_ON_PMC1 } else { INSTRUCTIONS_ON_PMC5 }), Some(subject))
+}
+
+/// The registers while `subject`, which must count instructions, samples by itself: for bits that a leader would change.
+pub fn alone(subject: Attr) -> Result<Registers> {
+    registers(subject.with(flag::DISABLED).period(PERIOD), None)
+}

@@ -1,0 +1,119 @@
+//! Counting and sampling through the kernel.
+
+use crate::fields::{CYCLES, Counter, INSTRUCTIONS};
+use crate::observe::{self, INSTRUCTIONS_ON_PMC5, MMCR3_REGISTER, observable, quiet, sampling};
+use crate::platform::*;
+use harness::prelude::*;
+use power_code::Layout;
+
+const N: u64 = 2_000_000;
+
+fn count(attr: Attr) -> Result<u64> {
+    let event = attr.read_format(format::TIMES).open(Target::SELF)?;
+    event.during(|| workload::spin(N))?;
+    undisturbed_count(&event)
+}
+
+/// Each counter that can count instructions counts those of a loop, with a twentieth to spare for interrupts.
+#[pmu_case(native)]
+#[for_each(pmc in Counter::up_to(5))]
+#[test_case(=> N..=N + N / 20)]
+fn instructions(pmc: Counter) -> Result<u64> {
+    count(quiet(Attr::raw(pmc.event(INSTRUCTIONS))))
+}
+
+/// Each counter that can count cycles does: a core completes at most eight instructions in one, and these are quick.
+#[pmu_case(native)]
+#[for_each(pmc in [1, 2, 3, 4, 6].map(Counter))]
+#[test_case(=> N / 8..=50 * N)]
+fn cycles(pmc: Counter) -> Result<u64> {
+    count(quiet(Attr::raw(pmc.event(CYCLES))))
+}
+
+/// With `exclude_user`, next to nothing of a loop in user mode is counted.
+#[pmu_case(native, kernel_access, on_hardware("ignores the freeze bits of MMCR2"))]
+#[test_case(=> 1..=N / 10)]
+fn excluded_instructions() -> Result<u64> {
+    let plain = Attr::raw(INSTRUCTIONS_ON_PMC5).with(flag::DISABLED);
+    ensure!(count(plain)? >= N, "the control event did not count the loop");
+    count(plain.with(flag::EXCLUDE_USER))
+}
+
+/// Every register that a sample can have, SDAR and SIAR included.
+fn every_register(host: &Host) -> u64 {
+    if layout(host) == Layout::Power10 { 0x7ff_ffff_ffff_ffff } else { 0x7f8_ffff_ffff_ffff }
+}
+
+const NEXT_INSTRUCTION_REGISTER: u64 = 1 << 32;
+const MMCR0_REGISTER: u64 = 1 << 45;
+
+/// A sample can have the registers that the processor has, and no others.
+#[pmu_case(observable)]
+#[test_case(every_register(host) => Accepted.since("power-address-regs", Refused(EINVAL)); "all")]
+#[test_case(1 << 59 => Refused(EINVAL); "beyond the last")]
+#[test_case(MMCR3_REGISTER => Refused(EINVAL).needs(isa_3_0))]
+fn sampled_registers(mask: u64) -> Result<Answer> {
+    let event = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::REGS_INTR);
+    open_beside(event.regs_intr(NEXT_INSTRUCTION_REGISTER), event.regs_intr(mask), Target::SELF)
+}
+
+fn page_faults() -> Attr {
+    quiet(Attr::software(software::PAGE_FAULTS)).period(1)
+}
+
+/// A software event never reaches into the PMU, whichever driver there is: it samples ordinary registers and is
+/// refused the rest.
+#[pmu_case(power, own_task)]
+#[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(NEXT_INSTRUCTION_REGISTER) => Accepted; "ordinary register")]
+#[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(MMCR0_REGISTER) => Refused(EOPNOTSUPP).needs(native); "mmcr0")]
+#[test_case(page_faults().sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY) => Refused(EOPNOTSUPP); "branch stack")]
+fn software_event(attr: Attr) -> Result<Answer> {
+    let answer = open_beside(page_faults(), attr, Target::SELF)?;
+    if answer == Accepted {
+        let (event, page) = (attr.open(Target::SELF)?, workload::Pages::new(1)?);
+        let mut ring = ring::Ring::map(&event)?;
+        event.during(|| page.touch(0..1))?;
+        ensure!(!ring.samples()?.is_empty(), "a page fault gave no sample");
+    }
+    Ok(answer)
+}
+
+#[derive(Debug, PartialEq)]
+enum Samples {
+    Kept,
+    Dropped,
+}
+
+fn with_data_source(member: Option<Attr>) -> Result<Samples> {
+    let plain = sampling(INSTRUCTIONS_ON_PMC5).without(flag::EXCLUDE_KERNEL);
+    ensure!(!observe::run(plain, member)?.1.is_empty(), "even without DATA_SRC there is no sample");
+    let (event, samples) = observe::run(plain.sample(sample::DATA_SRC).read_format(format::LOST), member)?;
+    match (samples.len(), event.read()?.values.first().and_then(|value| value.lost)) {
+        (1.., Some(0)) => Ok(Samples::Kept),
+        (_, Some(1..)) => Ok(Samples::Dropped),
+        _ => bail!("no sample came, and none is counted as lost"),
+    }
+}
+
+fn counts_lost_samples(host: &Host) -> Gate {
+    feature(host, "lost-samples", page_faults().read_format(format::LOST))
+}
+
+/// Only marked events have a data source, so an unmarked one keeps its samples when it asks for the field.
+#[pmu_case(native, kernel_access, counts_lost_samples)]
+#[test_case(=> Samples::Kept.since("power-data-src-unmarked", Samples::Dropped))]
+fn data_src_unmarked() -> Result<Samples> {
+    with_data_source(None)
+}
+
+fn reserved_instruction_type(host: &Host) -> Gate {
+    require(is_emulated(host), "only QEMU reports a reserved instruction type on demand", use_the_lab("power10"))
+}
+
+/// While instructions are being marked, a sample of a reserved instruction type is dropped and counted as lost.
+#[pmu_case(native, kernel_access, counts_lost_samples, reserved_instruction_type)]
+#[test_case(=> Samples::Dropped.since("power-data-src-type", Samples::Kept))]
+fn reserved_type_while_marking() -> Result<Samples> {
+    const MARKED_INSTRUCTIONS: u64 = 0x4_01e0;
+    with_data_source(Some(Attr::raw(MARKED_INSTRUCTIONS)))
+}

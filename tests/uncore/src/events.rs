@@ -1,0 +1,115 @@
+//! Which events and groups a box accepts, and how it shares its four counters.
+
+use crate::unit::*;
+use harness::prelude::*;
+use std::time::{Duration, Instant};
+
+/// A box has no interrupt and knows nothing of tasks or modes. Event 0xff stands for fixed and free-running counters.
+#[pmu_case(usable(unit))]
+#[for_each(unit in EVERY_UNIT)]
+#[test_case(|attr| attr.period(1000) => Refused(EINVAL); "period")]
+#[test_case(|attr| attr.frequency(10) => Refused(EINVAL); "frequency")]
+#[test_case(|attr| attr.with(flag::EXCLUDE_USER) => Refused(EINVAL); "exclude user")]
+#[test_case(|attr| attr.with(flag::EXCLUDE_KERNEL) => Refused(EINVAL); "exclude kernel")]
+#[test_case(|attr| attr.with(flag::EXCLUDE_GUEST) => Refused(EINVAL); "exclude guest")]
+#[test_case(|attr| attr.config(0xff) => if unit == Imc { Accepted } else { Refused(EINVAL) }; "fixed counter")]
+#[test_case(|attr| attr.config(0x10ff) => Refused(EINVAL); "free running counter")]
+#[test_case(|attr| attr.config(0x0fff) => Accepted; "event 0xff below the free running umasks")]
+fn attribute(unit: Unit, change: fn(Attr) -> Attr) -> Result<Answer> {
+    let (attr, target) = unit.event(unit.selector(0))?;
+    open_beside(attr, change(attr), target)
+}
+
+/// An event cannot follow a task, with or without a CPU.
+#[pmu_case(usable(unit))]
+#[for_each(unit in EVERY_UNIT)]
+#[test_case(false => Refused(EINVAL); "anywhere")]
+#[test_case(true => Refused(EINVAL); "on the boxs cpu")]
+fn per_task(unit: Unit, with_cpu: bool) -> Result<Answer> {
+    let (attr, target) = unit.event(unit.selector(0))?;
+    Answer::beside(attr.open(target), || attr.open(if with_cpu { Target { pid: 0, ..target } } else { Target::SELF }))
+}
+
+/// A disabled leader with `size - 1` siblings that have the flags `siblings`.
+fn group(unit: Unit, config: u64, size: usize, siblings: u64) -> Result<Vec<Event>> {
+    let (attr, target) = unit.event(config)?;
+    let mut group = vec![attr.with(flag::DISABLED).open(target)?];
+    while group.len() < size {
+        group.push(
+            attr.with(siblings)
+                .open_in(&group[0])
+                .with_context(|| format!("member {} was refused", group.len() + 1))?,
+        );
+    }
+    Ok(group)
+}
+
+fn one_more(group: &[Event]) -> Answer {
+    Answer::of(group[0].attr().without(flag::DISABLED).open_in(&group[0]))
+}
+
+/// A group can fill the four counters, and a fifth member is refused.
+#[pmu_case(usable(unit))]
+#[for_each(unit in EVERY_UNIT)]
+#[test_case(=> Refused(EINVAL))]
+fn fifth_member(unit: Unit) -> Result<Answer> {
+    Ok(one_more(&group(unit, unit.selector(0), COUNTERS, 0)?))
+}
+
+/// These IIO events fit only two of the counters, so a third in a group is refused.
+#[pmu_case(usable(Iio))]
+#[test_case(0x83 => Refused(EINVAL).since("snr-iio-constraints", Accepted))]
+#[test_case(0xc0 => Refused(EINVAL).since("snr-iio-constraints", Accepted))]
+#[test_case(0xd5 => Refused(EINVAL).since("snr-iio-constraints", Accepted))]
+fn iio_constraint(event: u64) -> Result<Answer> {
+    Ok(one_more(&group(Iio, event, 2, 0)?))
+}
+
+/// Disabled siblings need no counter, so any number may join. Once too many are enabled the group cannot run, and
+/// its times say so. The result is whether it ran for all the time that it was enabled.
+#[pmu_case(usable(Pcie3))]
+#[test_case(4 => true)]
+#[test_case(8 => false)]
+fn disabled_siblings(size: usize) -> Result<bool> {
+    let group = group(Pcie3, Pcie3.selector(0), size, flag::DISABLED)?;
+    group[1..].iter().try_for_each(|sibling| sibling.enable(Scope::One))?;
+    group[0].during(|| busy_for(Duration::from_millis(10)))?;
+    let (enabled, running) = group[0].read()?.times();
+    ensure!(enabled > 0 && (running == 0 || running == enabled), "the group ran for {running} of {enabled} ns");
+    Ok(running == enabled)
+}
+
+/// Five pinned events all open, but the fifth gets no counter. The result is which can be read.
+#[pmu_case(usable(unit))]
+#[for_each(unit in EVERY_UNIT)]
+#[test_case(=> vec![true, true, true, true, false])]
+fn five_pinned(unit: Unit) -> Result<Vec<bool>> {
+    let (attr, target) = unit.event(unit.selector(0))?;
+    let events = (0..=COUNTERS).map(|_| attr.with(flag::PINNED).open(target)).collect::<Result<Vec<_>, _>>()?;
+    events.iter().map(|event| Ok(event.try_read()?.is_some())).collect()
+}
+
+/// Unlike sleeping, this keeps an emulated guest's clock independent of its host's load.
+fn busy_for(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        workload::spin(100_000);
+    }
+}
+
+/// Events take turns on the four counters. The result is the smallest share, in percent, that any of them got.
+#[pmu_case(usable(unit))]
+#[for_each(unit in [Pcie3, Cha])]
+#[test_case(4 => 100)]
+#[test_case(5 => 60..=90)]
+#[test_case(8 => 35..=55)]
+fn multiplexing(unit: Unit, events: usize) -> Result<u64> {
+    const TURNS: u32 = 40;
+    let turn = Duration::from_millis(unit.pmu()?.read("perf_event_mux_interval_ms").context("no interval")?.parse()?);
+    let events = (0..events).map(|index| unit.open(unit.selector(index))).collect::<Result<Vec<_>>>()?;
+    busy_for(TURNS * turn);
+    let shares = events.iter().map(|event| {
+        event.read().map(|reading| reading.times()).map(|(enabled, running)| 100 * running / enabled.max(1))
+    });
+    shares.collect::<Result<Vec<_>, _>>()?.into_iter().min().context("no events")
+}

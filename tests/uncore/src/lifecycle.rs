@@ -1,0 +1,140 @@
+//! The PCIe3 PMU shares its device with the port driver, and outlives or follows changes to the machine.
+//!
+//! Rows that change the machine run only in the lab, and put it back.
+
+use crate::port::*;
+use crate::registers::Registers;
+use crate::unit::*;
+use harness::prelude::*;
+use nix::kmod::{DeleteModuleFlags, delete_module, init_module};
+use std::fs;
+use std::path::PathBuf;
+
+const PORT_DRIVER: &str = "/sys/bus/pci/drivers/pcieport";
+/// Where the lab puts the driver.
+const MODULE_FILE: &str = "/modules/intel-uncore.ko";
+
+fn root_port() -> Result<PathBuf> {
+    Pcie3.function(host::current()).context("the root port has gone")
+}
+
+fn owner() -> Result<String> {
+    let driver = fs::read_link(root_port()?.join("driver")).unwrap_or_default();
+    Ok(driver.file_name().unwrap_or("nobody".as_ref()).to_string_lossy().into_owned())
+}
+
+/// Whether a new event counts.
+fn counts() -> Result<bool> {
+    let (port, event) = (Port::of(Pcie3)?, Pcie3.open(Pcie3.selector(0))?);
+    port.inject(Pcie3.selector(0), 3)?;
+    Ok(event.count()? == 3)
+}
+
+/// The uncore driver uses the root port without binding to it. The result is the driver that owns it while an event runs.
+#[pmu_case(usable(Pcie3))]
+#[test_case(=> "pcieport")]
+fn pcie3_beside_port_driver() -> Result<String> {
+    let event = Pcie3.open(Pcie3.selector(0))?;
+    let owner = owner()?;
+    undisturbed_count(&event)?;
+    Ok(owner)
+}
+
+/// The PMU still counts once the port driver has let go of the device.
+#[pmu_case(test_port(Pcie3))]
+#[test_case(=> ("nobody".to_owned(), true))]
+fn pcie3_after_unbind() -> Result<(String, bool)> {
+    let address = root_port()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    fs::write(format!("{PORT_DRIVER}/unbind"), &address)?;
+    let seen = owner().and_then(|owner| Ok((owner, counts()?)));
+    fs::write(format!("{PORT_DRIVER}/bind"), &address)?;
+    seen
+}
+
+fn reloadable(host: &Host) -> Gate {
+    test_port(host, Pcie3)?;
+    let has_file = !host.is_live || fs::exists(MODULE_FILE).is_ok_and(|exists| exists);
+    require(has_file, "the uncore driver is built in", "build it with CONFIG_PERF_EVENTS_INTEL_UNCORE=m")
+}
+
+fn unload() -> nix::Result<()> {
+    delete_module(c"intel_uncore", DeleteModuleFlags::O_NONBLOCK)
+}
+
+fn load() -> Result<()> {
+    init_module(&fs::read(MODULE_FILE)?, c"").context("loading the driver")
+}
+
+/// The driver cannot be unloaded while an event is open, and takes its PMU with it afterwards.
+#[pmu_case(reloadable)]
+#[test_case(=> (Err(EAGAIN), false))]
+fn pcie3_unload() -> Result<(nix::Result<()>, bool)> {
+    let while_open = Pcie3.open(Pcie3.selector(0)).map(|_event| unload())?;
+    while_open.or_else(|_| unload()).context("unloading with no event open")?;
+    let still_registered = Pcie3.is_registered();
+    load()?;
+    Ok((while_open, still_registered))
+}
+
+/// Loading the driver resets the box, with one write and nothing else. The result is that write.
+#[pmu_case(reloadable)]
+#[test_case(=> vec![(Hex(0x4e0), Hex(3))])]
+fn pcie3_reset_at_load() -> Result<Vec<(Hex, Hex)>> {
+    ensure!(counts()?, "the box did not count beforehand");
+    unload()?;
+    let writes = Port::of(Pcie3)?.writes_during(load)?;
+    let registers = Registers::of_idle(Pcie3)?;
+    let contents = [registers.controls()?, registers.counters()?].concat();
+    ensure!(contents.iter().all(|register| *register == 0), "the controls and counters are {contents:x?}");
+    Ok(writes)
+}
+
+/// The PMU goes with its device, and is back once the device is and the driver has been reloaded.
+#[pmu_case(reloadable)]
+#[test_case(=> (false, true))]
+fn pcie3_device_removal() -> Result<(bool, bool)> {
+    fs::write(root_port()?.join("remove"), "1")?;
+    let while_removed = Pcie3.is_registered();
+    fs::write("/sys/bus/pci/rescan", "1")?;
+    unload()?;
+    load()?;
+    Ok((while_removed, counts()?))
+}
+
+/// The CPUs of the package that has the PCI bus on the two-socket machine.
+const SECOND_PACKAGE: [usize; 2] = [2, 3];
+
+fn two_sockets(host: &Host) -> Gate {
+    variant(host, "snowridge-2s")
+}
+
+/// The cpumask names one CPU of each package that has the box, and none of the others.
+#[pmu_case(present(Pcie3), two_sockets)]
+#[test_case(=> 1.since("uncore-cpumask", 2))]
+fn sysfs_pcie3_cpumask() -> Result<usize> {
+    let cpus = Pcie3.pmu()?.cpus("cpumask").context("there is no cpumask")?;
+    ensure!(cpus.iter().any(|cpu| SECOND_PACKAGE.contains(cpu)), "the cpumask is {cpus:?}");
+    Ok(cpus.len())
+}
+
+/// An event may name any CPU of a package that has the box.
+#[pmu_case(usable(Pcie3), two_sockets)]
+#[test_case(3 => Accepted)]
+#[test_case(0 => Refused(EINVAL))]
+fn pcie3_on_cpu(cpu: usize) -> Result<Answer> {
+    let (attr, _) = Pcie3.event(Pcie3.selector(0))?;
+    Answer::beside(attr.open(Target::cpu(SECOND_PACKAGE[0])), || attr.open(Target::cpu(cpu)))
+}
+
+/// When its CPU goes offline, an event moves to another of the package and keeps its count: 10 before, 5 after.
+#[pmu_case(test_port(Pcie3), two_sockets)]
+#[test_case(=> 15)]
+fn pcie3_cpu_offline() -> Result<u64> {
+    let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(Pcie3.selector(0))?);
+    let (event, online) = (attr.open(target)?, format!("/sys/devices/system/cpu/cpu{}/online", target.cpu));
+    port.inject(attr.config, 10)?;
+    fs::write(&online, "0")?;
+    let count = port.inject(attr.config, 5).and_then(|()| Ok(event.count()?));
+    fs::write(&online, "1")?;
+    count
+}
