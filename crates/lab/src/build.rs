@@ -1,5 +1,7 @@
 //! Builds the programs that run in and beside a guest.
 
+pub use crate::cross::older_rust;
+
 use crate::command::output;
 use crate::{Arch, cross};
 use anyhow::{Context, Result};

@@ -22,29 +22,53 @@ fn has_standard_library(arch: Arch) -> bool {
         .is_ok_and(|directory| Path::new(directory.trim()).is_dir())
 }
 
-/// A compiler other than the user's, if theirs cannot be given the standard library for `arch`.
-fn other_compiler(arch: Arch) -> Result<Option<PathBuf>> {
-    if has_standard_library(arch) {
-        return Ok(None);
-    }
-    if cache::find(CONDA_ENTRY).is_none() {
-        eprintln!("lab: asking rustup for {}", arch.target());
-        if works(Command::new("timeout").args(["120", "rustup", "target", "add", arch.target()]))
-            && has_standard_library(arch)
-        {
-            return Ok(None);
-        }
-    }
-    let prefix = cache::fetch_once(CONDA_ENTRY, "conda-forge's Rust for POWER", |entry, scratch| {
-        let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{}={CONDA_RUST}", arch.target())];
+/// Whether rustup did this. Without a network it would wait for a long time.
+fn rustup(arguments: &[&str]) -> bool {
+    eprintln!("lab: rustup {}", arguments.join(" "));
+    works(Command::new("timeout").args(["120", "rustup"]).args(arguments))
+}
+
+/// The `bin` directory of a cache entry with these packages of conda-forge.
+fn from_conda(name: &str, packages: &[String]) -> Result<PathBuf> {
+    let entry = cache::fetch_once(name, &format!("{} from conda-forge", packages.join(" and ")), |entry, scratch| {
         let mut micromamba = Command::new("micromamba");
         micromamba
             .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--root-prefix"])
             .arg(scratch);
         output(micromamba.arg("--prefix").arg(entry.join("env")).args(packages)).map(drop)
-    });
+    })?;
+    Ok(entry.join("env/bin"))
+}
+
+/// A compiler other than the user's, if theirs cannot be given the standard library for `arch`.
+fn other_compiler(arch: Arch) -> Result<Option<PathBuf>> {
+    if has_standard_library(arch) {
+        return Ok(None);
+    }
+    if cache::find(CONDA_ENTRY).is_none() && rustup(&["target", "add", arch.target()]) && has_standard_library(arch) {
+        return Ok(None);
+    }
+    let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{}={CONDA_RUST}", arch.target())];
     let advice = || format!("run `rustup target add {}`, or install micromamba", arch.target());
-    Ok(Some(prefix.with_context(advice)?.join("env/bin/rustc")))
+    Ok(Some(from_conda(CONDA_ENTRY, &packages).with_context(advice)?.join("rustc")))
+}
+
+/// The directory with `cargo` and `rustc` of an older release of Rust: rustup's, or else conda-forge's.
+pub fn older_rust(release: &str) -> Result<PathBuf> {
+    let entry = format!("rust-{release}");
+    let installed = || {
+        output(Command::new("rustup").env("RUSTUP_AUTO_INSTALL", "0").args(["which", "--toolchain", release, "rustc"]))
+            .ok()
+    };
+    // Unlike rustup, micromamba leaves nothing outside the cache, so it goes first.
+    if installed().is_none() && !works(Command::new("micromamba").arg("--version")) && cache::find(&entry).is_none() {
+        rustup(&["toolchain", "install", "--no-self-update", "--profile=minimal", release]);
+    }
+    match installed() {
+        Some(rustc) => Ok(Path::new(rustc.trim()).with_file_name("")),
+        None => from_conda(&entry, &[format!("rust={release}")])
+            .with_context(|| format!("run `rustup toolchain install {release}`, or install micromamba")),
+    }
 }
 
 /// The compiler flags that link a POWER program: with the system's cross compiler, or else with Rust's own

@@ -2,7 +2,7 @@
 
 use crate::Setup;
 use crate::command::tail;
-use crate::setup::CONSOLE;
+use crate::setup::{CONSOLE, RUNNER};
 use anyhow::{Context, Error, Result, anyhow};
 use lab_link::{Exit, Job, MARK, Notice, Request};
 use std::fs::{self, File};
@@ -115,6 +115,22 @@ impl Guest {
             Err(Lost::Kernel(what)) => Err(anyhow!("the kernel never reached init: it {what}")),
             other => Ok(other.map(drop)?),
         }
+    }
+
+    /// The PMUs that the kernel has registered.
+    pub fn pmus(&mut self) -> Result<Vec<String>> {
+        #[derive(serde::Deserialize)]
+        struct Diagnosis {
+            host: report::HostSummary,
+        }
+        let job = Job {
+            program: RUNNER.into(),
+            arguments: vec!["doctor".into(), "--format=json".into()],
+            environment: vec![],
+        };
+        let mut json = String::new();
+        let exit = self.run(job, |line| json += line, || false)?;
+        Ok(serde_json::from_str::<Diagnosis>(&json).context(exit.stderr)?.host.pmus)
     }
 
     /// All that the kernel has printed.

@@ -79,6 +79,8 @@ pub struct Machine {
     pub name: String,
     /// Whether it runs when none is named.
     pub default: bool,
+    /// Whether `cargo xtask prove` boots it.
+    pub proves: bool,
     board: String,
     pub(crate) cpu: String,
     pub(crate) append: String,

@@ -102,13 +102,7 @@ impl Run {
                 break;
             }
         }
-        // Its rows have skipped, which must not look like success on a machine that is known to have the PMU.
-        let missing: Vec<&String> =
-            self.setup.expected_pmus().filter(|pmu| !self.report.host.pmus.contains(pmu)).collect();
-        let detail = |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
-        self.report.cases.extend(
-            missing.into_iter().map(|pmu| Record::new(format!("lab::registers::{pmu}"), Verdict::Fail, detail(pmu))),
-        );
+        self.report.cases.extend(self.setup.missing_pmus(&self.report.host.pmus));
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use crate::qemu::Qemu;
 use crate::{Arch, Kernel, Machine, build, initramfs};
 use anyhow::{Context, Result};
 use lab_link::{Fault, MODULE_DIRECTORY};
+use report::{Record, Verdict};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
@@ -78,12 +79,14 @@ impl Setup {
         format!("{}-{}", self.machine.name, self.kernel.label)
     }
 
-    /// The PMUs that the kernel must register.
-    pub(crate) fn expected_pmus(&self) -> impl Iterator<Item = &String> {
-        self.machine
-            .pmus
-            .iter()
-            .chain(self.machine.module_pmus.iter().filter(|_| self.kernel.module(UNCORE_MODULE).is_some()))
+    /// A failure for each PMU that the machine has and that is not among `registered`.
+    ///
+    /// The rows of such a PMU skip, which must not look like success.
+    pub fn missing_pmus(&self, registered: &[String]) -> Vec<Record> {
+        let from_module = self.machine.module_pmus.iter().filter(|_| self.kernel.module(UNCORE_MODULE).is_some());
+        let missing = self.machine.pmus.iter().chain(from_module).filter(|pmu| !registered.contains(pmu));
+        let detail = |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
+        missing.map(|pmu| Record::new(format!("lab::registers::{pmu}"), Verdict::Fail, detail(pmu))).collect()
     }
 
     fn fault_option(&self) -> Option<String> {

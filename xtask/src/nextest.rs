@@ -1,0 +1,135 @@
+//! `cargo xtask nextest`: nextest on the host, with every test process in one guest.
+//!
+//! Cargo's target runner is set to `xtask guest-exec`, which hands its command line to the process that owns
+//! the guest. That covers listing as well, so rows are skipped by the guest's PMUs and not the host's.
+
+use crate::Usage;
+use crate::guests::Guests;
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use lab::{Guest, Lost, Setup, build};
+use lab_link::{Exit, Job, MARK};
+use report::Status;
+use report::file::print;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+#[derive(Debug, Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    guests: Guests,
+    /// The arguments of `cargo nextest run`, such as `-p ibs`
+    #[arg(last = true, value_name = "NEXTEST_ARGUMENT")]
+    nextest: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Exec {
+    socket: PathBuf,
+    program: String,
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
+/// The target runner: stands in for one process in the guest.
+pub fn guest_exec(Exec { socket, program, arguments }: Exec) -> Result<u8> {
+    let is_for_the_guest =
+        |name: &str| name == "NEXTEST" || name.starts_with("PMUCHECK_") || name.starts_with("PROPTEST_");
+    let ours = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let always_in_the_lab = ("PMUCHECK_ALLOW_MSR_WRITES".to_owned(), "1".to_owned());
+    let environment = [always_in_the_lab].into_iter().chain(ours.filter(|(name, _)| is_for_the_guest(name))).collect();
+    let mut owner = UnixStream::connect(socket).context("the guest has gone")?;
+    writeln!(owner, "{}", serde_json::to_string(&Job { program, arguments, environment })?)?;
+    for line in BufReader::new(owner).lines() {
+        let line = line?;
+        if let Some(exit) = line.strip_prefix(MARK) {
+            let exit: Exit = serde_json::from_str(exit)?;
+            eprint!("{}", exit.stderr);
+            return Ok(exit.status);
+        }
+        print(&(line + "\n"))?;
+    }
+    bail!("the guest has gone")
+}
+
+fn boot(setup: &Setup) -> Result<Guest> {
+    eprintln!("lab: {} starts", setup.name());
+    let mut guest = Guest::start(setup)?;
+    guest.await_init()?;
+    Ok(guest)
+}
+
+/// Runs one stand-in's job. If it takes the kernel down, it fails, and the next job gets a new guest.
+fn serve(client: &UnixStream, guest: &mut Guest, setup: &Setup) -> Result<()> {
+    let mut request = String::new();
+    // A stand-in that nextest has killed needs no answer, here or below.
+    let Some(job) =
+        BufReader::new(client).read_line(&mut request).ok().and_then(|_| serde_json::from_str(&request).ok())
+    else {
+        return Ok(());
+    };
+    client.set_read_timeout(Some(Duration::from_micros(1)))?;
+    let send = |line: &str| drop(writeln!(&*client, "{line}"));
+    let has_left = || (&*client).read(&mut [0]).is_ok();
+    let exit = match guest.run(job, send, has_left) {
+        Ok(exit) => exit,
+        Err(Lost::Lab(error)) => return Err(error),
+        Err(Lost::Kernel(what)) => {
+            *guest = boot(setup)?;
+            Exit { status: Status::Failure as u8, stderr: format!("the guest's kernel {what}\n") }
+        }
+    };
+    send(&format!("{MARK}{}", serde_json::to_string(&exit)?));
+    Ok(())
+}
+
+fn nextest_run(setup: &Setup, own: &[&str], users: &[String]) -> Result<Command> {
+    let mut cargo = build::cargo();
+    build::for_guest(cargo.args(["nextest", "run"]), setup.machine.arch())?
+        .args(own)
+        .args(users)
+        .env("NEXTEST_TEST_THREADS", "1");
+    Ok(cargo)
+}
+
+fn runner_setting(setup: &Setup, socket: &Path) -> Result<String> {
+    // A JSON array of strings is a TOML one too.
+    let words = serde_json::to_string(&[std::env::current_exe()?.as_path(), Path::new("guest-exec"), socket])?;
+    Ok(format!("--config=target.{}.runner={words}", setup.machine.arch().target()))
+}
+
+/// Runs nextest, and gives its exit status.
+pub fn nextest(arguments: &Arguments) -> Result<u8> {
+    let is_one_guest =
+        matches!(&arguments.guests.machines[..], [name] if name != "all") && arguments.guests.kernels.len() <= 1;
+    ensure!(is_one_guest, Usage("nextest runs in one guest: name one --machine, and at most one --kernel".into()));
+    let mut setup = arguments.guests.prepare()?.pop().context("no guest")?;
+    let mut build =
+        nextest_run(&setup, &["--no-run", "--cargo-message-format=json-render-diagnostics"], &arguments.nextest)?;
+    let programs = build::artifacts(&mut build)?.into_iter().filter_map(|artifact| artifact.executable);
+    setup.files.extend(programs.map(|program| (program.clone(), program)));
+
+    process::interrupt::catch()?;
+    let mut guest = boot(&setup)?;
+    if let Some(complaint) = setup.missing_pmus(&guest.pmus()?).into_iter().next() {
+        eprintln!("error: {}", complaint.detail);
+        return Ok(Status::Failure as u8);
+    }
+    let directory = tempfile::tempdir()?;
+    let socket = directory.path().join("guest");
+    let listener = UnixListener::bind(&socket)?;
+    listener.set_nonblocking(true)?;
+    let mut command = nextest_run(&setup, &[&runner_setting(&setup, &socket)?], &arguments.nextest)?;
+    let mut nextest = process::die_with_parent(&mut command).spawn()?;
+    loop {
+        match (listener.accept(), nextest.try_wait()?) {
+            (_, Some(status)) => return Ok(status.code().map_or(Status::Failure as u8, |code| code as u8)),
+            (Ok((client, _)), None) => serve(&client, &mut guest, &setup)?,
+            (Err(error), None) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(Duration::from_millis(2)),
+            (Err(error), None) => return Err(error.into()),
+        }
+    }
+}
