@@ -97,7 +97,11 @@ impl Release {
         // Debian's policy differs from the tarball's layout in these.
         fs::rename(usr.join(ZSH), usr.join("share/zsh/vendor-completions"))?;
         fs::remove_file(usr.join(DOCS).join("LICENSE-APACHE"))?;
-        tool(&usr, "gzip", &["-9n", MAN_PAGE])?;
+        let (changelog, signature) = (format!("{DOCS}/changelog"), git(&["log", "-1", "--format=%cn <%ce>  %cD"])?);
+        let entry =
+            format!("pmucheck ({VERSION}) unstable; urgency=medium\n\n  * Upstream build.\n\n -- {signature}\n");
+        write(&usr.join(&changelog), entry)?;
+        tool(&usr, "gzip", &["-9n", MAN_PAGE, &changelog])?;
         let kibibytes = tool(&usr, "du", &["--summarize", "--apparent-size", "--block-size=1K"])?;
         let control = fs::read_to_string(workspace().join("packaging/deb/control"))?
             .replace("@VERSION@", VERSION)
