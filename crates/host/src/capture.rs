@@ -5,7 +5,7 @@ use std::{fs, io};
 impl Host {
     fn captured_files(&self) -> Vec<String> {
         use path::*;
-        let single = [RELEASE, CPUINFO, PARANOID, SAMPLE_RATE, WATCHDOG, ONLINE, UNCORE_MODULE];
+        let single = [RELEASE, CPUINFO, PARANOID, SAMPLE_RATE, WATCHDOG, ONLINE, UNCORE_MODULE, FILESYSTEMS];
         let mut files: Vec<String> =
             single.into_iter().chain(BANNERS).chain(msr_dev::Error::POLICY_FILES).map(String::from).collect();
         for pmu in &self.pmus {
@@ -36,7 +36,9 @@ impl Host {
         let relevant: Vec<&str> =
             status.lines().filter(|line| line.starts_with("CapEff:") || line.starts_with("Seccomp:")).collect();
         write(path::STATUS, relevant.join("\n"))?;
-        write(path::CMDLINE, self.lab.as_ref().map(|machine| format!("pmucheck.lab={machine}")).unwrap_or_default())?;
+        let cmdline = self.read(path::CMDLINE).unwrap_or_default();
+        let ours: Vec<&str> = cmdline.split_whitespace().filter(|word| word.starts_with("pmucheck.")).collect();
+        write(path::CMDLINE, ours.join(" "))?;
         write(Probes::FILE, serde_json::to_string_pretty(&self.probes)?)
     }
 }

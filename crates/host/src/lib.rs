@@ -63,6 +63,8 @@ pub mod path {
     pub const SAMPLE_RATE: &str = "proc/sys/kernel/perf_event_max_sample_rate";
     /// Whether the lockup detector holds a counter.
     pub const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
+    /// The file systems that the kernel knows.
+    pub const FILESYSTEMS: &str = "proc/filesystems";
     /// The CPUs that are online.
     pub const ONLINE: &str = "sys/devices/system/cpu/online";
     /// One directory a PMU.
