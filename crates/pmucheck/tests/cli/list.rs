@@ -1,6 +1,6 @@
 //! `list`, and the filters that it shares with `run`.
 
-use crate::machines::{FIXTURES, fixture};
+use crate::machines::{FIXTURES, Machine, fixture};
 use crate::program::*;
 use report::SUITES;
 use serde_json::Value;
@@ -54,7 +54,8 @@ fn json_is_laid_out_like_a_report() {
 
 /// The rows here and on each fixture, since some rows exist only where their hardware does.
 fn every_row() -> impl Iterator<Item = Value> {
-    FIXTURES.into_iter().flat_map(|name| listed(&["--root", &fixture(name)])).chain(listed(&[]))
+    let guest = Machine::like("zen4").replacing(host::path::CPUINFO, "fpu", "hypervisor");
+    FIXTURES.map(Machine::like).into_iter().chain([guest]).flat_map(|machine| machine.rows(&[])).chain(listed(&[]))
 }
 
 #[test]
