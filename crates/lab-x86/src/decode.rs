@@ -12,6 +12,8 @@ pub enum Kind {
     Wrmsr,
     Rdpmc,
     Lidt,
+    /// A `clflush` of the address in this register.
+    Flush(usize),
     /// A 32-bit move between this register and what may be Linux's fixed mapping of the APIC.
     ApicMove(usize),
 }
@@ -27,11 +29,17 @@ fn reg(modrm: u8) -> usize {
     usize::from(modrm >> 3 & 7)
 }
 
+/// The register of a memory operand that has no index and no displacement.
+fn bare_register(modrm: u8) -> Option<usize> {
+    (modrm >> 6 == 0 && !matches!(modrm & 7, 4 | 5)).then_some(usize::from(modrm & 7))
+}
+
 pub fn classify(bytes: &[u8]) -> Kind {
     match (bytes, without_prefixes(bytes)) {
         // Watching every load would be slow. The fixed mapping is always at a displacement of 0xff5fxxxx.
         ([0x89 | 0x8b, modrm @ 0x80..=0xbf, .., 0x5f, 0xff], _) => Kind::ApicMove(reg(*modrm)),
         ([0x48, 0xcf], _) => Kind::Iretq,
+        ([0x0f, 0xae, modrm], _) if reg(*modrm) == 7 => bare_register(*modrm).map_or(Kind::Plain, Kind::Flush),
         (_, [0x0f, 0xa2]) => Kind::Cpuid,
         (_, [0x0f, 0x32]) => Kind::Rdmsr,
         (_, [0x0f, 0x30]) => Kind::Wrmsr,
@@ -65,8 +73,7 @@ pub fn memory_move(bytes: &[u8]) -> Option<(Transfer, Option<usize>)> {
         [0x0f, 0xc3, modrm @ ..0xc0, ..] => (Transfer::StreamingStore, modrm),
         _ => return None,
     };
-    let is_bare_register = modrm >> 6 == 0 && !matches!(modrm & 7, 4 | 5) && rex & REX_B == 0;
-    Some((transfer, is_bare_register.then_some(usize::from(modrm & 7))))
+    Some((transfer, bare_register(modrm).filter(|_| rex & REX_B == 0)))
 }
 
 #[cfg(test)]
@@ -77,6 +84,8 @@ mod tests {
     #[test_case(&[0x3e, 0x0f, 0x30] => Kind::Wrmsr; "a padded wrmsr")]
     #[test_case(&[0x8b, 0x87, 0x00, 0xd0, 0x5f, 0xff] => Kind::ApicMove(0))]
     #[test_case(&[0x0f, 0x01, 0x1f] => Kind::Lidt)]
+    #[test_case(&[0x0f, 0xae, 0x3e] => Kind::Flush(6))]
+    #[test_case(&[0x0f, 0xae, 0xf8] => Kind::Plain; "sfence shares the opcode of clflush")]
     #[test_case(&[0x0f, 0x01, 0xd8] => Kind::Plain; "vmrun shares the opcode of lidt")]
     #[test_case(&[0x41, 0xff, 0xd3] => Kind::Branch; "an indirect call")]
     #[test_case(&[0x48, 0xff, 0xc9] => Kind::Plain; "a decrement")]

@@ -51,10 +51,12 @@ pub fn fetch_from_memory(turns: u64) {
     // SAFETY: flushing needs only read access to the code, and changes no contents.
     unsafe {
         asm!(
-            "2: clflush [rip + 2b]",
+            "lea rsi, [rip + 2f]",
+            "2: clflush [rsi]",
             "mfence",
             "dec {turns}",
             "jnz 2b",
+            out("rsi") _,
             turns = inout(reg) turns.max(1) => _,
             options(readonly, nostack),
         );

@@ -1,9 +1,10 @@
 //! Observes the periods that samples report, for the tables in `periods`.
 
 use crate::outcome::Outcome;
-use crate::sampling::{Sampler, miss_caches, prepare};
+use crate::sampling::{Sampler, prepare};
 use crate::unit::*;
 use harness::prelude::*;
+use workload::x86::{fetch_from_memory, load_from_memory};
 
 pub const L3_MISS_HERTZ: u64 = 10_000;
 /// From this frequency up, the kernel adjusts the period at every sample.
@@ -69,23 +70,47 @@ pub fn at_frequency(unit: Unit, hertz: u64) -> Result<Outcome> {
     adjusted(unit, sampler.periods())
 }
 
-/// Samples with `l3missonly` while misses are frequent, so that the period rises, and then rare, so that it falls.
-pub fn while_misses_grow_rare(unit: Unit) -> Result<Outcome> {
-    /// Work between two misses in the second part: several times the gap between samples that the frequency asks for.
-    const LULL: u64 = 0x1_0000;
+/// How a workload misses the L3 cache.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Misses {
+    /// Often enough for the frequency to be reached at a period well above the minimum.
+    Steady,
+    /// Like that at first, and then so seldom that no period is short enough.
+    Dwindling,
+}
+
+/// Samples of a frequency event with `l3missonly`.
+pub fn with_l3_filter(unit: Unit, misses: Misses) -> Result<Outcome> {
     let attr = unit.set(unit.event()?.frequency(L3_MISS_HERTZ), "l3missonly", 1)?;
     let opened = attr.open(prepare(unit)?);
     still_allowed(L3_MISS_HERTZ)?;
     let mut sampler = Sampler::start(opened?, ADJUSTING_LIMIT)?;
-    let miss = || if unit == Op { miss_caches(&0) } else { workload::x86::fetch_from_memory(256) };
-    while sampler.poll()? && adjustments(unit, &sampler.periods()) < ADJUSTMENTS {
-        miss();
+    let work = |misses: u64, other_instructions: u64| {
+        if unit == Op {
+            load_from_memory(&0, misses)
+        } else {
+            fetch_from_memory(misses)
+        }
+        workload::spin(other_instructions);
+    };
+    let floor = unit.min_period();
+    let has_risen = |periods: &[u64]| adjustments(unit, periods) >= ADJUSTMENTS && periods.last() > Some(&floor);
+    while sampler.poll()? && !has_risen(&sampler.periods()) {
+        work(128, 0x1_0000);
     }
-    let risen = sampler.samples.len();
-    let at_the_floor = |periods: &[u64]| periods[risen..].iter().filter(|period| **period <= unit.min_period()).count();
-    while sampler.poll()? && at_the_floor(&sampler.periods()) < ADJUSTMENTS {
-        workload::spin(LULL);
-        if unit == Op { workload::x86::load_from_memory(&0, 16) } else { miss() }
+    if misses == Misses::Dwindling && !sampler.samples.is_empty() {
+        let risen = sampler.samples.len();
+        let at_the_floor = |periods: &[u64]| periods[risen..].iter().filter(|period| **period <= floor).count();
+        // The gaps vary, so that the misses cannot keep falling between two tags.
+        let mut gaps = (0..16).cycle().map(|step| 0x4_0000 + step * workload::SPIN_TURN);
+        while sampler.poll()? && at_the_floor(&sampler.periods()) < ADJUSTMENTS {
+            work(5, gaps.next().unwrap_or_default());
+        }
+        if at_the_floor(&sampler.periods()) == 0 {
+            return Err(inconclusive(
+                "other misses on this CPU kept the period above the minimum, so the clamp was not tried",
+            ));
+        }
     }
     adjusted(unit, sampler.periods())
 }

@@ -1,7 +1,7 @@
 //! The ways to give an event its period, and the limits on each.
 
 use crate::outcome::*;
-use crate::pacing::{self, L3_MISS_HERTZ};
+use crate::pacing::{self, L3_MISS_HERTZ, Misses};
 use crate::sampling::prepare;
 use crate::unit::*;
 use harness::prelude::*;
@@ -213,8 +213,8 @@ fn freq_in_config(unit: Unit, config: u64) -> Result<Answer> {
 /// When the hardware discards most tags, the kernel drives the period down to keep up the frequency. It must stop
 /// at the unit's minimum.
 #[pmu_case(ibs(unit), has(ZEN4), offers(unit, "l3missonly"), system_wide, sample_rate(L3_MISS_HERTZ))]
-#[test_case(Fetch => AtLeast(0x10))]
-#[test_case(Op => AtLeast(0x90).since("ibs-ceil-period", SinksBelow(0x90)))]
-fn l3missonly(unit: Unit) -> Result<Outcome> {
-    pacing::while_misses_grow_rare(unit)
+#[test_case(Fetch, Misses::Steady => AtLeast(0x10); "fetch")]
+#[test_case(Op, Misses::Dwindling => AtLeast(0x90).since("ibs-ceil-period", SinksBelow(0x90)); "op")]
+fn l3missonly(unit: Unit, misses: Misses) -> Result<Outcome> {
+    pacing::with_l3_filter(unit, misses)
 }

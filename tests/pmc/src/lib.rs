@@ -13,3 +13,6 @@ mod by_msr;
 mod by_perf;
 mod events;
 mod seat;
+
+#[cfg(test)]
+mod restoration;

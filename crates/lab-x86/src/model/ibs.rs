@@ -1,6 +1,7 @@
 //! Instruction-Based Sampling: the fetch engine and the op engine.
 //!
-//! There are no caches. Whether a tagged fetch or load missed, and for how long, is drawn at random.
+//! Every access hits the first-level cache, except one to the line that was last flushed. That goes to memory, and
+//! takes a random time.
 
 use super::{Access, Gp, bit};
 use crate::decode::Transfer;
@@ -26,6 +27,7 @@ const HAS_EXTENDED_COUNT: u32 = 1 << 6;
 const LVT_OFFSET_VALID: u64 = bit(8);
 /// Bit 0 of both second control registers.
 const DISABLE: u64 = bit(0);
+const CACHE_LINE: u64 = 64;
 const LATENCY_SHIFT: u32 = 32;
 /// Latency filters count in these many cycles.
 const LATENCY_STEP: u64 = 128;
@@ -113,7 +115,8 @@ impl Engine {
     /// Returns whether the count ran out. It then starts again, as it does when a filter discards the tag.
     fn advance(&mut self, enable: u64, valid: u64, instructions: u64) -> bool {
         let Some(distance) = self.distance(enable, valid) else { return false };
-        self.count = if instructions < distance { self.count + instructions } else { 0 };
+        self.count =
+            if instructions < distance { self.count + instructions } else { (instructions - distance) % self.max };
         instructions >= distance
     }
 }
@@ -127,6 +130,7 @@ pub struct Ibs {
     /// What the last samples left, by MSR number from [`FETCH_CONTROL`].
     results: [u64; 16],
     random: u64,
+    flushed_line: Option<u64>,
 }
 
 impl Ibs {
@@ -181,9 +185,13 @@ impl Ibs {
         (self.random >> 33) % bound
     }
 
-    /// The cycles that a miss takes, for one access in `rarity`.
-    fn miss_latency(&mut self, rarity: u64) -> Option<u64> {
-        (self.draw(rarity) == 0).then(|| 64 + self.draw(2560))
+    pub fn flush(&mut self, address: u64) {
+        self.flushed_line = Some(address / CACHE_LINE);
+    }
+
+    /// The cycles that an access takes, if it misses.
+    fn miss_latency(&mut self, address: u64) -> Option<u64> {
+        (self.flushed_line == Some(address / CACHE_LINE)).then(|| 64 + self.draw(2560))
     }
 
     fn is_excluded(&self, control2: u64, rip: u64, kernel: u64, user: u64) -> bool {
@@ -195,21 +203,18 @@ impl Ibs {
     }
 
     /// Returns whether the tag passes the filters and becomes a sample.
-    fn tag_fetch(&mut self, mut tagged: impl FnMut() -> Tagged) -> bool {
-        let miss = self.miss_latency(32);
-        let missed_l3 = miss.is_some() && self.draw(256) == 0;
+    fn tag_fetch(&mut self, Tagged { rip, physical, .. }: Tagged) -> bool {
         let Engine { control, control2, max, .. } = self.fetch;
+        let miss = self.miss_latency(rip);
         let latency = miss.unwrap_or(1);
-        if (control & fetch::L3_MISS_ONLY != 0 && !missed_l3) || latency < (control2 >> 1 & 0xf) * LATENCY_STEP {
+        if (control & fetch::L3_MISS_ONLY != 0 && miss.is_none())
+            || latency < (control2 >> 1 & 0xf) * LATENCY_STEP
+            || self.is_excluded(control2, rip, fetch::EXCLUDE_KERNEL, fetch::EXCLUDE_USER)
+        {
             return false;
         }
-        let Tagged { rip, physical, .. } = tagged();
-        if self.is_excluded(control2, rip, fetch::EXCLUDE_KERNEL, fetch::EXCLUDE_USER) {
-            return false;
-        }
-        let result = flag(fetch::CACHE_MISS, miss.is_some())
-            | flag(fetch::L3_MISS, missed_l3)
-            | flag(fetch::PHYSICAL_VALID, physical.is_some());
+        let result =
+            flag(fetch::CACHE_MISS | fetch::L3_MISS, miss.is_some()) | flag(fetch::PHYSICAL_VALID, physical.is_some());
         self.fetch.control =
             control & !fetch::RESULT | fetch::VALID | fetch::COMPLETE | result | latency << LATENCY_SHIFT;
         // The fetch count stops at its maximum.
@@ -221,7 +226,8 @@ impl Ibs {
     fn tag_op(&mut self, Tagged { rip, data, .. }: Tagged) -> bool {
         let Engine { control, control2, .. } = self.op;
         let transfer = data.map(|data| data.transfer);
-        let miss = if transfer == Some(Transfer::Load) { self.miss_latency(2) } else { None };
+        let (linear, physical) = (data.and_then(|data| data.linear), data.and_then(|data| data.physical));
+        let miss = linear.filter(|_| transfer == Some(Transfer::Load)).and_then(|address| self.miss_latency(address));
         let streaming = transfer == Some(Transfer::StreamingStore);
         let threshold = ((control >> 59 & 0xf) + 1) * LATENCY_STEP;
         if (control & op::L3_MISS_ONLY != 0 && miss.is_none())
@@ -231,7 +237,6 @@ impl Ibs {
         {
             return false;
         }
-        let (linear, physical) = (data.and_then(|data| data.linear), data.and_then(|data| data.physical));
         let data2 = flag(op::DATA2_FROM_DRAM, miss.is_some()) | flag(op::DATA2_STREAMING, streaming);
         let data3 = transfer
             .map_or(0, |transfer| if transfer == Transfer::Load { op::DATA3_LOAD } else { op::DATA3_STORE })
@@ -253,7 +258,7 @@ impl Ibs {
 
     /// Returns whether a sample became valid.
     pub fn advance(&mut self, instructions: u64, mut tagged: impl FnMut() -> Tagged) -> bool {
-        let fetched = self.fetch.advance(fetch::ENABLE, fetch::VALID, instructions) && self.tag_fetch(&mut tagged);
+        let fetched = self.fetch.advance(fetch::ENABLE, fetch::VALID, instructions) && self.tag_fetch(tagged());
         let executed = self.op.advance(op::ENABLE, op::VALID, instructions) && self.tag_op(tagged());
         fetched || executed
     }

@@ -153,6 +153,11 @@ impl Pmu {
         self.uncore.advance(instructions);
     }
 
+    /// The cache line at `address` leaves every cache.
+    pub fn flush(&mut self, address: u64) {
+        self.ibs.flush(address);
+    }
+
     pub fn take_interrupts(&mut self) -> Interrupts {
         std::mem::take(&mut self.pending)
     }

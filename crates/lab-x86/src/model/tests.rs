@@ -73,6 +73,16 @@ fn ibs_filters_discard_tags() {
 }
 
 #[test]
+fn only_a_flushed_line_misses() {
+    let mut pmu = pmu("ibs=bff", &[(0xc001_1030, 1 << 59 | 1 << 48 | 1)]);
+    pmu.flush(0x1000);
+    assert_eq!(
+        [0x1040, 0x103f].map(|rip| run(&mut pmu, 0, 0x10, Tagged { rip, ..Tagged::default() }).ibs),
+        [false, true]
+    );
+}
+
+#[test]
 fn only_the_programmed_uncore_box_counts_its_clock() {
     let mut pmu = pmu("uncore=on", &[(0x1e10, 3), (0x1e20, 3), (0x1e19, 1 << 22 | 1)]);
     run(&mut pmu, 30, 12, Tagged::default());

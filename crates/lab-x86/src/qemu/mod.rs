@@ -64,6 +64,10 @@ extern "C" fn on_cpuid(index: c_uint, _: usize) {
     with_vcpu(index, Vcpu::on_cpuid);
 }
 
+extern "C" fn on_flush(index: c_uint, register: usize) {
+    with_vcpu(index, |vcpu, _| vcpu.on_flush(register));
+}
+
 extern "C" fn on_msr(index: c_uint, is_write: usize) {
     with_vcpu(index, |vcpu, tally| vcpu.on_msr(tally, is_write != 0));
 }
@@ -114,6 +118,7 @@ unsafe fn hook(instruction: Ptr, kind: Kind, length: usize, user: bool) {
         }
         match kind {
             Kind::Cpuid => before(on_cpuid, 0),
+            Kind::Flush(register) => before(on_flush, register),
             Kind::Rdpmc => before(on_rdpmc, length),
             // In user mode the rest fault, or are not what they seem.
             _ if user => {}

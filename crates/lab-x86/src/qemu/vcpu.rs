@@ -146,6 +146,10 @@ impl Vcpu {
         self.defer(tally, Fixup::Cpuid(guest::get(RAX) as u32));
     }
 
+    pub fn on_flush(&mut self, register: usize) {
+        self.pmu.flush(guest::get(register));
+    }
+
     pub fn on_msr(&mut self, tally: &mut Tally, is_write: bool) {
         let rcx = guest::get(RCX);
         self.sync(tally);

@@ -1,0 +1,74 @@
+//! Shows that MSRs are written only with consent, and are always put back. It runs in a lab guest.
+
+use crate::bank::*;
+use crate::by_msr::Held;
+use crate::events::Instructions;
+use harness::Observation::{self, *};
+use harness::prelude::*;
+use msr_dev::Msr;
+use std::time::Duration;
+
+/// The kernel takes this taint at the first write through the msr device.
+fn was_ever_written(host: &Host) -> bool {
+    const CPU_OUT_OF_SPEC: u64 = 1 << 2;
+    host.read("proc/sys/kernel/tainted").unwrap().parse::<u64>().unwrap() & CPU_OUT_OF_SPEC != 0
+}
+
+fn every_register(host: &Host) -> Vec<(Hex, Hex)> {
+    let msr = Msr::open(host.test_cpu().unwrap()).unwrap();
+    let of = |counter: Counter| {
+        let global = counter.bank.global(host).into_iter().flat_map(|global| [global.control, global.status]);
+        [counter.select(), counter.count()].into_iter().chain(global)
+    };
+    let registers = counters(host, EVERY_BANK).into_iter().flat_map(of);
+    registers.map(|register| (Hex(register.into()), Hex(msr.read(register).unwrap()))).collect()
+}
+
+/// Leaves every counter running and overflowed, and then ends in the way that `end` does.
+fn disturb(host: &Host, end: fn() -> Observation) -> Observation {
+    let (before, all) = (every_register(host), counters(host, EVERY_BANK));
+    let held = Held::take(&all).unwrap();
+    for counter in all {
+        held.load(counter, counter.bank.mask(host)).unwrap();
+        held.program(counter, Instructions.code(counter.bank).unwrap(), true, true).unwrap();
+    }
+    assert_ne!(every_register(host), before);
+    end()
+}
+
+fn hang() -> Observation {
+    loop {
+        workload::spin(1000);
+    }
+}
+
+#[test]
+#[ignore = "writes MSRs: cargo xtask nextest --machine zen4 -- -p pmc --lib --run-ignored only"]
+fn msrs_are_written_only_with_consent_and_always_restored() {
+    let host = host::current();
+    in_the_lab(host).unwrap();
+    let (consenting, cases) = (host.clone().with_msr_writes(true), harness::cases(host));
+    let (harmless, writing): (Vec<_>, Vec<_>) =
+        cases.iter().filter(|case| case.gate(&consenting).is_ok()).partition(|case| case.gate(host).is_ok());
+    assert!(!harmless.is_empty() && !writing.is_empty());
+    harmless.iter().for_each(|case| drop(case.run(host)));
+    assert!(!was_ever_written(host), "a row wrote an MSR without consent");
+
+    let before = every_register(host);
+    // The rdpmc rows map an event, upon which the kernel itself clears counters that it has used.
+    for case in writing.iter().filter(|case| !case.id.contains("rdpmc")) {
+        let record = case.run(host);
+        assert_eq!(every_register(host), before, "after {record:?}");
+    }
+    assert!(was_ever_written(host), "the taint does not show writes");
+
+    let endings: [fn() -> Observation; 3] = [|| Expected("passed".into()), || panic!("on purpose"), hang];
+    for (end, outcome) in endings.into_iter().zip(["passed", "on purpose", "timed out"]) {
+        let observation = Observation::isolated(Duration::from_millis(200), || disturb(host, end));
+        assert!(
+            matches!(&observation, Expected(detail) | Wrong(detail) if detail.contains(outcome)),
+            "{observation:?}"
+        );
+        assert_eq!(every_register(host), before, "after a case that {outcome}");
+    }
+}

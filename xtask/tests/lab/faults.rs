@@ -1,0 +1,40 @@
+//! Each way in which a model can misbehave turns a row red, with a message that points at the cause.
+
+use crate::support::*;
+use report::Verdict::*;
+use rstest::rstest;
+
+#[rstest]
+#[case("counts-zero", "zen4", "pmc::generic_event pmc::counter_mask::perf_core_0", "counted")]
+#[case("counts-double", "zen4", "pmc::generic_event::instructions", "counted double")]
+#[case("narrow-counter", "zen4", "pmc::msr_amd_width::core_5_0xff0123456789", "only 32 bits wide")]
+#[case("split-aliases", "zen4", "pmc::msr_alias", "aliases are not shared")]
+#[case("lost-interrupt", "zen4", "pmc::overflow_interrupt::core_0 ibs::period::fetch_0x1007", "interrupt")]
+#[case("no-privilege-filter", "zen4", "pmc::privilege_filters::perf_core_0", "privilege filter is ignored")]
+#[case("uncore-stride", "snowridge", "uncore::exact_counts::pcie3", "stride")]
+#[case("uncore-upper-half", "snowridge", "uncore::upper_half::pcie3", "but saw 0x237")]
+#[case("uncore-narrow-counter", "snowridge", "uncore::exact_counts::pcie3", "width")]
+#[ignore = "needs the lab"]
+fn a_fault_fails_rows(#[case] fault: &str, #[case] machine: &str, #[case] rows: &str, #[case] cause: &str) {
+    Lab::run(1, &format!("{rows} --machine {machine} --fault {fault}"))
+        .guest(&format!("{machine}-7.3"))
+        .are(Fail, cause);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_row_that_takes_the_kernel_down_fails_and_the_rest_still_run() {
+    let lab = Lab::run(1, "pmc::generic_event::cycles pmc::msr_wrap::core_0 --machine zen4 --fault faulting-rdpmc");
+    let guest = lab.guest("zen4-7.3");
+    guest.with("generic_event").are(Fail, "general protection fault");
+    guest.with("msr_wrap").are(Pass, "");
+    assert!(std::fs::read_to_string(lab.0.path().join("zen4-7.3.log")).unwrap().contains("Kernel panic"));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_kernel_that_registers_no_ibs_fails_the_run() {
+    let guest = Lab::run(1, "ibs --machine zen4 --append initcall_blacklist=amd_ibs_init").guest("zen4-7.3");
+    guest.with("lab::registers::ibs_op").are(Fail, "did not register");
+    guest.with("ibs::period").are(Skip, "the CPU has IBS but the driver did not register");
+}

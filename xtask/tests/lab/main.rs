@@ -1,0 +1,10 @@
+//! Tests that boot guests. They are ignored by default, so that `cargo test` needs no lab; `cargo xtask test` runs them.
+//!
+//! Debian retires and updates kernels, so none of them rests on an exact number of red rows.
+
+#![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
+
+mod faults;
+mod mishaps;
+mod suites;
+mod support;

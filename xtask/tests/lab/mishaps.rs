@@ -1,0 +1,81 @@
+//! Bad input, and guests or models that die.
+
+use crate::support::*;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rstest::rstest;
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+#[rstest]
+#[case("lab --machine zen9", 2, "zen4")]
+#[case("lab --kernel 4.19", 2, "x86 machines take 5.10")]
+#[case("lab --machine power10 --kernel 7.3", 2, "no chosen machine can boot")]
+#[case("lab --fix no-such-fix", 2, "not in fixtures/fixes.toml")]
+#[case("lab --kernel 4.19 --bisect", 125, "no kernel series")]
+#[case("lab --kernel Cargo.toml", 125, "neither a bzImage nor an ELF vmlinux")]
+#[case("lab --kernel src", 125, "build it first")]
+#[case("lab --kernel no/such/file", 125, "No such file")]
+fn bad_arguments_are_explained(#[case] arguments: &str, #[case] status: i32, #[case] cause: &str) {
+    let printed = expect(status, &mut xtask(arguments));
+    assert!(printed.contains(cause), "{printed}");
+}
+
+#[rstest]
+#[case("ibs::period --append rdinit=/missing", 125, "never reached init")]
+#[case("no-such-row", 2, "no row matches")]
+#[case("ibs::period --bisect", 125, "does not expose IBS")]
+#[ignore = "needs the lab"]
+fn a_run_that_tests_nothing_is_not_green(#[case] arguments: &str, #[case] status: i32, #[case] cause: &str) {
+    let printed = expect(status, &mut xtask(&format!("lab --machine no-pmu {arguments}")));
+    assert!(printed.contains(cause), "{printed}");
+}
+
+/// The children of `parent` whose command line has `word` in it.
+fn children(parent: u32, word: &str) -> Vec<i32> {
+    let is_wanted = |pid: &i32| {
+        let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        read("status").contains(&format!("\nPPid:\t{parent}\n")) && read("cmdline").contains(word)
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(is_wanted)
+        .collect()
+}
+
+const QEMU: &str = "qemu-system";
+const MODEL: &str = "pmucheck-lab-snr";
+
+#[rstest]
+#[case::ctrl_c(None, Signal::SIGINT, 130, "interrupted")]
+#[case::qemu(Some(QEMU), Signal::SIGKILL, 125, "QEMU died")]
+#[case::model(Some(MODEL), Signal::SIGKILL, 125, "the uncore model died")]
+#[ignore = "needs the lab"]
+fn a_signal_ends_the_run_and_leaves_nothing(
+    #[case] victim: Option<&str>,
+    #[case] signal: Signal,
+    #[case] status: i32,
+    #[case] cause: &str,
+) {
+    let scratch = TempDir::new().unwrap();
+    let mut lab =
+        xtask("lab uncore --machine snowridge").env("TMPDIR", scratch.path()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stderr = BufReader::new(lab.stderr.take().unwrap());
+    assert!(stderr.by_ref().lines().any(|line| line.unwrap().ends_with("starts")), "the guest never started");
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while children(lab.id(), QEMU).is_empty() {
+        assert!(Instant::now() < deadline, "QEMU never started");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    let helpers = children(lab.id(), "");
+    kill(Pid::from_raw(victim.map_or(lab.id() as i32, |word| children(lab.id(), word)[0])), signal).unwrap();
+
+    let printed = std::io::read_to_string(stderr).unwrap();
+    assert_eq!((lab.wait().unwrap().code(), printed.contains(cause)), (Some(status), true), "{printed}");
+    assert!(helpers.len() == 2 && helpers.iter().all(|pid| kill(Pid::from_raw(*pid), None).is_err()), "{helpers:?}");
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+}
