@@ -5,7 +5,6 @@ use nix::errno::Errno;
 use report::Verdict::{self, *};
 use report::{HostSummary, Record, Report};
 use rstest::rstest;
-use serial_test::file_serial;
 
 /// The word that the output gives a fix.
 fn presence<'a>(output: &'a str, key: &str) -> &'a str {
@@ -46,7 +45,6 @@ fn the_whole_catalogue_is_shown_and_so_is_a_key_from_a_newer_one(scratch: Scratc
 }
 
 #[rstest]
-#[file_serial(pmu)]
 fn without_a_report_the_rows_are_run(scratch: Scratch) {
     // On real counters these rows would disturb the suites' own tests, so there they are only seen to be tried.
     let start = |arguments: &[&str]| match offers("core_pmu") {
