@@ -162,12 +162,11 @@ impl Report {
         };
         let parsed = serde_json::from_str::<Self>(text);
         // A newer format may fail to parse for any reason, but the reason to give is that it is newer.
-        let schema = parsed
-            .as_ref()
-            .map(|report| report.schema)
-            .or_else(|_| serde_json::from_str(text).map(|v: Versioned| v.schema));
-        let schema = schema.map_err(explain)?;
-        if schema > SCHEMA {
+        let schema = match &parsed {
+            Ok(report) => Some(report.schema),
+            Err(_) => serde_json::from_str(text).ok().map(|versioned: Versioned| versioned.schema),
+        };
+        if let Some(schema) = schema.filter(|schema| *schema > SCHEMA) {
             return Err(format!("schema {schema} is newer than this pmucheck, which reads {SCHEMA}"));
         }
         let report = parsed.map_err(explain)?;
@@ -236,11 +235,13 @@ mod tests {
         fn any_text_survives_storage(detail in "(?s).*") {
             prop_assert_eq!(Report::parse(&report(&detail).to_json()), Ok(report(&detail)));
         }
+    }
 
-        #[test]
-        fn a_cut_is_always_noticed(cut: prop::sample::Index) {
-            let json = report("x").to_json();
-            prop_assert!(Report::parse(&json[..cut.index(json.len() - 1)]).unwrap_err().contains("truncated"));
+    #[test]
+    fn a_cut_is_always_noticed() {
+        let json = report("x").to_json();
+        for cut in 0..json.trim_end().len() {
+            assert!(Report::parse(&json[..cut]).unwrap_err().contains("truncated"), "{}", &json[..cut]);
         }
     }
 }
