@@ -3,6 +3,7 @@
 //! A table is a function that observes, under rows that say what it should see:
 //!
 //! ```
+//! # extern crate pmucheck_harness as harness;
 //! use harness::prelude::*;
 //!
 //! /// The top bit of a period is refused.

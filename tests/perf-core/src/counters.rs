@@ -239,7 +239,8 @@ fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> 
     let event = attr.open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.set_period(to_hertz)?;
-    event.during(|| spin(2 * WORK))?;
+    // A period can be judged only once the next has ended too, and the last ones are millions of cycles long.
+    event.during(|| spin(8 * WORK))?;
     let samples = ring.samples()?.into_iter().filter_map(|sample| Some((sample.reading?.count(), sample.period?)));
     let samples: Vec<(u64, u64)> = [(0, 0)].into_iter().chain(samples).collect();
     let telling = samples.windows(3).filter_map(|three| {

@@ -43,6 +43,7 @@ fn hang() -> Observation {
 }
 
 #[test]
+#[serial_test::file_serial(msr)]
 #[ignore = "writes MSRs: cargo xtask nextest --machine zen4 -- -p pmc --lib --run-ignored only"]
 fn msrs_are_written_only_with_consent_and_always_restored() {
     let host = host::current();
