@@ -87,32 +87,42 @@ fn ebb_and_task_event(first: First) -> Result<Holds> {
     pushes_off(Rival::Task, first)
 }
 
-/// A pinned rival, and an EBB event that has been refused the PMU because of it.
-fn refused(rival: Rival) -> Result<(Event, Event)> {
+/// A pinned rival, and an EBB event that has been enabled after it.
+fn after_pinned(rival: Rival) -> Result<(Event, Event)> {
     let cpu = Target::cpu(pin()?);
     drop(Ebb::start(ebb_cycles()).context("even without a rival")?);
     let pinned = rival_attr().with(flag::PINNED).open(if rival == Rival::Cpu { cpu } else { Target::SELF })?;
     let ebb = ebb_cycles().open(Target::SELF)?;
-    ensure!(!take_the_pmu(&ebb)?, "the EBB event got the PMU from a pinned event");
+    ebb.enable(Scope::One)?;
     Ok((pinned, ebb))
+}
+
+#[derive(Debug, PartialEq)]
+enum OnThePmu {
+    PinnedEventAlone,
+    Both,
 }
 
 /// An earlier pinned event keeps the PMU all the time, and the EBB event reads as end of file.
 #[pmu_case(branches)]
-#[test_case(Rival::Cpu => Holds.needs(system_wide))]
-#[test_case(Rival::Task => Holds)]
-fn pinned_event_vs_ebb(rival: Rival) -> Result<Holds> {
-    let (pinned, _ebb) = refused(rival)?;
+#[test_case(Rival::Cpu => OnThePmu::PinnedEventAlone.since("power-ebb-constraint", OnThePmu::Both).needs(system_wide))]
+#[test_case(Rival::Task => OnThePmu::PinnedEventAlone)]
+fn pinned_event_vs_ebb(rival: Rival) -> Result<OnThePmu> {
+    let (pinned, ebb) = after_pinned(rival)?;
     workload::spin(PERIOD.into());
+    if ebb.try_read()?.is_some() {
+        return Ok(OnThePmu::Both);
+    }
     let reading = pinned.read()?;
     ensure!(reading.count() > 0 && reading.running == reading.enabled, "the pinned event was disturbed: {reading:?}");
-    Ok(Holds)
+    Ok(OnThePmu::PinnedEventAlone)
 }
 
 /// An EBB event that was refused the PMU polls as an error.
 #[pmu_case(branches)]
 #[test_case(=> PollFlags::POLLERR.since("pinned-pollerr", PollFlags::POLLHUP))]
 fn refused_ebb_pollerr() -> Result<PollFlags> {
-    let (_pinned, ebb) = refused(Rival::Task)?;
+    let (_pinned, ebb) = after_pinned(Rival::Task)?;
+    ensure!(ebb.try_read()?.is_none(), "the EBB event got the PMU from a pinned event");
     Ok(ebb.poll(PollFlags::POLLIN, 0)?)
 }
