@@ -29,9 +29,14 @@ pub struct Arguments {
 #[derive(Debug, Args)]
 pub struct Exec {
     socket: PathBuf,
-    program: String,
+    program: PathBuf,
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<String>,
+}
+
+/// Where a program of the host is in the guest. At its own path, the guest's /tmp could be mounted over it.
+fn in_guest(program: &Path) -> PathBuf {
+    Path::new("/host").join(program.strip_prefix("/").unwrap_or(program))
 }
 
 /// The target runner: stands in for one process in the guest.
@@ -41,6 +46,7 @@ pub fn guest_exec(Exec { socket, program, arguments }: Exec) -> Result<u8> {
     let ours = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let always_in_the_lab = ("PMUCHECK_ALLOW_MSR_WRITES".to_owned(), "1".to_owned());
     let environment = [always_in_the_lab].into_iter().chain(ours.filter(|(name, _)| is_for_the_guest(name))).collect();
+    let program = in_guest(&program).to_string_lossy().into_owned();
     let mut owner = UnixStream::connect(socket).context("the guest has gone")?;
     writeln!(owner, "{}", serde_json::to_string(&Job { program, arguments, environment })?)?;
     for line in BufReader::new(owner).lines() {
@@ -88,10 +94,7 @@ fn serve(client: &UnixStream, guest: &mut Guest, setup: &Setup) -> Result<()> {
 
 fn nextest_run(setup: &Setup, own: &[&str], users: &[String]) -> Result<Command> {
     let mut cargo = build::cargo();
-    build::for_guest(cargo.args(["nextest", "run"]), setup.machine.arch())?
-        .args(own)
-        .args(users)
-        .env("NEXTEST_TEST_THREADS", "1");
+    build::for_guest(cargo.args(["nextest", "run"]), setup.machine.arch())?.args(own).args(users);
     Ok(cargo)
 }
 
@@ -110,7 +113,7 @@ pub fn nextest(arguments: &Arguments) -> Result<u8> {
     let mut build =
         nextest_run(&setup, &["--no-run", "--cargo-message-format=json-render-diagnostics"], &arguments.nextest)?;
     let programs = build::artifacts(&mut build)?.into_iter().filter_map(|artifact| artifact.executable);
-    setup.files.extend(programs.map(|program| (program.clone(), program)));
+    setup.files.extend(programs.map(|program| (in_guest(&program), program)));
 
     process::interrupt::catch()?;
     let mut guest = boot(&setup)?;
@@ -123,7 +126,8 @@ pub fn nextest(arguments: &Arguments) -> Result<u8> {
     let listener = UnixListener::bind(&socket)?;
     listener.set_nonblocking(true)?;
     let mut command = nextest_run(&setup, &[&runner_setting(&setup, &socket)?], &arguments.nextest)?;
-    let mut nextest = process::die_with_parent(&mut command).spawn()?;
+    // The guest runs one job at a time, and waiting for it would count against a test's time.
+    let mut nextest = process::die_with_parent(command.env("NEXTEST_TEST_THREADS", "1")).spawn()?;
     loop {
         match (listener.accept(), nextest.try_wait()?) {
             (_, Some(status)) => return Ok(status.code().map_or(Status::Failure as u8, |code| code as u8)),
