@@ -98,10 +98,33 @@ fn nextest_run(setup: &Setup, own: &[&str], users: &[String]) -> Result<Command>
     Ok(cargo)
 }
 
-fn runner_setting(setup: &Setup, socket: &Path) -> Result<String> {
+fn runner_setting(setup: &Setup, words: &[&Path]) -> Result<String> {
     // A JSON array of strings is a TOML one too.
-    let words = serde_json::to_string(&[std::env::current_exe()?.as_path(), Path::new("guest-exec"), socket])?;
-    Ok(format!("--config=target.{}.runner={words}", setup.machine.arch().target()))
+    Ok(format!("--config=target.{}.runner={}", setup.machine.arch().target(), serde_json::to_string(words)?))
+}
+
+/// The user's arguments, less those that nextest refuses beside `--no-run`.
+fn for_building(arguments: &[String]) -> Vec<String> {
+    const REFUSED: [&str; 5] = ["--fail-fast", "--ff", "--no-fail-fast", "--nff", "--max-fail"];
+    let mut kept = vec![];
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        if word == "--max-fail" {
+            words.next();
+        } else if !REFUSED.iter().any(|flag| word.split('=').next() == Some(flag)) {
+            kept.push(word.clone());
+        }
+    }
+    kept
+}
+
+/// Builds the test programs, which the guest needs before it boots.
+fn test_programs(setup: &Setup, users: &[String]) -> Result<Vec<PathBuf>> {
+    // Even with --no-run, nextest has each program list its tests, and the host may be unable to execute it.
+    let runs_nothing = runner_setting(setup, &[Path::new("true")])?;
+    let own = ["--no-run", "--cargo-message-format=json-render-diagnostics", &runs_nothing];
+    let artifacts = build::artifacts(&mut nextest_run(setup, &own, &for_building(users))?)?;
+    Ok(artifacts.into_iter().filter_map(|artifact| artifact.executable).collect())
 }
 
 /// Runs nextest, and gives its exit status.
@@ -110,9 +133,7 @@ pub fn nextest(arguments: &Arguments) -> Result<u8> {
         matches!(&arguments.guests.machines[..], [name] if name != "all") && arguments.guests.kernels.len() <= 1;
     ensure!(is_one_guest, Usage("nextest runs in one guest: name one --machine, and at most one --kernel".into()));
     let mut setup = arguments.guests.prepare()?.pop().context("no guest")?;
-    let mut build =
-        nextest_run(&setup, &["--no-run", "--cargo-message-format=json-render-diagnostics"], &arguments.nextest)?;
-    let programs = build::artifacts(&mut build)?.into_iter().filter_map(|artifact| artifact.executable);
+    let programs = test_programs(&setup, &arguments.nextest)?.into_iter();
     setup.files.extend(programs.map(|program| (in_guest(&program), program)));
 
     process::interrupt::catch()?;
@@ -125,7 +146,8 @@ pub fn nextest(arguments: &Arguments) -> Result<u8> {
     let socket = directory.path().join("guest");
     let listener = UnixListener::bind(&socket)?;
     listener.set_nonblocking(true)?;
-    let mut command = nextest_run(&setup, &[&runner_setting(&setup, &socket)?], &arguments.nextest)?;
+    let runner = runner_setting(&setup, &[&std::env::current_exe()?, Path::new("guest-exec"), &socket])?;
+    let mut command = nextest_run(&setup, &[&runner], &arguments.nextest)?;
     // The guest runs one job at a time, and waiting for it would count against a test's time.
     let mut nextest = process::die_with_parent(command.env("NEXTEST_TEST_THREADS", "1")).spawn()?;
     loop {

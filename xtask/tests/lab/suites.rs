@@ -102,7 +102,7 @@ fn a_counter_in_use_is_left_alone() {
 fn nextest_runs_inside_a_guest() {
     let tests = "test(always_restored) | test(no_row_passes_under_einval) | test(=ibs::period::op_0x91)";
     let mut nextest = xtask(
-        "nextest --machine zen4 -- -p ibs -p pmc -p pmucheck --lib --test rows --test denied --run-ignored all --status-level pass",
+        "nextest --machine zen4 -- -p ibs -p pmc -p pmucheck --lib --test rows --test denied --run-ignored all --no-fail-fast --status-level pass",
     );
     let printed = expect(0, nextest.args(["-E", tests]).env_remove("NEXTEST_PROFILE"));
     assert!(printed.contains("3 passed"), "{printed}");
