@@ -39,6 +39,8 @@ pub fn await_branch(counter: Register) -> Result<()> {
         ensure!(start.elapsed() < OVERDUE, "no branch came in {OVERDUE:?}, after {before} that did");
         workload::spin(10_000);
     }
+    // QEMU keeps a pending branch for the CPU, and the next task to run with branches enabled uses it up.
+    ebb::disarm();
     Ok(())
 }
 
