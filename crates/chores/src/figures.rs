@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result};
 use lab::build::workspace;
-use report::expectations::{self, Expectations};
-use report::{SUITES, Verdict};
+use report::{SUITES, Verdict, expectations};
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -18,35 +17,50 @@ const OUTCOMES: [(&str, &str); 5] = [
     ("hardware", "Needs hardware that the lab lacks"),
 ];
 
+/// The ids of one machine's rows, and of those among them that pass.
+struct Rows {
+    machine: &'static str,
+    listed: BTreeSet<String>,
+    passed: BTreeSet<String>,
+}
+
+/// A row and its twin on the small cores of a hybrid processor are one case, which passes if either does.
+fn case_of(id: &str) -> &str {
+    let without_core = id.strip_suffix("::on_cpu_atom").or(id.strip_suffix("_on_cpu_atom"));
+    without_core.unwrap_or(id)
+}
+
+fn blessed_rows(machine: &'static str) -> Result<Rows> {
+    let file = workspace().join(format!("fixtures/expected/{machine}.txt"));
+    let mut rows = Rows { machine, listed: BTreeSet::new(), passed: BTreeSet::new() };
+    for (id, verdict) in expectations::load(&file, |_| true)? {
+        rows.listed.insert(case_of(&id).into());
+        if verdict == Verdict::Pass {
+            rows.passed.insert(case_of(&id).into());
+        }
+    }
+    Ok(rows)
+}
+
+fn suite_line(suite: &str, machines: &[Rows]) -> Result<String> {
+    let prefix = format!("{suite}::");
+    let is_own = |id: &&String| id.starts_with(&prefix);
+    let cases: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.listed).filter(is_own).collect();
+    let passed: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.passed).filter(is_own).collect();
+    let tables: BTreeSet<&str> = cases.iter().filter_map(|id| id.split("::").nth(1)).collect();
+    // Of equals the last is taken, and the default machines come first.
+    let by_machine = machines.iter().rev().map(|rows| (rows.passed.iter().filter(is_own).count(), rows.machine));
+    let (most, machine) = by_machine.max_by_key(|(passes, _)| *passes).context("there is no machine")?;
+    Ok(format!("| `{suite}` | {} | {} | {} | {most} on `{machine}` |\n", tables.len(), cases.len(), passed.len()))
+}
+
 fn suites() -> Result<String> {
-    let mut blessed: Vec<(&str, Expectations)> = Vec::new();
-    for machine in lab::machines() {
-        let file = workspace().join(format!("fixtures/expected/{}.txt", machine.name));
-        let mut verdicts = expectations::load(&file, |_| true)?;
-        // A row's twin on the small cores of a hybrid processor checks nothing new.
-        verdicts.retain(|id, _| !id.ends_with("on_cpu_atom"));
-        blessed.push((&machine.name, verdicts));
-    }
-    let mut table =
-        "| Suite | Tables | Cases | Pass on some lab machine | Most on one machine |\n|---|---|---|---|---|\n"
-            .to_owned();
-    for suite in SUITES {
-        let prefix = format!("{suite}::");
-        let own = |verdicts: &Expectations| -> Vec<(String, Verdict)> {
-            verdicts.clone().into_iter().filter(|(id, _)| id.starts_with(&prefix)).collect()
-        };
-        let passes = |rows: &[(String, Verdict)]| rows.iter().filter(|(_, verdict)| *verdict == Verdict::Pass).count();
-        let all: BTreeSet<(String, Verdict)> = blessed.iter().flat_map(|(_, verdicts)| own(verdicts)).collect();
-        let all = Vec::from_iter(all);
-        let cases: BTreeSet<&str> = all.iter().map(|(id, _)| id.as_str()).collect();
-        let tables: BTreeSet<&str> = cases.iter().filter_map(|id| id.split("::").nth(1)).collect();
-        // Of equals the last is taken, and the default machines come first.
-        let by_machine = blessed.iter().rev().map(|(machine, verdicts)| (passes(&own(verdicts)), machine));
-        let (most, machine) = by_machine.max_by_key(|(passes, _)| *passes).context("there is no machine")?;
-        table +=
-            &format!("| `{suite}` | {} | {} | {} | {most} on `{machine}` |\n", tables.len(), cases.len(), passes(&all));
-    }
-    Ok(table)
+    let machines: Vec<Rows> =
+        lab::machines().iter().map(|machine| blessed_rows(&machine.name)).collect::<Result<_>>()?;
+    let lines: String = SUITES.iter().map(|suite| suite_line(suite, &machines)).collect::<Result<_>>()?;
+    Ok(format!(
+        "| Suite | Tables | Cases | Pass on some lab machine | Most on one machine |\n|---|---|---|---|---|\n{lines}"
+    ))
 }
 
 fn stable_fixes() -> Result<String> {
@@ -77,6 +91,13 @@ pub fn write_figures() -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_twin_on_the_small_cores_is_the_case_of_its_row() {
+        assert_eq!(case_of("pebs::period::op_127_on_cpu_atom"), "pebs::period::op_127");
+        assert_eq!(case_of("pebs::metric_code_on_small_core::on_cpu_atom"), "pebs::metric_code_on_small_core");
+        assert_eq!(case_of("perf-core::sysfs_alias_padding::cpu_atom"), "perf-core::sysfs_alias_padding::cpu_atom");
+    }
 
     #[test]
     fn the_manual_has_the_present_counts() {
