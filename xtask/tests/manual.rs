@@ -1,4 +1,4 @@
-//! The manual's links lead somewhere, and its commands are ones that the lab takes.
+//! The manual's links lead somewhere, its commands are ones that the lab takes, and its pages agree.
 
 #![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
 
@@ -61,4 +61,13 @@ fn every_command_has_known_options_and_names_rows_that_exist() {
             assert!(ids.contains(filter.as_str()), "{command:?}: no row matches {filter}");
         }
     }
+}
+
+#[test]
+fn the_readme_has_the_number_of_proven_fixes_that_their_table_has() {
+    let read = |name: &str| fs::read_to_string(workspace().join(name)).unwrap();
+    let table = read("docs/fixes.md");
+    let (_, after_label) = table.rsplit_once("upstream fixes: ").unwrap();
+    let (proven, _) = after_label.split_once(',').unwrap();
+    assert!(read("README.md").contains(&format!("[{proven} upstream fixes]")), "README.md should say {proven}");
 }

@@ -57,6 +57,16 @@ fn column_order(kernel: &str) -> (Option<usize>, Vec<u32>) {
     (crate::Arch::ALL.iter().position(|known| known.name() == arch), numbers.collect())
 }
 
+/// Counts the proven entries by kind. A defect with no release is one of our findings, not an upstream fix.
+fn summary(proven: &[&Fix], all: usize) -> String {
+    let (features, defects): (Vec<&Fix>, Vec<&Fix>) = proven.iter().partition(|fix| fix.kind == Kind::Feature);
+    let upstream = defects.iter().filter(|fix| fix.release.is_some()).count();
+    let (total, findings, features) = (proven.len(), defects.len() - upstream, features.len());
+    format!(
+        "{total} of {all} entries are proven (upstream fixes: {upstream}, defects with no fix yet: {findings}, features: {features})."
+    )
+}
+
 impl Table {
     /// Notes what some machines showed of a fix on a kernel. One that saw it missing outweighs those that did not.
     pub fn note(&mut self, key: &str, kernel: &str, presence: Presence) {
@@ -99,13 +109,9 @@ impl Table {
             cells.iter().for_each(|cell| line.push(colour(cell)));
             line.extend([conclusion(&cells), fix.commit.as_deref().unwrap_or_default(), &fix.subject]);
             lines.push(line);
-            proven.extend((conclusion(&cells) == PROVEN).then_some(fix.kind));
+            proven.extend((conclusion(&cells) == PROVEN).then_some(*fix));
         }
-        let corrections = proven.iter().filter(|kind| **kind != Kind::Feature).count();
-        let (proven, all) = (proven.len(), fixes.len());
-        let summary =
-            format!("{proven} of {all} entries are proven, {corrections} of them fixes rather than features.");
-        format!("{}\n{summary}\n", markdown(&lines))
+        format!("{}\n{}\n", markdown(&lines), summary(&proven, fixes.len()))
     }
 }
 
@@ -126,5 +132,13 @@ mod tests {
         let text = words.join(" ");
         assert!(text.contains("| x86_64 6.12.117 | x86_64 7.3.8 | aarch64 6.1.176 | Result |"), "{text}");
         assert!(text.contains("| ibs-min-period | fix | red | green | | proven |"), "{text}");
+    }
+
+    #[test]
+    fn a_finding_is_not_counted_among_the_upstream_fixes() {
+        let proven =
+            ["ibs-min-period", "haswell-bts-period", "cgroup-switches"].map(|key| catalogue::find(key).unwrap());
+        let wanted = "3 of 5 entries are proven (upstream fixes: 1, defects with no fix yet: 1, features: 1).";
+        assert_eq!(summary(&proven, 5), wanted);
     }
 }
