@@ -66,6 +66,12 @@ fn exclusion(exclude: u64) -> Result<(bool, bool)> {
     let (branches, path) = (trace.branches(&chunks), known_path(0));
     let in_user_mode = branches.iter().any(|(from, to)| path.contains(*from) && path.contains(*to));
     let in_the_kernel = branches.iter().any(|(from, to)| is_kernel_address(*from) && is_kernel_address(*to));
+    // A debug kernel, or a burst of interrupts, can fill the area before the task is back in user mode.
+    let traces_the_kernel = exclude & flag::EXCLUDE_KERNEL == 0;
+    let is_truncated = chunks.iter().any(|chunk| chunk.flags & PERF_AUX_FLAG_TRUNCATED != 0);
+    if traces_the_kernel && in_the_kernel && is_truncated && !in_user_mode {
+        return Err(inconclusive("the kernel's own branches filled the area before user mode was reached"));
+    }
     Ok((in_user_mode, in_the_kernel))
 }
 
