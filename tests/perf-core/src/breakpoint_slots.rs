@@ -103,9 +103,7 @@ impl Debuggee {
             work()?;
             Ok(raise(Signal::SIGUSR1)?)
         })?;
-        let pid = Pid::from_raw(child.pid());
-        ptrace::attach(pid).map_err(|errno| inconclusive(format!("ptrace is not allowed here ({errno})")))?;
-        waitpid(pid, None)?;
+        let pid = stop_with_ptrace(&child)?;
         Ok(Self { child, pid })
     }
 

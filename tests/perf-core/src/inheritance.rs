@@ -4,7 +4,9 @@ use crate::support::extensions::{inherit_sample_read, inherit_thread, remove_on_
 use crate::support::rig::*;
 use harness::prelude::*;
 use needs::disposable;
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::sys::ptrace;
+use nix::sys::signal::Signal;
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use ring::{Body, Record, Ring, Sample};
 use std::ops::Range;
@@ -194,16 +196,31 @@ fn comm_exec() -> Result<Vec<bool>> {
     Ok(names.map(|record| record.misc & misc::COMM_EXEC != 0).collect())
 }
 
-/// When exec removes a group's leader, a sibling that stays goes on counting. The result is whether it missed nothing.
+/// When exec removes a group's leader, a sibling that stays goes on counting its own task, and no other.
+/// The result is how many more faults it counted than an event outside the group.
 #[pmu_case(disposable, own_task, needs::procfs, remove_on_exec)]
-#[test_case(=> true)]
-fn sibling_across_exec() -> Result<bool> {
+#[test_case(=> 0.since("exec-detaches-group", 1..))]
+fn sibling_across_exec() -> Result<u64> {
+    pin()?;
     let mut child = held_child(|| Err(exec_harmlessly()))?;
+    // A child that is still starting up takes faults, which only the events that are already open would see.
+    let pid = stop_with_ptrace(&child)?;
     let (counting, target) = (faults().without(flag::DISABLED), Target::task(child.pid()));
     let leader = counting.with(flag::REMOVE_ON_EXEC).open(target)?;
     let sibling = counting.open_in(&leader)?;
-    let of_program = faults().with(flag::ENABLE_ON_EXEC).open(target)?;
-    release(&mut child)?;
-    ensure!(of_program.count()? > 0, "the new program took no fault");
-    Ok(sibling.count()? >= leader.count()? / 2 + of_program.count()?)
+    let witness = counting.open(target)?;
+
+    child.link.tell(0)?;
+    ptrace::cont(pid, None)?;
+    let stop = waitpid(pid, None)?;
+    ensure!(stop == WaitStatus::Stopped(pid, Signal::SIGTRAP), "the child did not stop after exec: {stop:?}");
+    // A sibling that was not switched out with its task would count these.
+    touch_fresh_pages(FAULTS)?;
+    ptrace::detach(pid, None)?;
+    child.finish()?;
+
+    let (until_exec, of_sibling, in_all) = (leader.count()?, sibling.count()?, witness.count()?);
+    ensure!(until_exec < in_all, "the leader counted {until_exec} of {in_all} faults, so exec did not remove it");
+    ensure!(of_sibling >= in_all, "the sibling counted only {of_sibling} of {in_all} faults");
+    Ok(of_sibling - in_all)
 }

@@ -2,8 +2,10 @@
 
 use harness::prelude::*;
 use needs::sysctl;
-use nix::sys::prctl;
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::wait::waitpid;
+use nix::sys::{prctl, ptrace};
+use nix::unistd::Pid;
 use process::{Child, Ending, Link};
 use ring::{Body, Fields, Record, Ring, Sample, WholeRecord};
 use std::ffi::CString;
@@ -79,6 +81,8 @@ pub fn names(records: &[Record]) -> Result<Vec<usize>> {
 }
 
 /// A child that does `work` once [`release`] lets it, so that events can be attached first.
+///
+/// Until then it may still be starting up, at any moment. [`stop_with_ptrace`] keeps it quite still.
 pub fn held_child(work: impl FnOnce() -> Result<()>) -> Result<Child> {
     let body = |link: &mut Link| match link.hear().map_err(Error::from).and_then(|_| work()) {
         Ok(()) => 0,
@@ -98,6 +102,14 @@ pub fn release(child: &mut Child) -> Result<()> {
     let ending = child.finish()?;
     ensure!(ending == Ending::Exited(0), "the child ended with {ending:?}");
     Ok(())
+}
+
+/// Attaches to a child as a debugger does, and waits until it has stopped.
+pub fn stop_with_ptrace(child: &Child) -> Result<Pid> {
+    let pid = Pid::from_raw(child.pid());
+    ptrace::attach(pid).map_err(|errno| inconclusive(format!("ptrace is not allowed here ({errno})")))?;
+    waitpid(pid, None)?;
+    Ok(pid)
 }
 
 /// Pins the row, and gives its own task on its own CPU.
