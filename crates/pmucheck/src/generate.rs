@@ -19,12 +19,13 @@ const STATUSES: [(&str, &str); 6] = [
     ("128+N", "Signal N interrupted the run. The report keeps its verdicts so far, and is marked incomplete."),
 ];
 
-const ENVIRONMENT: [(&str, &str); 6] = [
+const ENVIRONMENT: [(&str, &str); 7] = [
     ("PMUCHECK_REQUIRE", "Suites, separated by commas, as for --require."),
     ("PMUCHECK_STRICT", "1 is the same as --strict."),
     ("PMUCHECK_ALLOW_MSR_WRITES", "1 is the same as --allow-msr-writes."),
     ("PMUCHECK_DISPOSABLE", "1 is the same as --disposable."),
     ("PMUCHECK_SLOW", "1 is the same as --slow."),
+    ("PMUCHECK_YIELD", "1 makes each row give up its CPU after each step, to show up a race in the row."),
     ("NO_COLOR", "Turns colour off. There is none anyway unless the output is a terminal."),
 ];
 

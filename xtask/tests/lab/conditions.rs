@@ -28,6 +28,23 @@ fn throttling_and_a_busy_cpu_spoil_no_measurement() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn a_child_that_runs_between_two_calls_changes_no_verdict() {
+    let rows = "perf-core::sibling_across_exec perf-core::across_exec perf-core::enabled_at_once_by_exec";
+    Lab::run(0, &format!("{rows} --machine power10 --condition preempted --repeat 5")).guest("power10").are(Pass, "");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_preempted_row_really_gives_up_its_cpu() {
+    // This row reads four rings of 170 records, and each record is a step.
+    let counted = "perf stat -x, -e syscalls:sys_enter_sched_yield pmucheck run perf-core::wrap_around::one_page";
+    let printed = expect(0, &mut xtask(&format!("exec --condition preempted -- {counted}")));
+    let count = printed.lines().find_map(|line| line.split_once(",,syscalls:")).map(|(count, _)| count);
+    assert!(count.unwrap().parse::<u32>().unwrap() >= 4 * 170, "{printed}");
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn another_profiler_is_named_or_outranked() {
     let rows = "ibs::spacing uncore::five_pinned::pcie3";
     let lab = Lab::run(3, &format!("{rows} --machine zen4 --machine snowridge --condition contended"));

@@ -229,6 +229,9 @@ impl Case {
     pub(crate) fn find_here(&self) -> Finding {
         self.confined.inspect(|confined| confined.install_for_row());
         host::current().keep_to_tested_cores();
+        if crate::libtest::is_set("PMUCHECK_YIELD") {
+            trace::yield_after_steps();
+        }
         trace::begin();
         let finding = self.row.observe();
         match (&finding.observation, needs::disturbance()) {

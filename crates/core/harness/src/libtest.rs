@@ -14,7 +14,7 @@ use std::process::ExitCode;
 /// The name by which nextest's configuration finds the test of [`notice`].
 const NOTICE: &str = "NOTHING_WAS_TESTED_ON_THIS_MACHINE";
 
-fn is_set(variable: &str) -> bool {
+pub(crate) fn is_set(variable: &str) -> bool {
     env::var(variable)
         .is_ok_and(|value| !["", "0", "false", "no", "off", "n", "f"].contains(&value.to_lowercase().as_str()))
 }

@@ -74,4 +74,7 @@ pub fn apply_to_job(conditions: &[Condition], job: &mut Command) {
     if conditions.contains(&Condition::Unprivileged) {
         process::with_limit(job.uid(USER).gid(USER), Resource::RLIMIT_MEMLOCK, LOCKABLE_BYTES);
     }
+    if conditions.contains(&Condition::Preempted) {
+        job.env("PMUCHECK_YIELD", "1");
+    }
 }

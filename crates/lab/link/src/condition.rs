@@ -38,6 +38,8 @@ pub enum Condition {
     NoInterrupt,
     /// The model is as unkind as silicon.
     Rough,
+    /// A row loses its CPU after each of its steps.
+    Preempted,
 }
 
 impl Condition {

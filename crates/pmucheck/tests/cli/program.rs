@@ -75,6 +75,7 @@ pub fn command_at(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         "PMUCHECK_ALLOW_MSR_WRITES",
         "PMUCHECK_DISPOSABLE",
         "PMUCHECK_SLOW",
+        "PMUCHECK_YIELD",
         "NO_COLOR",
     ] {
         command.env_remove(variable);

@@ -2,6 +2,8 @@
 
 mod sink;
 mod step;
+mod yielding;
 
 pub use sink::{Entry, begin, keep, kept, show, step};
 pub use step::{Outcome, Step};
+pub use yielding::yield_after_steps;

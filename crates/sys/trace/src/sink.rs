@@ -1,6 +1,6 @@
 //! Where steps go. The runner chooses before it forks, and they flow once a row's process has begun.
 
-use crate::Step;
+use crate::{Step, yielding};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -46,15 +46,27 @@ pub fn kept() -> io::Result<Vec<Entry>> {
 
 /// This process is a row's.
 pub fn begin() {
-    IS_FLOWING.store(SHOW.get().is_some() || KEPT.get().is_some(), Relaxed);
+    IS_FLOWING.store(is_heard() || yielding::is_on(), Relaxed);
+}
+
+fn is_heard() -> bool {
+    SHOW.get().is_some() || KEPT.get().is_some()
 }
 
 /// Reports a step. While nobody listens, that costs one load.
 #[inline]
 pub fn step(describe: impl FnOnce() -> Step) {
     if IS_FLOWING.load(Relaxed) {
+        flow(describe);
+    }
+}
+
+#[cold]
+fn flow(describe: impl FnOnce() -> Step) {
+    if is_heard() {
         emit(describe());
     }
+    yielding::after_step();
 }
 
 fn emit(step: Step) {

@@ -13,6 +13,8 @@ impl Machine {
             Condition::Rough => self.is_modelled(),
             // It takes away the local APIC, and with that every CPU but the first.
             Condition::NoInterrupt => self.is_modelled() && self.topology.cpus() == 1,
+            // There the rows run in a second guest, which has no conditions.
+            Condition::Preempted => !self.nested,
             _ => true,
         }
     }
