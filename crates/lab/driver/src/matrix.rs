@@ -1,6 +1,6 @@
 //! The part of `prove` that holds rows to their verdicts: on each machine, on untidy ones, under faults, and when repeated.
 
-use crate::suites::{Order, check};
+use crate::suites::{Blessing, Order, Outcome};
 use crate::{Machine, Run, Usage, ensure_finished, machines};
 use anyhow::{Result, ensure};
 use lab_link::{Condition, Fault};
@@ -100,10 +100,12 @@ fn percent_kept(tidy: &[Record], records: &[Record]) -> f64 {
     100.0 * passes(records) / passes(tidy)
 }
 
-/// Holds every machine to its blessed verdicts, with all its rows.
+/// Holds every machine to its blessed verdicts, with all the rows that it runs when none is named.
 pub fn blessed() -> Result<Findings> {
-    let runs = run(&order(&[crate::ALL_MACHINES], &[], &[]))?;
-    let differences = check(runs.iter().map(|run| (run, &[][..])))?;
+    let mut order = order(&[crate::ALL_MACHINES], &[], &[]);
+    order.blessing = Blessing::Check;
+    let Outcome { runs, differences, .. } = order.run()?;
+    ensure_finished(&runs)?;
     let tallies =
         runs.iter().map(|run| format!("{}: {}", run.setup.name(), report::text::tally(run.report.cases.iter())));
     Ok(Findings { lines: tallies.chain(differences.remarks).collect(), errors: differences.losses })

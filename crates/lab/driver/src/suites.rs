@@ -104,7 +104,7 @@ pub(crate) fn save(run: &Run, directory: &Path) -> Result<()> {
 }
 
 /// How runs of these filters differ from the blessed verdicts, with each sentence under its machine's name.
-pub(crate) fn check<'a>(runs: impl IntoIterator<Item = (&'a Run, &'a [String])>) -> Result<Differences> {
+fn check<'a>(runs: impl IntoIterator<Item = (&'a Run, &'a [String])>) -> Result<Differences> {
     let mut all = Differences::default();
     for (run, filters) in runs.into_iter().filter(|(run, _)| !run.report.incomplete) {
         let machine = run.setup.machine;
