@@ -38,7 +38,7 @@ pub enum Fault {
     LostBranch,
     /// A PEBS record names the instruction after the one that caused it.
     PebsSkid,
-    /// The top-down metrics for retiring and for the back end are in each other's place.
+    /// The top-down metrics for retiring and for bad speculation are in each other's place.
     SwappedMetrics,
     /// The small cores of a hybrid processor count nothing.
     DeadSmallCore,

@@ -22,7 +22,8 @@ impl Metrics {
         let (bad_speculation, front_end) = (idle / 8, idle / 4);
         let mut first_level = [retiring, bad_speculation, front_end, idle - bad_speculation - front_end];
         if self.is_swapped {
-            first_level.swap(0, 3);
+            // The back end's share would not do: on a rough core it is about that of retiring.
+            first_level.swap(0, 1);
         }
         // Heavy operations, mispredictions, fetch latency and memory are each a part of the share four bytes before.
         let shares = first_level.into_iter().chain(first_level.map(|share| share / 2));
@@ -31,5 +32,20 @@ impl Metrics {
 
     pub fn write(&mut self, value: u64, slots: u64) {
         self.retiring = slots * (value & WHOLE) / WHOLE;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use test_case::test_case;
+
+    #[test_case(2250; "rough at its fastest")]
+    #[test_case(2625; "rough in between")]
+    #[test_case(3000; "rough at its slowest")]
+    #[test_case(6000; "ideal")]
+    fn the_fault_takes_a_quarter_or_more_from_retiring(slots: u64) {
+        let retiring_share = |fault| Metrics { retiring: 1000, ..Metrics::new(fault) }.read(slots) & WHOLE;
+        assert!(4 * retiring_share(Some(Fault::SwappedMetrics)) <= 3 * retiring_share(None));
     }
 }
