@@ -1,5 +1,5 @@
 use crate::observation::{Finding, Observation};
-use crate::{Claim, Expect};
+use crate::{Claim, Expect, environment};
 use anyhow::Result;
 use host::{Gate, Host, Pmu};
 use kernel_log::Symptom;
@@ -229,7 +229,7 @@ impl Case {
     pub(crate) fn find_here(&self) -> Finding {
         self.confined.inspect(|confined| confined.install_for_row());
         host::current().keep_to_tested_cores();
-        if crate::libtest::is_set("PMUCHECK_YIELD") {
+        if environment::is_set("PMUCHECK_YIELD") {
             trace::yield_after_steps();
         }
         trace::begin();

@@ -26,6 +26,7 @@
 mod answer;
 mod case;
 mod claim;
+mod environment;
 mod expect;
 mod judge;
 pub mod libtest;

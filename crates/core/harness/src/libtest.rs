@@ -3,6 +3,7 @@
 //! nextest cannot skip a test once it has started. So skips are decided when rows are listed, and the reason
 //! goes into the name, which is the only text that nextest shows for a skipped test.
 
+use crate::environment::is_set;
 use crate::{Case, cases};
 use host::{Host, Property};
 use libtest_mimic::{Arguments, Trial};
@@ -13,11 +14,6 @@ use std::process::ExitCode;
 
 /// The name by which nextest's configuration finds the test of [`notice`].
 const NOTICE: &str = "NOTHING_WAS_TESTED_ON_THIS_MACHINE";
-
-pub(crate) fn is_set(variable: &str) -> bool {
-    env::var(variable)
-        .is_ok_and(|value| !["", "0", "false", "no", "off", "n", "f"].contains(&value.to_lowercase().as_str()))
-}
 
 /// Why the row will not run.
 fn excuse(case: &Case, host: &Host) -> Option<String> {
