@@ -28,6 +28,12 @@ jobs:
           rustup component add clippy rustfmt
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
+      - run: cargo xtask test --wide
+        if: github.event_name == 'push'
+        env:
+          # As in .ci/run, so that its build is used.
+          CARGO_INCREMENTAL: 0
+          CARGO_PROFILE_DEV_DEBUG: false
 
   dist:
     runs-on: ubuntu-latest

@@ -38,8 +38,12 @@ enum Chore {
     Cover(detection::Cover),
     /// Show which small faults in those lines the rows notice
     Mutate(detection::Mutate),
-    /// Run every test of the project, those in the lab included
-    Test,
+    /// Run the project's tests, those in the lab included
+    Test {
+        /// Also run those that go through every model fault, more old kernels, and Debian's perf
+        #[arg(long)]
+        wide: bool,
+    },
     /// Measure the lab and the runner
     Bench {
         /// A kernel's build tree, to measure that too
@@ -81,7 +85,7 @@ fn main() -> ExitCode {
         Chore::Prove(arguments) => in_lab(prove::prove(&arguments)),
         Chore::Cover(arguments) => in_lab(detection::cover(arguments)),
         Chore::Mutate(arguments) => in_lab(detection::mutate(arguments)),
-        Chore::Test => plain(chores::test()),
+        Chore::Test { wide } => plain(chores::test(wide)),
         Chore::Bench { kernel } => plain(bench(kernel.map(std::path::absolute).and_then(Result::ok).as_deref())),
         Chore::Dist => plain(chores::dist()),
         Chore::Generate => plain(chores::write_scheduler_files().and_then(|()| chores::write_figures())),

@@ -1,4 +1,4 @@
-//! `cargo xtask test`: every test of the project, those in the lab included.
+//! `cargo xtask test`: the project's tests, those in the lab included.
 
 use anyhow::Result;
 use lab::build::{QUICK_CROSS_BUILDS, cargo, older_rust, workspace};
@@ -11,6 +11,15 @@ use std::thread::ScopedJoinHandle;
 
 /// The version that `nextest.toml` requires.
 const NEXTEST: &str = "0.9.143";
+
+/// Filtersets for the tests that only `--wide` runs. Together they would take a first `.ci/run` past 25 minutes.
+const WIDE: [&str; 5] = [
+    "test(a_fault_fails_rows) - test(_sample)",
+    "test(no_hardware_row_passes_when_perf_is_denied) - test(_sample)",
+    "test(older_kernels::) - test(on_x86_64_6_)",
+    "test(outside_client::)",
+    "test(nextest_runs_rows_inside_a_guest)",
+];
 
 /// The search path, with a nextest of our own in front if the user's is missing or too old.
 fn path_with_nextest() -> Result<OsString> {
@@ -60,7 +69,9 @@ fn finished<T>(thread: ScopedJoinHandle<Result<T>>) -> Result<T> {
 }
 
 /// Stops at the first step that fails. A lab that cannot start is such a failure, never a skip.
-pub fn test() -> Result<()> {
+///
+/// Unless `is_wide`, only a sample of the model faults and of the older kernels is tried.
+pub fn test(is_wide: bool) -> Result<()> {
     let path = path_with_nextest()?;
     let nextest = |arguments: &[&str]| {
         let mut nextest = cargo();
@@ -73,7 +84,9 @@ pub fn test() -> Result<()> {
         run(&mut nextest(&["run", "--profile=ci"]))?;
         finished(downloads)
     })?;
-    let listing = output(&mut nextest(&["list", "--run-ignored=only", "--filterset=binary(lab)"]))?;
+    let left_out = if is_wide { String::new() } else { WIDE.map(|tests| format!(" - ({tests})")).concat() };
+    let filterset = format!("--filterset=(binary(lab) | binary(messages)){left_out}");
+    let listing = output(&mut nextest(&["list", "--run-ignored=only", &filterset]))?;
     let retired = std::thread::scope(|scope| {
         let downloads = scope.spawn(|| without_retired_kernels(&listing));
         let examples = scope.spawn(|| run(cargo().args(["test", "--workspace", "--doc", "--quiet"])));
@@ -81,7 +94,7 @@ pub fn test() -> Result<()> {
         finished(examples)?;
         finished(downloads)
     })?;
-    let filterset = format!("--filterset=(binary(lab) | binary(messages)){retired}");
+    let filterset = filterset + &retired;
     let mut in_the_lab = nextest(&["run", "--profile=ci", "--run-ignored=only", &filterset, "--status-level=pass"]);
     run(in_the_lab.env(QUICK_CROSS_BUILDS, "1"))
 }

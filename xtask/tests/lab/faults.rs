@@ -4,9 +4,10 @@ use crate::support::*;
 use report::Verdict::*;
 use rstest::rstest;
 
+/// `cargo xtask test` runs the cases named `sample`, and with `--wide` all of them.
 #[rstest]
 #[case("counts-zero", "zen4", "pmc::generic_event pmc::counter_mask::perf_core_0", "counted")]
-#[case("counts-double", "zen4", "pmc::generic_event::instructions", "counted double")]
+#[case::sample("counts-double", "zen4", "pmc::generic_event::instructions", "counted double")]
 #[case("narrow-counter", "zen4", "pmc::msr_amd_width::core_5_0xff0123456789", "only 32 bits wide")]
 #[case("split-aliases", "zen4", "pmc::msr_alias", "aliases are not shared")]
 #[case("lost-interrupt", "zen4", "pmc::overflow_interrupt::core_0 ibs::period::fetch_0x1007", "interrupt")]
@@ -16,12 +17,12 @@ use rstest::rstest;
 #[case("counts-double", "zen4-kvm", "kvm::instructions::core_5 kvm::migrated_count", "expected a count from")]
 #[case("lost-interrupt", "zen4-kvm", "kvm::each_period", "but saw 0")]
 #[case("lost-branch", "sapphirerapids", "lbr::path::any_branch bts::every_branch", "path")]
-#[case("pebs-skid", "sapphirerapids", "pebs::eventing_instruction::2 pebs::data_address", "expected")]
+#[case::sample("pebs-skid", "sapphirerapids", "pebs::eventing_instruction::2 pebs::data_address", "expected")]
 #[case("swapped-metrics", "sapphirerapids", "pmc::retiring_slots", "expected 90..=110")]
 #[case("dead-small-core", "alderlake", "pmc::migrating_task", "counted nothing")]
 #[case("energy-unit", "zen4-uncore", "uncore::plausible_power", "expected")]
 #[case("uncore-narrow-counter", "zen4-uncore", "uncore::amd_l3_wrap", "expected")]
-#[case("uncore-stride", "snowridge", "uncore::exact_counts::pcie3", "stride")]
+#[case::sample("uncore-stride", "snowridge", "uncore::exact_counts::pcie3", "stride")]
 #[case("uncore-upper-half", "snowridge", "uncore::upper_half::pcie3", "but saw 0x237")]
 #[case("uncore-narrow-counter", "snowridge", "uncore::exact_counts::pcie3", "width")]
 #[ignore = "needs the lab"]

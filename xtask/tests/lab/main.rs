@@ -1,4 +1,4 @@
-//! Tests that boot guests. They are ignored by default, so that `cargo test` needs no lab; `cargo xtask test` runs them.
+//! Tests that boot guests. They are ignored by default, so that `cargo test` needs no lab; `cargo xtask test --wide` runs them all.
 //!
 //! Debian retires and updates kernels, so none of them rests on an exact number of red rows, or on the default series.
 

@@ -30,7 +30,7 @@ fn msrs_are_restored() {
 }
 
 #[rstest]
-#[case("zen4", "")]
+#[case::sample("zen4", "")]
 #[case("snowridge", "perf-core")]
 #[case("sapphirerapids", "perf-core")]
 #[ignore = "needs the lab"]
