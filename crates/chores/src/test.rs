@@ -12,7 +12,7 @@ use std::thread::ScopedJoinHandle;
 /// The version that `nextest.toml` requires.
 const NEXTEST: &str = "0.9.143";
 
-/// Filtersets for the tests that only `--wide` runs. Together they would take a first `.ci/run` past 25 minutes.
+/// Filtersets for the tests that only `--wide` runs. They would add minutes to each `.ci/run`.
 const WIDE: [&str; 5] = [
     "test(a_fault_fails_rows) - test(_sample)",
     "test(no_hardware_row_passes_when_perf_is_denied) - test(_sample)",
