@@ -1,11 +1,11 @@
 //! `cargo xtask cover` and `cargo xtask mutate`.
 
 use anyhow::{Context, Result};
+use checkout::workspace;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use detection::mutate::Campaign;
 use detection::{Config, Subject};
-use lab::build::workspace;
 use lab_cli::machine_names;
 use report::Status;
 use report::file::print;
@@ -37,10 +37,7 @@ struct Measured {
 
 impl Measured {
     fn subject(self) -> Subject {
-        let mut subject = Subject::default();
-        (subject.tree, subject.config) = (self.kernel, self.config);
-        (subject.machines, subject.filters) = (self.machines, self.filters);
-        subject
+        Subject { tree: self.kernel, config: self.config, machines: self.machines, filters: self.filters }
     }
 }
 
@@ -79,14 +76,13 @@ pub fn cover(Cover { measured, diff, out }: Cover) -> Result<u8> {
     let out = out.unwrap_or(workspace().join("target/cover"));
     let findings = detection::cover::run(&measured.subject(), diff.as_deref(), &out)?;
     print(&format!("{}\nThe pages start at {}\n", findings.text, out.join("index.html").display()))?;
-    findings.trouble.iter().for_each(|line| eprintln!("error: {}", one_line(line)));
+    findings.trouble.iter().for_each(|line| report::note!("error: {}", one_line(line)));
     Ok(if findings.trouble.is_empty() { Status::Success } else { Status::Failure } as u8)
 }
 
 pub fn mutate(arguments: Mutate) -> Result<u8> {
-    let mut campaign = Campaign::default();
-    (campaign.seed, campaign.sample, campaign.files) = (arguments.seed, arguments.sample.get(), arguments.files);
-    campaign.out = arguments.out.unwrap_or(workspace().join("target/mutate"));
+    let out = arguments.out.unwrap_or(workspace().join("target/mutate"));
+    let campaign = Campaign { seed: arguments.seed, sample: arguments.sample.get(), files: arguments.files, out };
     print(&detection::mutate::run(&arguments.measured.subject(), &campaign)?)?;
     Ok(Status::Success as u8)
 }

@@ -1,8 +1,10 @@
 //! `cargo xtask lab`: the installed lab's `run`, with the options that need a checkout.
 
+use anyhow::Result;
+use checkout::{Checkout, blessed};
 use clap::Args;
-use lab::suites::Blessing;
-use lab_cli::Caller;
+use lab::Run;
+use lab_cli::{Caller, Findings};
 
 /// The options under which verdicts are not those of the blessed files.
 const NOT_AS_BLESSED: [&str; 11] = [
@@ -34,12 +36,30 @@ pub struct Arguments {
     bless: bool,
 }
 
+fn check(runs: &[Run]) -> Result<Findings> {
+    let differences = blessed::check(runs)?;
+    Ok(Findings { objections: differences.losses, notes: differences.remarks })
+}
+
+/// A machine that cannot be blessed does not keep the others from it.
+fn bless(runs: &[Run]) -> Result<Findings> {
+    let mut findings = Findings::default();
+    for run in runs.iter().filter(|run| !run.report.incomplete && !run.report.cases.is_empty()) {
+        if let Err(error) = blessed::bless(run) {
+            findings.notes.push(format!("{}: {error:#}", run.setup.name()));
+        }
+    }
+    Ok(findings)
+}
+
 /// Runs the lab, and gives the exit status.
 pub fn lab(arguments: &Arguments) -> u8 {
-    let blessing = match (arguments.check, arguments.bless) {
-        (true, _) => Blessing::Check,
-        (_, true) => Blessing::Renew,
-        _ => Blessing::Ignore,
-    };
-    lab_cli::run(&arguments.run, Caller { command: "cargo xtask lab", blessing, brief: arguments.brief })
+    let mut caller = Caller { command: "cargo xtask lab", ..Caller::default() };
+    if arguments.brief {
+        caller.filters_for = Some(blessed::tables_apart);
+    }
+    if arguments.check || arguments.bless {
+        caller.review = if arguments.check { check } else { bless };
+    }
+    lab_cli::run(&arguments.run, &Checkout::Working, &caller)
 }

@@ -1,12 +1,14 @@
-//! `cargo xtask`. It only parses and prints: `pmucheck-lab` and `pmucheck-chores` do the work.
+//! `cargo xtask`. It only parses and prints: `pmucheck-lab` and `pmucheck-lab-checkout` do the work.
 
 mod detection;
 mod lab;
 mod prove;
 
 use anyhow::Result;
+use checkout::Checkout;
 use clap::Parser;
 use lab_cli::{Guests, complain, workbench};
+use os::process;
 use report::Status;
 use report::file::print;
 use std::path::{Path, PathBuf};
@@ -22,6 +24,8 @@ enum Chore {
     Exec(workbench::Exec),
     /// Open a shell in such a guest
     Shell(workbench::Arguments),
+    /// Show what the lab has fetched and saved, or remove it
+    Cache(lab_cli::Cache),
     /// Make the tarballs and Debian packages, in target/dist
     Dist,
     /// Run nextest with every test process inside one guest
@@ -62,12 +66,12 @@ enum Chore {
 }
 
 fn nextest(guests: &Guests, arguments: &[String]) -> Result<u8> {
-    ::lab::nextest::run(&guests.request(), arguments, &[&std::env::current_exe()?, Path::new("guest-exec")])
+    checkout::nextest::run(&guests.request(), arguments, &[&std::env::current_exe()?, Path::new("guest-exec")])
 }
 
 fn bench(tree: Option<&Path>) -> Result<()> {
     let lines: String =
-        ::lab::bench::measure_with(tree)?.iter().map(|(what, figure)| format!("| {what} | {figure} |\n")).collect();
+        checkout::bench::measure(tree)?.iter().map(|(what, figure)| format!("| {what} | {figure} |\n")).collect();
     Ok(print(&format!("| What | Measured |\n|---|---|\n{lines}"))?)
 }
 
@@ -76,19 +80,20 @@ fn main() -> ExitCode {
     let plain = |result: Result<()>| result.map_or_else(|error| complain(&error, Status::Failure), |()| 0);
     let status = match Chore::parse() {
         Chore::Lab(arguments) => lab::lab(&arguments),
-        Chore::Exec(exec) => exec.run(),
-        Chore::Shell(arguments) => arguments.shell(),
+        Chore::Exec(exec) => exec.run(&Checkout::Working),
+        Chore::Shell(arguments) => arguments.shell(&Checkout::Working),
         Chore::Nextest { guests, arguments } => in_lab(nextest(&guests, &arguments)),
         Chore::GuestExec { socket, program, arguments } => {
-            in_lab(::lab::nextest::stand_in(&socket, &program, arguments))
+            in_lab(checkout::nextest::stand_in(&socket, &program, arguments))
         }
         Chore::Prove(arguments) => in_lab(prove::prove(&arguments)),
         Chore::Cover(arguments) => in_lab(detection::cover(arguments)),
         Chore::Mutate(arguments) => in_lab(detection::mutate(arguments)),
-        Chore::Test { wide } => plain(chores::test(wide)),
+        Chore::Test { wide } => plain(checkout::test(wide)),
         Chore::Bench { kernel } => plain(bench(kernel.map(std::path::absolute).and_then(Result::ok).as_deref())),
-        Chore::Dist => plain(chores::dist()),
-        Chore::Generate => plain(chores::write_scheduler_files().and_then(|()| chores::write_figures())),
+        Chore::Cache(cache) => cache.run(),
+        Chore::Dist => plain(checkout::dist()),
+        Chore::Generate => plain(checkout::write_scheduler_files().and_then(|()| checkout::write_figures())),
     };
     ExitCode::from(process::interrupt::exit_status().unwrap_or(status))
 }

@@ -1,8 +1,9 @@
 //! `cargo xtask prove`.
 
 use anyhow::Result;
+use checkout::fix_table::Table;
+use checkout::matrix;
 use clap::{Args, ValueEnum};
-use lab::matrix;
 use lab_cli::machine_names;
 use report::Status;
 use report::file::print;
@@ -35,7 +36,7 @@ pub struct Arguments {
     /// Keep the parts `kernels` and `conditions` to this machine
     #[arg(long = "machine", value_name = "NAME", value_parser = machine_names())]
     machines: Vec<String>,
-    /// Put the table of the part `kernels` into docs/fixes.md. That of some fixes or machines is added to what is there
+    /// Put the table of the part `kernels` into fixtures/proofs.toml and docs/fixes.md. That of some fixes or machines is added to what is there
     #[arg(long)]
     write: bool,
     /// Keep the report and the console log of each guest of the part `kernels` in this folder
@@ -45,18 +46,20 @@ pub struct Arguments {
 
 /// Gives the errors.
 fn kernels(arguments: &Arguments) -> Result<Vec<String>> {
-    let proof = lab::prove::prove_into(&arguments.fixes, &arguments.machines, arguments.out.as_deref())?;
-    print(&proof.table)?;
-    proof.remarks.iter().for_each(|remark| eprintln!("note: {remark}"));
+    let proof = checkout::prove::prove(&arguments.fixes, &arguments.machines, arguments.out.as_deref())?;
+    print(&proof.table.render())?;
+    proof.remarks.iter().for_each(|remark| report::note!("note: {remark}"));
     if !proof.unfinished.is_empty() {
-        proof.errors.iter().for_each(|error| eprintln!("error: {error}"));
+        proof.errors.iter().for_each(|error| report::note!("error: {error}"));
     }
     proof.ensure_finished()?;
     // The table is what was measured, so it stands even where the catalogue says otherwise.
-    match arguments.fixes.is_empty() && arguments.machines.is_empty() {
-        _ if !arguments.write => {}
-        true => lab::prove::write_page(&proof.table)?,
-        false => lab::prove::add_to_page(&proof.table)?,
+    if arguments.write {
+        let is_whole = arguments.fixes.is_empty() && arguments.machines.is_empty();
+        let mut table = if is_whole { Table::default() } else { Table::load()? };
+        table.add(&proof.table);
+        table.store()?;
+        checkout::write_figures()?;
     }
     Ok(proof.errors)
 }
@@ -80,11 +83,11 @@ pub fn prove(arguments: &Arguments) -> Result<u8> {
             Part::Kernels => kernels(arguments)?,
             Part::Conditions => shown(matrix::conditions(&arguments.machines)?)?,
             Part::Faults => shown(matrix::faults()?)?,
-            Part::Reproducers => shown(lab::reproducers::prove()?)?,
+            Part::Reproducers => shown(checkout::reproducers::prove()?)?,
             Part::Repeats => shown(matrix::repeats()?)?,
         };
         for error in errors {
-            eprintln!("error: {error}");
+            report::note!("error: {error}");
             status = Status::Failure;
         }
     }

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
 
-use lab::build::workspace;
+use checkout::workspace;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -66,8 +66,6 @@ fn every_command_has_known_options_and_names_rows_that_exist() {
 #[test]
 fn the_readme_has_the_number_of_proven_fixes_that_their_table_has() {
     let read = |name: &str| fs::read_to_string(workspace().join(name)).unwrap();
-    let table = read("docs/fixes.md");
-    let (_, after_label) = table.rsplit_once("upstream fixes: ").unwrap();
-    let (proven, _) = after_label.split_once(',').unwrap();
+    let proven = checkout::fix_table::Table::load().unwrap().upstream_fixes();
     assert!(read("README.md").contains(&format!("[{proven} upstream fixes]")), "README.md should say {proven}");
 }

@@ -1,6 +1,6 @@
 //! The compiler points at a row's mistake, in plain words.
 
-use lab::build::{cargo, workspace};
+use checkout::{cargo, workspace};
 
 const FILE: &str = "crates/core/harness/tests/mistakes.rs";
 

@@ -3,7 +3,6 @@
 use clap::builder::{FalseyValueParser, PossibleValuesParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use present::manual::Artifact;
-use report::{SUITES, Shard};
 use std::num::ParseIntError;
 use std::path::PathBuf;
 
@@ -29,7 +28,7 @@ pub enum Command {
     Explain(Explain),
     /// Show what this machine has, what it lacks, and what would help
     Doctor(Doctor),
-    /// Show each catalogued fix as present, missing or untestable
+    /// Show each catalogued fix as present, missing, not affected or untestable
     Fixes(Fixes),
     /// Compare each JSON report with its machine's report before it, and fail on a regression
     Compare(Compare),
@@ -52,9 +51,6 @@ pub enum Format {
     Json,
     Junit,
     Ktap,
-    // One line of JSON per step: how the lab follows a run inside its guest.
-    #[value(hide = true)]
-    Stream,
 }
 
 #[derive(Debug, Args)]
@@ -81,7 +77,7 @@ pub struct Run {
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Fail if this suite can run nothing
-    #[arg(long, value_name = "SUITE", env = "PMUCHECK_REQUIRE", value_delimiter = ',', value_parser = PossibleValuesParser::new(SUITES))]
+    #[arg(long, value_name = "SUITE", env = "PMUCHECK_REQUIRE", value_delimiter = ',', value_parser = PossibleValuesParser::new(harness::suite_names()))]
     pub require: Vec<String>,
     /// Fail on `unfixed` too
     #[arg(long, env = "PMUCHECK_STRICT", value_parser = FalseyValueParser::new())]
@@ -89,7 +85,7 @@ pub struct Run {
     /// Lines of `id-or-fix verdict # reason`; any other verdict for such a row fails
     #[arg(long, value_name = "FILE")]
     pub expect: Option<PathBuf>,
-    /// Write the file for --expect under which this run would be as expected
+    /// Write or renew the file for --expect under which this run would be as expected
     #[arg(long, value_name = "FILE", conflicts_with = "fail_fast")]
     pub write_expect: Option<PathBuf>,
     /// Run each row N times, keep its worst verdict and show the spread
@@ -98,7 +94,7 @@ pub struct Run {
     #[command(flatten)]
     pub consent: Consent,
     /// The exit status when nothing could be tested
-    #[arg(long, value_name = "N", default_value_t = report::Status::AllSkipped as u8)]
+    #[arg(long, value_name = "N", default_value_t = report::Status::Untested as u8)]
     pub skip_exit_code: u8,
     /// Print each row's calls with their results, and the records that it reads, on standard error
     #[arg(long)]
@@ -106,24 +102,6 @@ pub struct Run {
     /// Write a C program that makes the calls of the one selected row, and exits 1 on the defect
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     pub repro: Option<PathBuf>,
-    /// Keep the Ith of N parts of the rows: how the lab shares them among the jobs of a CI system
-    #[arg(long, value_name = "I/N", hide = true)]
-    pub shard: Option<Shard>,
-    /// Keep every Nth row, from the Ith: how the lab splits a machine's rows among guests
-    #[arg(long, value_names = ["I", "N"], num_args = 2, hide = true)]
-    pub every: Vec<usize>,
-    /// Run just the ids in this file, in its order: how the lab tries a mutant
-    #[arg(long, value_name = "FILE", hide = true)]
-    pub rows: Option<PathBuf>,
-    /// Send this file's text after each row: how the lab learns which of the kernel's lines a row reaches
-    #[arg(long, value_name = "FILE", hide = true)]
-    pub observe: Option<PathBuf>,
-    /// Add the architecture to the stream, in a line that the first release's readers do not know
-    #[arg(long, hide = true)]
-    pub tell_processor: bool,
-    /// Leave out ids up to this one: how the lab goes on after a guest has crashed
-    #[arg(long, value_name = "ID", hide = true)]
-    pub resume_after: Option<String>,
 }
 
 #[derive(Debug, Args)]

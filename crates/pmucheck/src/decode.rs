@@ -2,7 +2,7 @@
 
 use crate::cli::{Cpu, Decode};
 use anyhow::{Result, ensure};
-use power_code::{BHRB_BIT, Code, EBB_BIT, Field, Layout, Mmcr, parse_hex};
+use cpu::power::{BHRB_BIT, Code, EBB_BIT, Field, Layout, Mmcr, parse_hex};
 use report::file::print;
 
 const REGISTERS: [Mmcr; 5] = [Mmcr::Mmcr0, Mmcr::Mmcr1, Mmcr::Mmcr2, Mmcr::Mmcr3, Mmcr::Mmcra];

@@ -7,7 +7,7 @@ use harness::Case;
 use host::{Access, Gate, Host, Unmet};
 use report::file::print;
 use report::text::one_line;
-use report::{SCHEMA, SUITES, WholeHost};
+use report::{HostSummary, SCHEMA};
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -41,7 +41,7 @@ struct Suite {
 #[derive(Serialize)]
 struct Diagnosis {
     schema: u32,
-    host: WholeHost,
+    host: HostSummary,
     hypervisor: Option<String>,
     core_pmu: Option<String>,
     pmu_name: Option<String>,
@@ -77,7 +77,7 @@ impl Suite {
 
     fn text(&self, name: &str) -> String {
         let skips = self.skips.iter().map(|Skips { rows, unmet }| {
-            format!("  {rows:>4}  {}\n        remedy: {}\n", one_line(&unmet.cause), one_line(&unmet.remedy))
+            format!("  {rows:>4}  {}\n        remedy: {}\n", one_line(&unmet.cause), one_line(&unmet.remedy.advice))
         });
         format!("{name}: {} of {} rows can run\n{}", self.runnable, self.rows, skips.collect::<String>())
     }
@@ -96,7 +96,7 @@ fn facilities(host: &Host) -> Vec<Facility> {
     ];
     if host.cpu.family_and_model().is_some() {
         // The question here is whether the kernel would allow writes, not whether the user has agreed to them.
-        let agreed = host.clone().with_msr_writes(true);
+        let agreed = host.clone().with_consent(host::Consent { msr_writes: true, ..Default::default() });
         gates.push(("msr_reads", "MSR reads", harness::needs::msr_reads(host)));
         gates.push(("msr_writes", "MSR writes", harness::needs::msr_writes(&agreed)));
     }
@@ -126,7 +126,7 @@ impl Diagnosis {
         let others = host.other_kinds_of_core();
         Self {
             schema: SCHEMA,
-            host: harness::summarise(host).on(harness::processor(host)),
+            host: host.summary(),
             hypervisor: host.hypervisor(),
             core_pmu: core.map(|pmu| pmu.name.clone()),
             pmu_name: core.and_then(|pmu| pmu.read("caps/pmu_name")),
@@ -139,12 +139,12 @@ impl Diagnosis {
             paranoid: host.paranoid(),
             max_sample_rate: host.sample_rate_limit(),
             access: facilities(host),
-            suites: SUITES.into_iter().map(|name| (name, Suite::of(name, &cases, host))).collect(),
+            suites: harness::suite_names().into_iter().map(|name| (name, Suite::of(name, &cases, host))).collect(),
         }
     }
 
     fn machine_text(&self) -> String {
-        let host = &self.host.summary;
+        let host = &self.host;
         let release = or_unknown(Some(&host.release).filter(|release| !release.is_empty()));
         let pvr = host.pvr.as_ref().map(|pvr| format!("PVR {pvr}"));
         let model = host.machine.as_ref().map(|machine| format!("{machine}: a model, not silicon"));
@@ -155,11 +155,11 @@ impl Diagnosis {
             (false, _) => "off",
         };
         // Any vendor but those of x86 and POWER is `other`, which says less than the architecture.
-        let family = self.host.processor.arch.as_ref().filter(|_| host.vendor == "other").or(Some(&host.vendor));
+        let family = host.arch.as_ref().filter(|_| host.vendor == "other").or(Some(&host.vendor));
         let mut entries = vec![
             ("kernel", format!("{release} (upstream {})", or_unknown(host.version.as_ref()))),
             ("processor", with_details(&or_unknown(host.cpu.as_ref()), &[family, pvr.as_ref()])),
-            ("platform", with_details(&host.platform, &[model.as_ref().or(self.hypervisor.as_ref())])),
+            ("platform", with_details(host.platform.name(), &[model.as_ref().or(self.hypervisor.as_ref())])),
             ("PMUs", if host.pmus.is_empty() { "none".into() } else { host.pmus.join(" ") }),
             ("core PMU", with_details(self.core_pmu.as_deref().unwrap_or("none"), &[self.pmu_name.as_ref()])),
             ("CPU used", or_unknown(cpu)),
@@ -179,7 +179,7 @@ impl Diagnosis {
         let access = self.access.iter().map(|facility| match &facility.unmet {
             None => entry(facility.label, "yes"),
             Some(Unmet { cause, remedy }) => {
-                entry(facility.label, &format!("no: {cause}")) + &entry("", &format!("remedy: {remedy}"))
+                entry(facility.label, &format!("no: {cause}")) + &entry("", &format!("remedy: {}", remedy.advice))
             }
         });
         let suites = self.suites.iter().map(|(name, suite)| suite.text(name));

@@ -2,7 +2,6 @@
 
 use crate::cli::Explain;
 use crate::machine;
-use crate::select::Selection;
 use anyhow::{Result, ensure};
 use catalogue::{Fix, Version};
 use harness::Case;
@@ -33,8 +32,9 @@ fn about_fix(fix: &Fix) -> String {
 }
 
 fn about_row(case: &Case, host: &Host) -> String {
-    let here =
-        case.gate(host).map_or_else(|unmet| format!("skips: {}; {}", unmet.cause, unmet.remedy), |()| "runs".into());
+    let here = case
+        .gate(host)
+        .map_or_else(|unmet| format!("skips: {}; {}", unmet.cause, unmet.remedy.advice), |()| "runs".into());
     let lines = [
         line("rule:", case.about),
         line("row:", &format!("{} => {}", case.call, case.expected())),
@@ -77,7 +77,8 @@ pub fn explain(arguments: &Explain) -> Result<()> {
     let fixes = catalogue::all().iter().filter(|fix| is_named_by(fix, subject));
     let mut paragraphs: Vec<String> = fixes.map(|fix| fix_with_rows(fix, &cases)).collect();
     if paragraphs.is_empty() {
-        paragraphs.extend(Selection::of(cases, &[subject.into()]).cases.iter().map(|case| about_row(case, host)));
+        let plan = report::Plan { filters: vec![subject.into()], ..Default::default() };
+        paragraphs.extend(runner::select(cases, &plan)?.cases.iter().map(|case| about_row(case, host)));
     }
     ensure!(
         !paragraphs.is_empty(),

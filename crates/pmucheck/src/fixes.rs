@@ -1,20 +1,22 @@
 //! `pmucheck fixes`.
 
 use crate::cli::{Consent, Fixes, Listing};
-use crate::execute::{Unwatched, execute};
+use crate::progress::Bar;
 use anyhow::Result;
 use host::Host;
+use os::process::interrupt;
 use present::stored::{self, Stored};
-use process::interrupt;
 use report::Status;
 use report::file::print;
 use report::text::Palette;
+use runner::{Unwatched, execute};
 
 fn run_fix_rows(consent: &Consent) -> Result<Stored> {
     let host = consent.install(Host::live());
     let mut cases = harness::cases(host);
-    cases.retain(|case| case.fix.is_some());
-    Ok(Stored { name: "this machine".into(), report: execute(&cases, host, 1, &mut Unwatched, &|_| false)? })
+    cases.retain(|case| !case.fixes().is_empty());
+    let report = execute(&cases, host, 1, &mut Bar::new(cases.len(), false, &mut Unwatched)?, &|_| false)?;
+    Ok(Stored { name: "this machine".into(), report })
 }
 
 /// Prints whether the kernel has each fix, going by stored reports or by running the fixes' rows.

@@ -1,19 +1,20 @@
 //! Writes KTAP while rows run, so that a machine which dies leaves a record of how far it got.
 
-use crate::execute::Watcher;
 use anyhow::Result;
 use harness::Case;
 use present::format::ktap::Ktap;
 use report::file::print;
-use report::{Policy, Record};
+use report::{Judged, Policy, Record};
+use runner::Watcher;
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
 
 /// KTAP on its way to a file, or else to standard output.
 pub struct Journal<'a> {
-    pub ktap: Ktap<'a>,
+    pub ktap: Ktap,
+    /// The run, before its first row.
+    pub run: &'a Judged,
     pub file: Option<&'a File>,
     /// What is expected of a row, as far as that is known when it has just run.
     pub policy_for: &'a dyn Fn(&Record) -> Policy,
@@ -40,34 +41,7 @@ impl Watcher for Journal<'_> {
     }
 
     fn done(&mut self, record: &Record) -> Result<()> {
-        let result = self.ktap.row(record, &(self.policy_for)(record));
+        let result = self.ktap.row(record, &(self.policy_for)(record), &self.run.rerun(record));
         Ok(self.write(&result)?)
-    }
-}
-
-/// The journal of a run whose report is to replace a file. Only a run that never ends leaves it behind.
-pub struct Partial {
-    pub file: File,
-    path: PathBuf,
-}
-
-impl Partial {
-    /// Creates `REPORT.partial`, or `REPORT.partial.N` beside what earlier runs have left.
-    pub fn beside(report: &Path) -> io::Result<Self> {
-        let mut earlier = 0;
-        loop {
-            let mut name = report.as_os_str().to_owned();
-            name.push(if earlier == 0 { ".partial".into() } else { format!(".partial.{earlier}") });
-            match File::create_new(&name) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => earlier += 1,
-                created => return Ok(Self { file: created?, path: name.into() }),
-            }
-        }
-    }
-}
-
-impl Drop for Partial {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.path);
     }
 }

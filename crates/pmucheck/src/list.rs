@@ -2,13 +2,12 @@
 
 use crate::cli::{List, Listing};
 use crate::machine;
-use crate::select::Selection;
 use anyhow::Result;
 use harness::Case;
 use host::Host;
 use report::file::print;
 use report::text::one_line;
-use report::{SCHEMA, WholeHost};
+use report::{HostSummary, Plan, SCHEMA};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -25,13 +24,13 @@ struct Row {
 #[derive(Serialize)]
 struct Rows {
     schema: u32,
-    host: WholeHost,
+    host: HostSummary,
     cases: Vec<Row>,
 }
 
 impl Row {
     fn of(case: Case, host: &Host) -> Self {
-        let (cause, remedy) = case.gate(host).err().map(|unmet| (unmet.cause, unmet.remedy)).unzip();
+        let (cause, remedy) = case.gate(host).err().map(|unmet| (unmet.cause, unmet.remedy.advice)).unzip();
         Self { fixes: case.fixes(), id: case.id, runs: cause.is_none(), cause, remedy }
     }
 
@@ -46,13 +45,11 @@ impl Row {
 /// Prints the chosen rows, and whether each would run.
 pub fn list(arguments: &List) -> Result<()> {
     let host = machine::open(&arguments.machine)?;
-    let cases = Selection::of(harness::cases(host), &arguments.filters).all_matched()?;
+    let plan = Plan { filters: arguments.filters.clone(), ..Plan::default() };
+    let cases = runner::select(harness::cases(host), &plan)?.all_matched()?;
     let cases: Vec<Row> = cases.into_iter().map(|case| Row::of(case, host)).collect();
     Ok(print(&match arguments.format {
         Listing::Text => cases.iter().map(Row::line).collect(),
-        Listing::Json => {
-            let host = harness::summarise(host).on(harness::processor(host));
-            serde_json::to_string_pretty(&Rows { schema: SCHEMA, host, cases })? + "\n"
-        }
+        Listing::Json => serde_json::to_string_pretty(&Rows { schema: SCHEMA, host: host.summary(), cases })? + "\n",
     })?)
 }

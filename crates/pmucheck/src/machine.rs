@@ -2,14 +2,13 @@
 
 use crate::cli::{Consent, Machine};
 use anyhow::{Context, Result, ensure};
-use host::{Host, Probes, Property};
+use host::{Host, Probes};
 
 impl Consent {
     /// `host` with what the user has agreed to. Rows see it as the current machine.
     pub fn install(&self, host: Host) -> &'static Host {
-        let claims = [(self.disposable, Property::Disposable), (self.slow, Property::Slow)];
-        let claimed = claims.into_iter().filter_map(|(is_claimed, property)| is_claimed.then_some(property));
-        host.with_msr_writes(self.allow_msr_writes).with_properties(claimed).install()
+        let Self { allow_msr_writes, disposable, slow } = *self;
+        host.with_consent(host::Consent { msr_writes: allow_msr_writes, disposable, slow }).install()
     }
 
     /// The options that give the same consent again, each after a space.

@@ -3,36 +3,31 @@
 //! It reads no file of the project, so it also runs in a lab guest, where the hardware rows' requirements are met.
 
 use harness::prelude::Errno::{self, *};
-use harness::{Case, Observation};
+use harness::{Case, Observation, Sight, Traits, Uses};
 use host::{Access, Host};
 use libtest_mimic::{Arguments, Failed, Trial};
-use process::privilege::deny_perf_event_open;
+use os::process::privilege::deny_perf_event_open;
 use std::process::ExitCode;
 
 const ERRNOS: [Errno; 7] = [EINVAL, EACCES, EPERM, ENOSYS, ENOENT, EOPNOTSUPP, E2BIG];
-
-/// How the names of functions that never call `perf_event_open` begin.
-const EXEMPT: [&str; 5] = ["sysfs_", "msr_", "cpuid_", "spr_", "ptrace_"];
 
 /// The variable that names a suite which another guest has already tried.
 const LEFT_OUT: &str = "PMUCHECK_SUITE_LEFT_OUT";
 
 fn opens_events(case: &Case) -> bool {
-    let function = case.id.split("::").nth(1).unwrap_or_default();
     // KVM makes its events inside the kernel, where no filter of system calls reaches.
-    let is_of_kvm = case.id.starts_with("kvm::");
-    !is_of_kvm && !EXEMPT.iter().any(|prefix| function.starts_with(prefix))
+    !Traits::of(case.suite).is_kvm_host && !matches!(case.uses, Uses::NoEvent | Uses::Registers)
 }
 
 /// Whether the filter can be installed and does answer, so that red rows are red because of it.
 fn check_filter(errno: Errno) -> Result<(), Failed> {
-    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+    const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
     let probe = || match deny_perf_event_open(errno).map(|()| Host::live().probes.access[&Access::OwnTask]) {
-        Ok(answer) if answer == errno as i32 => Observation::Expected(String::new()),
-        other => Observation::Wrong(format!("{other:?}")),
+        Ok(answer) if answer == errno as i32 => Observation::new(Sight::Expected, ""),
+        other => Observation::new(Sight::Wrong, format!("{other:?}")),
     };
-    match Observation::isolated(PATIENCE, probe) {
-        Observation::Expected(_) => Ok(()),
+    match Observation::isolated(TIMEOUT, probe) {
+        Observation { sight: Sight::Expected, .. } => Ok(()),
         other => Err(format!("the seccomp filter does not work here: {other:?}").into()),
     }
 }
@@ -50,7 +45,7 @@ fn no_row_passes(host: &Host, errno: Errno) -> Result<(), Failed> {
             deny_perf_event_open(errno).expect("the filter was installed a moment ago");
             case.observe_here()
         });
-        matches!(observation, Observation::Expected(_)).then(|| format!("{}: {observation:?}", case.id))
+        (observation.sight == Sight::Expected).then(|| format!("{}: {observation:?}", case.id))
     });
     let green: Vec<String> = green.collect();
     println!("{} rows tried under {errno:?}", cases.len());
@@ -60,7 +55,7 @@ fn no_row_passes(host: &Host, errno: Errno) -> Result<(), Failed> {
 fn main() -> ExitCode {
     suites::link();
     // The snapshot comes before any filter, or every row would merely be skipped.
-    let host = Host::live().with_msr_writes(false).install();
+    let host = Host::live().install();
     let trials = ERRNOS.map(|errno| {
         Trial::test(format!("no_row_passes_under_{errno:?}").to_lowercase(), move || no_row_passes(host, errno))
             .with_ignored_flag(host.allows(Access::OwnTask).is_err())

@@ -2,7 +2,6 @@
 
 use crate::support::events::USER_ONLY;
 use harness::prelude::*;
-use needs::arm64;
 use std::hint::black_box;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;

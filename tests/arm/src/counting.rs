@@ -8,6 +8,7 @@ use workload::{enter_kernel, spin};
 
 /// Each event counter counts instructions. The driver gives out the lowest that is free, so others are put before the event.
 #[pmu_case(exact, has_counters(counter + 1))]
+#[vouches_for(Counting)]
 #[test_case(0 => About(N))]
 #[test_case(1 => About(N))]
 #[test_case(2 => About(N))]
@@ -28,7 +29,7 @@ fn instructions(counter: u64) -> Result<u64> {
 }
 
 /// Where nothing else adds to a count, a loop that is twice as long adds exactly its own instructions.
-#[pmu_case(exact, needs::no_skid)]
+#[pmu_case(exact, no_skid)]
 #[test_case(=> N)]
 fn exact_instructions() -> Result<u64> {
     // One copy of the code around the loop serves both measurements.
@@ -45,6 +46,7 @@ fn exact_instructions() -> Result<u64> {
 
 /// No core retires more than 16 instructions in a cycle, or takes 100 cycles for a `nop`.
 #[pmu_case(exact)]
+#[vouches_for(Counting)]
 #[test_case(=> N / 16..=100 * N)]
 fn cycles() -> Result<u64> {
     count_of(pmu_event(CPU_CYCLES))
@@ -93,6 +95,7 @@ fn counts_most_of(code: u64, excluded: u64, work: fn()) -> Result<bool> {
 /// Whether an event counts the task's user mode, and its system calls. With VHE the kernel is the hypervisor, and yet
 /// `exclude_hv` does not hide it. Cycles go to the cycle counter, which has a filter register of its own.
 #[pmu_case(exact, kernel_access, has_counters(2))]
+#[vouches_for(PrivilegeFilters)]
 #[test_case(INST_RETIRED, flag::EXCLUDE_KERNEL => (true, false))]
 #[test_case(INST_RETIRED, flag::EXCLUDE_USER => (false, true))]
 #[test_case(INST_RETIRED, flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL => (false, false); "instructions of neither")]
@@ -107,6 +110,7 @@ fn modes(code: u64, excluded: u64) -> Result<(bool, bool)> {
 /// A count goes past 32 bits, whether the counter has more or the driver extends it. The result is in per cent of a witness
 /// that is read too often to wrap.
 #[pmu_case(exact, has_counters(2))]
+#[vouches_for(Counting)]
 #[test_case(INST_RETIRED, 0 => 99..=101; "instructions")]
 #[test_case(INST_RETIRED, LONG => (99..=101).needs(long_events); "long instructions")]
 #[test_case(CPU_CYCLES, 0 => 99..=101; "cycles")]

@@ -77,7 +77,7 @@ fn spelling(attr: Attr) -> Result<u64> {
 #[pmu_case(exact, has_counters(1))]
 #[test_case(=> Accepted.since("arm-extended-type", Refused(ENOENT)))]
 fn extended_type() -> Result<Answer> {
-    let named = u64::from(needs::the_core_pmu()?.kind) << PMU_TYPE_SHIFT;
+    let named = u64::from(the_core_pmu()?.kind) << PMU_TYPE_SHIFT;
     let attr = in_user_mode(Attr::hardware(named | hardware::INSTRUCTIONS));
     let answer = open_beside(pmu_event(INST_RETIRED), attr, Target::SELF)?;
     if answer == Accepted {
@@ -123,7 +123,7 @@ fn threshold_too_high() -> Result<Answer> {
 }
 
 fn several_kinds_of_core(host: &Host) -> Gate {
-    let remedy = "run on a processor with big and little cores";
+    let remedy = Remedy::new(Lack::Hardware, "run on a processor with big and little cores");
     require(!host.other_kinds_of_core().is_empty(), "the process may use only one kind of core", remedy)
 }
 

@@ -3,7 +3,6 @@
 use crate::support::counters::user_access;
 use crate::support::events::*;
 use harness::prelude::*;
-use needs::{pmuv3, the_core_pmu};
 
 fn thresholds(host: &Host) -> Gate {
     let has_any = host.core_pmu()?.list("format").iter().any(|name| name.starts_with("threshold"));
@@ -12,6 +11,7 @@ fn thresholds(host: &Host) -> Gate {
 
 /// The fields of an event are where programs that do not read sysfs expect them.
 #[pmu_case(pmuv3)]
+#[uses(NoEvent)]
 #[test_case("event" => "config:0-15")]
 #[test_case("long" => "config1:0")]
 #[test_case("rdpmc" => "config1:1".needs(user_access))]
@@ -30,6 +30,7 @@ fn hexadecimal(file: &str, prefix: &str) -> Result<u64> {
 
 /// The events that every PMUv3 of a Linux machine has are listed, with the architecture's numbers.
 #[pmu_case(pmuv3)]
+#[uses(NoEvent)]
 #[test_case("cpu_cycles" => Hex(CPU_CYCLES))]
 #[test_case("inst_retired" => Hex(INST_RETIRED))]
 fn sysfs_alias(name: &'static str) -> Result<Hex> {
@@ -38,6 +39,7 @@ fn sysfs_alias(name: &'static str) -> Result<Hex> {
 
 /// Whether an event that no user of perf can make count is listed.
 #[pmu_case(pmuv3)]
+#[uses(NoEvent)]
 #[test_case(SW_INCR => false.since("arm-sw-incr-hidden", true))]
 #[test_case(CHAIN => false)]
 fn sysfs_useless_event(code: u64) -> Result<bool> {
@@ -54,6 +56,7 @@ fn capability(host: &Host, name: &str) -> Gate {
 
 /// A capability has a value that its field of `PMMIR_EL1` can stand for.
 #[pmu_case(pmuv3, capability(name))]
+#[uses(NoEvent)]
 #[test_case("slots", |slots| slots <= 0xff => true; "slots")]
 #[test_case("bus_width", |bytes| bytes == 0 || (bytes.is_power_of_two() && (4..=2048).contains(&bytes)) => true; "bus width")]
 #[test_case("threshold_max", |most| (most + 1).is_power_of_two() && most <= 0xfff => true; "threshold max")]

@@ -56,6 +56,7 @@ fn counters_for_long_event(each: u64) -> Result<Holds> {
 
 /// A group that fills the PMU runs, and each of its members counts. The result is the lowest count.
 #[pmu_case(exact, whole_pmu, has_counters(1))]
+#[vouches_for(Counting)]
 #[test_case(=> About(N))]
 fn all_at_once() -> Result<u64> {
     let mut group = vec![leader(pmu_event(INST_RETIRED))?];
@@ -74,7 +75,7 @@ fn all_at_once() -> Result<u64> {
 fn multiplexing() -> Result<Holds> {
     const STEP: u64 = 4 * N;
     // At the slowest tick, turns last 10 ms.
-    const PATIENCE_NS: u64 = 4_000_000_000;
+    const TIMEOUT_NS: u64 = 4_000_000_000;
     pin()?;
     let counters = capacity(pmu_event(INST_RETIRED))?;
     let open = |_| pmu_event(INST_RETIRED).with(flag::DISABLED).open(Target::SELF);
@@ -90,6 +91,6 @@ fn multiplexing() -> Result<Holds> {
         if counts.iter().all(|count| *count >= N) {
             return Ok(Holds);
         }
-        ensure!(readings[0].times().0 < PATIENCE_NS, "some event has had no turn: {counts:?}");
+        ensure!(readings[0].times().0 < TIMEOUT_NS, "some event has had no turn: {counts:?}");
     }
 }

@@ -9,3 +9,5 @@ mod sampling;
 mod user_access;
 
 mod support;
+
+harness::suite!(each_kind_of_core: true);

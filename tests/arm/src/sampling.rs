@@ -30,7 +30,7 @@ fn take_samples(ring: &mut Ring) -> Result<Vec<Sample>> {
     for record in ring.drain()? {
         match record.body {
             Body::Sample(sample) => samples.push(*sample),
-            _ => needs::disturbed("the event was throttled, or lost samples"),
+            _ => disturbed("the event was throttled, or lost samples"),
         }
     }
     Ok(samples)
@@ -64,6 +64,7 @@ fn check_spacing(samples: &[Sample], event: &Event) -> Result<Holds> {
 
 /// An event gives one sample for each period, on the cycle counter and on an event counter, short or long.
 #[pmu_case(exact, has_counters(1), sample_rate(2000))]
+#[vouches_for(Sampling)]
 #[test_case(CPU_CYCLES, 0 => Holds; "cycles")]
 #[test_case(CPU_CYCLES, LONG => Holds.needs(cycle_counter); "long cycles")]
 #[test_case(INST_RETIRED, 0 => Holds; "instructions")]
@@ -111,11 +112,11 @@ fn counter_beside_sampler() -> Result<u64> {
 }
 
 /// An event that the kernel has throttled gets its interrupts back. The result is whether it is sampled after two throttlings.
-#[pmu_case(exact, needs::disposable, root, needs::timely_cycles)]
+#[pmu_case(exact, disposable, root, timely_cycles)]
 #[test_case(=> true)]
 fn sampled_after_throttling() -> Result<bool> {
-    let _throttling = needs::Setting::new("perf_cpu_time_max_percent", 25)?;
-    let _rate = needs::Setting::new("perf_event_max_sample_rate", 2000)?;
+    let _throttling = Setting::new("perf_cpu_time_max_percent", 25)?;
+    let _rate = Setting::new("perf_event_max_sample_rate", 2000)?;
     let event = leader(pmu_event(CPU_CYCLES).period(50_000))?;
     let (mut ring, mut throttles, mut resumed) = (Ring::map(&event)?, 0, 0);
     event.enable(Scope::One)?;
@@ -124,7 +125,7 @@ fn sampled_after_throttling() -> Result<bool> {
         for record in ring.drain()? {
             match record.body {
                 Body::Sample(_) => resumed = throttles,
-                Body::Throttle(_) => throttles += 1,
+                Body::Throttle { .. } => throttles += 1,
                 _ => {}
             }
         }

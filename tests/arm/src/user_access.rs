@@ -3,16 +3,13 @@
 use crate::support::counters::*;
 use crate::support::events::*;
 use harness::prelude::*;
-use needs::{Setting, disposable};
 use nix::sys::signal::Signal;
-use process::{Child, Ending};
 use ring::{Mode, Ring};
 use std::time::Duration;
 use workload::arm::{CYCLE_COUNTER, read_counter};
 use workload::spin;
 
 const SYSCTL: &str = "perf_user_access";
-const PATIENCE: Duration = Duration::from_secs(10);
 
 fn may_set(host: &Host) -> Gate {
     user_access(host)?;
@@ -23,7 +20,7 @@ fn may_set(host: &Host) -> Gate {
 fn setting_is(host: &Host, value: i64) -> Gate {
     user_access(host)?;
     let is_so = host.read(host::path::USER_ACCESS) == Some(value.to_string());
-    let remedy = "use `cargo xtask lab`, or run as root with --disposable";
+    let remedy = Remedy::outside_the_lab(Lack::Privilege, "use `cargo xtask lab`, or run as root with --disposable");
     require(
         is_so || may_set(host).is_ok(),
         format!("the row is for kernel.{SYSCTL}={value}, which only root on a disposable machine may set"),
@@ -43,21 +40,7 @@ fn mapped(code: u64, config1: u64) -> Result<(Event, Ring)> {
 
 /// Whether a child can read the first counter once `prepare` is done. What that returns stays open meanwhile.
 fn can_read<T>(prepare: impl FnOnce() -> Result<T>) -> Result<bool> {
-    let mut child = Child::fork(PATIENCE, |link| match prepare() {
-        Ok(_held) => {
-            read_counter(0);
-            0
-        }
-        Err(error) => link.send(needs::to_relay(&error).as_bytes()).map_or(2, |()| 1),
-    })?;
-    if let Ok(complaint) = child.link.receive() {
-        return Err(needs::relayed(&complaint));
-    }
-    match child.finish()? {
-        Ending::Exited(0) => Ok(true),
-        Ending::Killed(Signal::SIGILL) => Ok(false),
-        other => bail!("the child ended with {other:?}"),
-    }
+    survives(prepare, || _ = read_counter(0), Signal::SIGILL)
 }
 
 /// A task can read counters only if the sysctl allows it and one of its events asks for it.
@@ -110,7 +93,7 @@ fn access_afterwards(then: Then) -> Result<bool> {
 /// The driver takes access away whenever it starts the PMU, so any other event on the CPU would hide a lack of that.
 fn idle_pmu(host: &Host) -> Gate {
     whole_pmu(host)?;
-    needs::unshared_pmu(host)
+    unshared_pmu(host)
 }
 
 /// The first page says whether the counter can be read, whether it names one, and how many of its bits are valid.
@@ -145,6 +128,7 @@ fn index_of_cycles(_has_smt: bool) -> Result<bool> {
 
 /// The page's offset and the counter's valid bits add up to the count, as `perf_event_open(2)` describes.
 #[pmu_case(exact, has_counters(1), setting_is(1))]
+#[vouches_for(Rdpmc)]
 #[test_case(RDPMC => About(3 * N); "short")]
 #[test_case(RDPMC | LONG => About(3 * N).needs(long_counters); "long")]
 fn count_by_page(config1: u64) -> Result<u64> {
@@ -194,7 +178,8 @@ fn long_access_on_short_counters(code: u64) -> Result<Answer> {
 }
 
 /// The sysctl is 0 or 1. The result is whether it takes the value.
-#[pmu_case(needs::pmuv3, may_set)]
+#[pmu_case(pmuv3, may_set)]
+#[uses(NoEvent)]
 #[test_case(2 => false)]
 fn sysfs_access_value(value: i64) -> Result<bool> {
     let _twin = Setting::new(SYSCTL, 1)?;

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 use harness::prelude::*;
-use process::{Child, Ending};
+use os::process;
+use os::process::{Child, Ending};
 use ring::{AuxArea, Mode, Ring, page_size};
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ fn second_mapping(place: Place) -> Result<Answer> {
 }
 
 /// An area whose list of pages could not be allocated is refused at once.
-#[pmu_case(bts, root, needs::disposable)]
+#[pmu_case(bts, root, disposable)]
 #[test_case(=> Refused(ENOMEM).since("aux-area-bound", harness::Warning("__alloc_pages")))]
 fn area_too_large() -> Result<Answer> {
     let event = tracer()?.open(Target::SELF)?;
@@ -68,7 +69,7 @@ fn unmapped_while_running() -> Result<u64> {
 }
 
 fn not_beside_lbr(host: &Host) -> Gate {
-    needs::intel_core(host, &[needs::IntelCore::Haswell, needs::IntelCore::Broadwell])
+    intel_core(host, &[IntelCore::Haswell, IntelCore::Broadwell])
 }
 
 fn branch_sampler() -> Result<Attr> {

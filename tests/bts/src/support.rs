@@ -2,7 +2,7 @@
 
 use event::Cursor;
 use harness::prelude::*;
-use ring::{AuxArea, Fields, Mode, Ring};
+use ring::{AuxArea, Body, Mode, Ring};
 use workload::landmarks::Step;
 use workload::x86_paths::known_path;
 
@@ -71,11 +71,11 @@ impl Trace {
 
     /// The chunks that have been announced since the last call.
     pub fn chunks(&mut self) -> Result<Vec<Chunk>> {
-        let as_chunk = |record: ring::WholeRecord| match record.fields {
-            Fields::Aux { offset, size, flags } => Some(Chunk { offset, size, flags }),
+        let as_chunk = |record: ring::Record| match record.body {
+            Body::Aux { offset, size, flags } => Some(Chunk { offset, size, flags }),
             _ => None,
         };
-        Ok(self.ring.drain_whole()?.into_iter().filter_map(as_chunk).collect())
+        Ok(self.ring.drain()?.into_iter().filter_map(as_chunk).collect())
     }
 
     /// The source and the target of each branch in these chunks.

@@ -3,9 +3,8 @@
 use crate::support::*;
 use harness::Expect;
 use harness::prelude::*;
-use needs::{IntelCore, pmu_interrupt};
 use nix::poll::PollFlags;
-use ring::{Fields, Mode, Ring};
+use ring::{Body, Mode, Ring};
 use workload::landmarks::is_kernel_address;
 use workload::x86_paths::known_path;
 
@@ -81,8 +80,8 @@ fn exclusion(exclude: u64) -> Result<(bool, bool)> {
 fn start_record() -> Result<Holds> {
     let mut trace = Trace::new(tracer()?, Mode::Keep)?;
     (0..2).try_for_each(|_| trace.run(1))?;
-    let records: Vec<Fields> = trace.ring.drain_whole()?.into_iter().map(|record| record.fields).collect();
-    let start = Fields::ItraceStart { task: (std::process::id(), std::process::id()) };
+    let records: Vec<Body> = trace.ring.drain()?.into_iter().map(|record| record.body).collect();
+    let start = Body::ItraceStart { task: (std::process::id(), std::process::id()) };
     ensure!(records.first() == Some(&start) && !records[1..].contains(&start), "the ring has {records:?}");
     Ok(Holds)
 }
@@ -153,8 +152,8 @@ fn overwritten_area() -> Result<Holds> {
 
 fn samples_branches(host: &Host) -> Gate {
     has_pmu(host)?;
-    needs::generic_event(host, hardware::BRANCHES)?;
-    needs::pmu_interrupt(host)
+    generic_event(host, hardware::BRANCHES)?;
+    pmu_interrupt(host)
 }
 
 /// Haswell's minimum period is meant for its counters, but is applied to this event too.

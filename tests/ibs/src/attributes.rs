@@ -98,7 +98,7 @@ const RAW_CYCLES: u64 = 0x76;
 const RAW_OPS: u64 = 0xc1;
 
 /// The core PMU has no precise mode. It hands cycles and ops with `precise_ip` 1 or 2 to IBS op, whose addresses are exact.
-#[pmu_case(ibs(Op), system_wide, needs::pmu_interrupt)]
+#[pmu_case(ibs(Op), system_wide, pmu_interrupt)]
 #[test_case(Attr::hardware(hardware::CYCLES), 1 => Samples(CALM_PERIOD); "cycles 1")]
 #[test_case(Attr::hardware(hardware::CYCLES), 2 => Samples(CALM_PERIOD); "cycles 2")]
 #[test_case(Attr::hardware(hardware::CYCLES), 3 => Refused(EOPNOTSUPP); "cycles 3")]

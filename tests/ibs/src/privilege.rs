@@ -5,6 +5,7 @@ use crate::support::sampling::{Sampler, ensure_samples, miss_caches, prepare, sa
 use crate::support::unit::*;
 use flag::{EXCLUDE_GUEST, EXCLUDE_HOST, EXCLUDE_IDLE, EXCLUDE_KERNEL, EXCLUDE_USER};
 use harness::prelude::*;
+use os::process;
 use ring::Sample;
 use workload::landmarks::is_kernel_address;
 use workload::x86::long_loop;
@@ -76,6 +77,7 @@ fn filtered_modes(unit: Unit, filtered: Attr) -> Result<Modes> {
 
 /// With `swfilt` the driver drops the samples of the excluded mode.
 #[pmu_case(ibs(unit), offers(unit, "swfilt"), system_wide)]
+#[uses(SoftwareEvent)]
 #[for_each(unit in [Fetch, Op])]
 #[test_case(EXCLUDE_KERNEL => Modes::User)]
 #[test_case(EXCLUDE_USER => Modes::Kernel)]
@@ -102,7 +104,7 @@ fn hardware_filters(unit: Unit, bit: u64) -> Result<Modes> {
 fn restricted_user(host: &Host) -> Gate {
     offers(host, Op, "swfilt")?;
     own_task(host)?;
-    needs::procfs(host)?;
+    procfs(host)?;
     require(host.paranoid() == Some(2), "the row is for perf_event_paranoid=2", "sysctl kernel.perf_event_paranoid=2")
 }
 

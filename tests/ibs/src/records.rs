@@ -6,7 +6,6 @@ use crate::support::unit::*;
 use cpuinfo::Cpuid;
 use harness::Oops;
 use harness::prelude::*;
-use needs::disposable;
 use sample::{ADDR, DATA_SRC, PHYS_ADDR, WEIGHT};
 use workload::x86::long_loop;
 
@@ -37,7 +36,7 @@ fn raw_record(unit: Unit) -> Result<usize> {
 
 /// Without the stack protector, a small overflow of a buffer can go unnoticed.
 fn stack_protector(host: &Host) -> Gate {
-    needs::procfs(host)?;
+    procfs(host)?;
     let is_built_in = !host.is_live || host.read("proc/kallsyms").is_some_and(|all| all.contains(" __stack_chk_fail"));
     let remedy = "build it with CONFIG_STACKPROTECTOR_STRONG and CONFIG_KALLSYMS";
     require(is_built_in, "the kernel shows no sign of a stack protector", remedy)

@@ -3,7 +3,6 @@
 use crate::support::sampling::{Sampler, prepare};
 use crate::support::unit::*;
 use harness::prelude::*;
-use needs::{hotplug, pin_to_revived_cpu};
 use std::time::{Duration, Instant};
 use workload::x86::long_loop;
 
@@ -20,7 +19,7 @@ fn count_of_periods(unit: Unit, period: u64) -> Result<u64> {
     }
     sampler.event.disable(Scope::One)?;
     if sampler.unthrottlings > 0 {
-        needs::disturbed("the kernel throttled the event");
+        disturbed("the kernel throttled the event");
     }
     Ok(100 * undisturbed_count(&sampler.event)? / (period * sampler.samples.len().max(1) as u64))
 }
@@ -31,7 +30,7 @@ fn count_of_periods(unit: Unit, period: u64) -> Result<u64> {
 fn count_within_period() -> Result<u64> {
     const OPS: u64 = 0x4_0000;
     let event = Op.set(Op.event()?.period(0xf_0000), "cnt_ctl", 1)?.open(prepare(Op)?)?;
-    let _alone = needs::Alone::start();
+    let _alone = Alone::start();
     event.during(|| long_loop(OPS))?;
     Ok(100 * undisturbed_count(&event)? / OPS)
 }

@@ -3,7 +3,7 @@
 use crate::support::sampling::{Sampler, prepare};
 use crate::support::unit::*;
 use harness::prelude::*;
-use process::scheduling;
+use os::process::scheduling;
 use workload::x86::long_loop;
 
 const SHORT: u64 = 0x4_0000;

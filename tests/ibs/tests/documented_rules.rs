@@ -45,6 +45,6 @@ fn every_period_row_expects_what_the_rules_say() {
 fn every_period_fix_has_rows() {
     let rows = period_rows();
     for fix in ["ibs-op-maxcnt-ext", "ibs-min-period", "ibs-check-period", "ibs-freq-in-config", "ibs-ceil-period"] {
-        assert!(rows.iter().any(|(case, _)| case.fix == Some(fix)), "{fix}");
+        assert!(rows.iter().any(|(case, _)| case.fixes().contains(&fix)), "{fix}");
     }
 }

@@ -5,3 +5,5 @@ mod amd;
 mod arm;
 mod parameters;
 mod support;
+
+harness::suite!(is_kvm_host: true);

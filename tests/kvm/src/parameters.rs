@@ -17,6 +17,7 @@ fn asked_to_mediate(host: &Host) -> Gate {
 
 /// KVM mediates the PMU when it is asked to, if guests have a PMU at all and the processor has PerfMonV2.
 #[pmu_case(amd_host, asked_to_mediate)]
+#[uses(NoEvent)]
 #[test_case(=> is_pmu_enabled(host) && host.probes.cpuid.leaf(Cpuid::PERFMON_V2).eax & 1 != 0)]
 fn sysfs_mediated() -> Result<bool> {
     Ok(is_mediated(host::current()))

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use harness::prelude::*;
-use process::Child;
+use os::process::Child;
 use workload::x86_paths::nested_calls;
 
 const CALL_STACK: u64 = branch::USER | branch::CALL_STACK;
@@ -10,7 +10,7 @@ const TURNS: u64 = WORK / 32;
 
 /// A process on the row's CPU, which fills the hardware's stack with a call stack of its own whenever the row sleeps.
 fn rival() -> Result<Child> {
-    let mut child = Child::fork(PATIENCE, |link| {
+    let mut child = Child::fork(TIMEOUT, |link| {
         let Ok(_event) = sampler(CALL_STACK).period(1 << 30).without(flag::DISABLED).open(Target::SELF) else {
             return 1;
         };

@@ -1,10 +1,11 @@
 //! What a stack must not show: the kernel's addresses, and another task's branches.
 
 use crate::support::*;
+use cpu::msr::*;
 use harness::Expect;
 use harness::prelude::*;
 use msr_dev::{Msr, Restore, SavedMsrs};
-use process::Child;
+use os::process::Child;
 use ring::{Branch, Sample};
 use workload::landmarks::{Path, is_kernel_address};
 use workload::x86::{SYSTEM_CALL_TURN, system_calls};
@@ -76,14 +77,14 @@ const UNTHROTTLED_RATE: u64 = 50_000;
 #[test_case(WholeCpu => false.since("cpu-wide-sched-task", true).needs(system_wide))]
 fn branches_of_the_last_task(watching: Watching) -> Result<bool> {
     let (cpu, path, mut outcome) = (pin()? as i32, known_path(0), Ok(()));
-    let _alone = (watching == WholeCpu).then(needs::Alone::start);
+    let _alone = (watching == WholeCpu).then(Alone::start);
     let (target, flags) =
         if watching == WholeCpu { (Target { pid: -1, cpu }, 0) } else { (Target { pid: 0, cpu }, flag::INHERIT) };
     // With an event of its own, a task's switch takes another path through the kernel.
     let _own = Attr::software(software::DUMMY).with(flag::INHERIT | flag::EXCLUDE_KERNEL).open(Target::SELF)?;
     let take_turns = || -> Result<()> {
         // The child stays, so that the switch to its parent is not that of a task whose events have gone.
-        let mut child = Child::fork(PATIENCE, |link| {
+        let mut child = Child::fork(TIMEOUT, |link| {
             known_path(WORK / Path::TURN);
             i32::from(link.tell(0).and_then(|()| link.hear()).is_err())
         })?;
@@ -103,12 +104,8 @@ fn branches_of_the_last_task(watching: Watching) -> Result<bool> {
     Ok(own.iter().any(has_path))
 }
 
-const MSR_IA32_DEBUGCTLMSR: u32 = 0x1d9;
-
 /// The register that turns the LBR on, and its bit.
 fn enable_bit(host: &Host) -> (u32, u64) {
-    const MSR_AMD_DBG_EXTN_CFG: u32 = 0xc000_010f;
-    const MSR_ARCH_LBR_CTL: u32 = 0x14ce;
     match host.cpu.vendor() {
         Vendor::Amd => (MSR_AMD_DBG_EXTN_CFG, 1 << 6),
         _ if has_arch_lbr(host) => (MSR_ARCH_LBR_CTL, 1),
@@ -118,7 +115,7 @@ fn enable_bit(host: &Host) -> (u32, u64) {
 
 /// The LBR is on only for an event that asks for branches. The result is whether it is on under one that does, and then under
 /// one that does not. Another program's events could turn it on.
-#[pmu_case(lbr, msr_reads, needs::disposable, needs::unshared_pmu)]
+#[pmu_case(lbr, msr_reads, disposable, unshared_pmu)]
 #[test_case(=> (true, false))]
 fn enabled_on_demand() -> Result<(bool, bool)> {
     let (msr, (register, bit)) = (Msr::open(pin()?)?, enable_bit(host::current()));
@@ -139,14 +136,15 @@ fn model_specific_lbr(host: &Host) -> Gate {
 }
 
 /// A CPU that starts has its LBR off, though INIT leaves it as it was. The result is `DEBUGCTLMSR_LBR` afterwards.
-#[pmu_case(lbr, model_specific_lbr, needs::hotplug, msr_writes)]
+#[pmu_case(lbr, model_specific_lbr, hotplug, msr_writes)]
+#[uses(Registers)]
 #[test_case(=> 0.since("intel-lbr-off-at-start", 1))]
 fn msr_lbr_after_hotplug() -> Result<u64> {
     pin()?;
-    let cpu = needs::spare_cpu(host::current()).context("no CPU can go offline")?;
+    let cpu = spare_cpu(host::current()).context("no CPU can go offline")?;
     let saved = SavedMsrs::take(cpu, &[Restore::Plain(MSR_IA32_DEBUGCTLMSR)])?;
     saved.write(MSR_IA32_DEBUGCTLMSR, saved.read(MSR_IA32_DEBUGCTLMSR)? | 1)?;
     ensure!(saved.read(MSR_IA32_DEBUGCTLMSR)? & 1 == 1, "the LBR could not be turned on");
-    drop(needs::offline(cpu)?);
+    drop(offline(cpu)?);
     Ok(Msr::open(cpu)?.read(MSR_IA32_DEBUGCTLMSR)? & 1)
 }

@@ -5,3 +5,5 @@ mod filters;
 mod isolation;
 
 mod support;
+
+harness::suite!(each_kind_of_core: true);

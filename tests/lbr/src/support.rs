@@ -9,7 +9,7 @@ use std::time::Duration;
 pub const PERIOD: u64 = 10_007;
 /// Enough for a dozen samples, which fit in a ring with their 32 branches each.
 pub const WORK: u64 = 12 * PERIOD;
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 const HAS_LBR_V2: u32 = 1 << 1;
 const HAS_LBR_FREEZE: u32 = 1 << 2;
@@ -25,21 +25,21 @@ pub fn depth(host: &Host) -> Option<usize> {
 
 /// The row may sample its own branches.
 pub fn lbr(host: &Host) -> Gate {
-    needs::x86(host)?;
-    needs::generic_event(host, hardware::INSTRUCTIONS)?;
+    x86(host)?;
+    generic_event(host, hardware::INSTRUCTIONS)?;
     let is_there = host.cpu.vendor() == Vendor::Intel || amd_has(host, HAS_LBR_V2);
     require(is_there, "the processor has no LbrExtV2", use_the_lab("zen4"))?;
     require(depth(host) > Some(0), "the driver offers no branch stack", use_the_lab("sapphirerapids"))?;
     let is_kept_by_the_host = host.cpu.vendor() == Vendor::Intel && host.is_guest();
     require(!is_kept_by_the_host, "a hypervisor may take the LBR away at any time", use_the_lab("sapphirerapids"))?;
     // Older cores lack some filters, and have errata in the others.
-    let has_filters = host.cpu.vendor() == Vendor::Amd || has_arch_lbr(host) || needs::IntelCore::of(host).is_some();
+    let has_filters = host.cpu.vendor() == Vendor::Amd || has_arch_lbr(host) || IntelCore::of(host).is_some();
     require(
         has_filters,
         "the rows are for Intel's big cores from Haswell on, and for its architectural LBR",
         use_the_lab("haswell"),
     )?;
-    needs::pmu_interrupt(host)
+    pmu_interrupt(host)
 }
 
 pub fn has_arch_lbr(host: &Host) -> bool {

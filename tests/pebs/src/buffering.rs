@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use harness::prelude::*;
-use process::Child;
+use os::process::Child;
 use ring::{Ring, Sample};
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ fn with_segment_register(attr: Attr) -> Attr {
 fn delivery(change: fn(Attr) -> Attr) -> Result<Delivery> {
     pin()?;
     // A context switch drains the buffer too.
-    let (has_waited, is_drained) = needs::without_preemption(|| {
+    let (has_waited, is_drained) = without_preemption(|| {
         let event = change(branches()?).open(Target::SELF)?;
         let ring = Ring::map(&event)?;
         let (has_waited, is_drained) = event.during(|| {
@@ -78,8 +78,8 @@ fn count_and_samples(mode: Mode) -> Result<Holds> {
     let stretches = [3 * PERIOD + PERIOD / 8, PERIOD / 2, 2 * PERIOD];
     let counts = event.during(|| stretches.map(|turns| (run_loop(turns), event.count()).1))?;
     let (total, records) = (undisturbed_count(&event)?, ring.drain()?);
-    if records.iter().any(|record| matches!(record.body, ring::Body::Throttle(_))) {
-        needs::disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
+    if records.iter().any(|record| matches!(record.body, ring::Body::Throttle { .. })) {
+        disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
     }
     let mut before = 0;
     for (turns, count) in stretches.into_iter().zip(counts) {
@@ -93,7 +93,7 @@ fn count_and_samples(mode: Mode) -> Result<Holds> {
 }
 
 /// With large PEBS the kernel does not see each reload, so the first page cannot tell the count. The result is whether it offers `rdpmc`.
-#[pmu_case(pebs, needs::rdpmc_is_on)]
+#[pmu_case(pebs, rdpmc_is_on)]
 #[test_case(Large => false)]
 #[test_case(Single => true)]
 fn user_access(mode: Mode) -> Result<bool> {
@@ -102,13 +102,13 @@ fn user_access(mode: Mode) -> Result<bool> {
 }
 
 /// A CPU that comes back while the buffers are in use is given its own again. The result is the samples of eight periods there.
-#[pmu_case(pebs, needs::hotplug, needs::one_kind_of_core("haswell"))]
+#[pmu_case(pebs, hotplug, one_kind_of_core("haswell"))]
 #[test_case(=> PERIODS - 1..=PERIODS + 1)]
 fn buffer_of_revived_cpu() -> Result<u64> {
     pin()?;
     // The first precise event would give every CPU a buffer, so it is opened before.
     let event = branches()?.open(Target::SELF)?;
-    needs::pin_to_revived_cpu()?;
+    pin_to_revived_cpu()?;
     Ok(samples_in_group(&event, &event, || _ = run_loop(TURNS))?.len() as u64)
 }
 
@@ -159,7 +159,7 @@ fn two_events() -> Result<Holds> {
 #[test_case(=> true.since("cpu-wide-sched-task", false))]
 fn drained_at_context_switch() -> Result<bool> {
     let (cpu, marked) = (pin()?, run_loop(1));
-    let _alone = needs::Alone::start();
+    let _alone = Alone::start();
     // With an event of its own, a task's switch takes another path through the kernel.
     let _own = Attr::software(software::DUMMY).with(flag::INHERIT | flag::EXCLUDE_KERNEL).open(Target::SELF)?;
     let mut child = Child::fork(Duration::from_secs(10), |link| {

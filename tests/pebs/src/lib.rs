@@ -6,3 +6,5 @@ mod records;
 mod requests;
 
 mod support;
+
+harness::suite!(each_kind_of_core: true);

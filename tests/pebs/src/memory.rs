@@ -34,7 +34,7 @@ fn operation(data_src: Option<u64>) -> Operation {
 }
 
 fn big_core(host: &Host) -> Gate {
-    needs::intel_core(host, &[GoldenCove, Haswell, Broadwell, Skylake, IceLake])
+    intel_core(host, &[GoldenCove, Haswell, Broadwell, Skylake, IceLake])
 }
 
 /// A sample of a load or a store has that instruction's address, and that of its data.

@@ -1,6 +1,7 @@
 //! Which precise events the driver takes, and on which counters.
 
 use crate::support::*;
+use cpu::msr::*;
 use harness::prelude::*;
 use msr_dev::Msr;
 
@@ -49,7 +50,6 @@ fn largest_group(code: u64, level: u64) -> Result<usize> {
 #[pmu_case(pebs, adaptive, known_core, msr_reads)]
 #[test_case(=> (true, false).since("pebs-fixed-adaptive-bit", (true, true)))]
 fn adaptive_bit_of_fixed_counter() -> Result<(bool, bool)> {
-    const MSR_ARCH_PERFMON_FIXED_CTR_CTRL: u32 = 0x38d;
     const ICL_FIXED_0_ADAPTIVE: u64 = 1 << 32;
     const INSTRUCTIONS: u64 = 0x00c0;
     let msr = Msr::open(pin()?)?;
@@ -63,7 +63,7 @@ fn adaptive_bit_of_fixed_counter() -> Result<(bool, bool)> {
 }
 
 /// The code that is a top-down metric on a big core is an ordinary event on a small one, which has no metrics to read.
-#[pmu_case(pebs, gracemont, needs::disposable)]
+#[pmu_case(pebs, gracemont, disposable)]
 #[test_case(=> Holds.since("intel-topdown-on-small-core", harness::Oops("icl_update_topdown_event")))]
 fn metric_code_on_small_core() -> Result<Holds> {
     const INTEL_TD_METRIC_RETIRING: u64 = 0x8000;

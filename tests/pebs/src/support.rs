@@ -2,7 +2,6 @@
 
 use harness::prelude::*;
 use needs::IntelCore::{self, *};
-use needs::{intel_core, intel_silicon};
 use ring::{Ring, Sample};
 use workload::landmarks::MarkedLoop;
 use workload::x86_paths::marked_loop;
@@ -19,7 +18,7 @@ const EVERY_CORE: [IntelCore; 6] = [GoldenCove, Haswell, Broadwell, Skylake, Ice
 pub fn pebs(host: &Host) -> Gate {
     intel_silicon(host, &EVERY_CORE)?;
     require(host.cpu.has_flag("pebs"), "the processor offers no PEBS", use_the_lab("sapphirerapids"))?;
-    needs::pmu_interrupt(host)
+    pmu_interrupt(host)
 }
 
 /// The kernel knows the core's own events.
@@ -45,7 +44,7 @@ pub fn gracemont(host: &Host) -> Gate {
 
 /// A disabled event that samples its user mode, with `precise_ip` at 2.
 pub fn precise(code: u64) -> Result<Attr> {
-    let attr = needs::the_core_pmu()?.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
+    let attr = the_core_pmu()?.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
     Ok(attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST | flag::precise_ip(2)))
 }
 

@@ -3,9 +3,9 @@
 use crate::support::extensions::{inherit_thread, remove_on_exec, sigtrap, weight_struct};
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::sysctl;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc::{CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, CLOCK_PROCESS_CPUTIME_ID};
+use os::process;
 use ring::page_size;
 
 /// `PERF_ATTR_SIZE_VER0`.

@@ -3,11 +3,11 @@
 use crate::support::rig::*;
 use crate::support::tracing::*;
 use crate::support::worker::Worker;
-use bpf::{Kind, Program};
+use event::bpf::{Kind, Program};
 use harness::prelude::*;
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
-use process::{Child, Ending};
-use ring::{Fields, Ring};
+use os::process::{Child, Ending};
+use ring::{Body, Ring};
 use workload::Pages;
 
 const GETPPID: &str = "syscalls/sys_enter_getppid";
@@ -22,7 +22,7 @@ fn loads_programs(host: &Host) -> Gate {
     own_task(host)?;
     root(host)?;
     let loads = || {
-        let child = Child::fork(PATIENCE, |_| i32::from(load(Kind::PerfEvent, 1).is_err()));
+        let child = Child::fork(TIMEOUT, |_| i32::from(load(Kind::PerfEvent, 1).is_err()));
         child.is_ok_and(|mut child| matches!(child.finish(), Ok(Ending::Exited(0))))
     };
     require(!host.is_live || loads(), "no BPF program can be loaded", "allow BPF, and build with CONFIG_BPF_EVENTS")
@@ -48,7 +48,7 @@ fn program_on_sampler(verdict: i32, in_child: bool) -> Result<usize> {
 }
 
 /// On a tracepoint, a program decides whether a hit counts, and QUERY_BPF finds it. It runs for every task's hits.
-#[pmu_case(needs::disposable, loads_programs, has_tracepoint(GETPPID))]
+#[pmu_case(disposable, loads_programs, has_tracepoint(GETPPID))]
 #[test_case(1 => 4; "kept")]
 #[test_case(0 => 0; "dropped")]
 fn program_on_tracepoint(verdict: i32) -> Result<u64> {
@@ -72,13 +72,13 @@ fn program_misuse(kinds: &'static [Kind]) -> Result<Answer> {
 }
 
 /// The records of loading a program and dropping it, with its id and its tag.
-fn life_of_program(flags: u64) -> Result<(Vec<Fields>, u32, String)> {
+fn life_of_program(flags: u64) -> Result<(Vec<Body>, u32, String)> {
     let event = tracker(flags).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     let program = load(Kind::PerfEvent, 1)?;
     let (id, tag) = (program.info("prog_id")?.parse()?, program.info("prog_tag")?);
     drop(program);
-    Ok((fields_of(ring.drain_whole()?), id, tag))
+    Ok((fields_of(ring.drain()?), id, tag))
 }
 
 /// BPF_EVENT records announce a program by id and tag. The result is their types: load, then unload.
@@ -87,8 +87,8 @@ fn life_of_program(flags: u64) -> Result<(Vec<Fields>, u32, String)> {
 fn bpf_records() -> Result<Vec<u16>> {
     let (records, own_id, own_tag) = life_of_program(flag::BPF_EVENT)?;
     let own_tag = u64::from_str_radix(&own_tag, 16)?.to_be_bytes();
-    let kind = |fields: Fields| match fields {
-        Fields::Bpf { kind, id, tag } if id == own_id && tag == own_tag => Ok(kind),
+    let kind = |fields: Body| match fields {
+        Body::Bpf { kind, id, tag } if id == own_id && tag == own_tag => Ok(kind),
         other => bail!("{other:x?} is not about program {own_id}"),
     };
     records.into_iter().map(kind).collect()
@@ -102,8 +102,8 @@ fn program_held_by_event() -> Result<(usize, usize)> {
     let (witness, event) = (tracker(flag::BPF_EVENT).open(Target::SELF)?, fault_sampler().open(Target::SELF)?);
     let mut ring = Ring::map(&witness)?;
     let mut unloads = || -> Result<usize> {
-        let records = fields_of(ring.drain_whole()?);
-        Ok(records.iter().filter(|fields| matches!(fields, Fields::Bpf { kind: PROG_UNLOAD, .. })).count())
+        let records = fields_of(ring.drain()?);
+        Ok(records.iter().filter(|fields| matches!(fields, Body::Bpf { kind: PROG_UNLOAD, .. })).count())
     };
     event.set_bpf(load(Kind::PerfEvent, 1)?)?;
     let while_open = unloads()?;
@@ -119,8 +119,8 @@ fn ksymbol_records() -> Result<Vec<u16>> {
     let (records, _, tag) = life_of_program(flag::KSYMBOL)?;
     // Without a JIT there is no code, and some kernels then leave the name empty.
     let is_named = |name: &str, len| name.contains(&tag) || len == 0;
-    let flags = |fields: Fields| match fields {
-        Fields::Ksymbol { address: 1.., len, kind: OF_BPF, flags, name } if is_named(&name, len) => Ok(flags),
+    let flags = |fields: Body| match fields {
+        Body::Ksymbol { address: 1.., len, kind: OF_BPF, flags, name } if is_named(&name, len) => Ok(flags),
         other => bail!("{other:x?} is not about the program {tag}"),
     };
     records.into_iter().map(flags).collect()

@@ -3,12 +3,11 @@
 use crate::support::rig::*;
 use crate::support::watch::*;
 use harness::prelude::*;
-use needs::{disposable, two_cpus, x86};
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, raise};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
-use process::Child;
+use os::process::Child;
 
 /// Whom a breakpoint is for. `Here` is the row's CPU, and `There` another.
 #[derive(Clone, Copy, PartialEq)]
@@ -132,6 +131,7 @@ impl Debuggee {
 
 /// A debugger's watchpoint is an event too. It can be moved from three writes to five, or switched off.
 #[pmu_case(own_task, x86, watchpoints)]
+#[uses(NoEvent)]
 #[test_case(0, Debuggee::WATCH_WRITES => 3; "set")]
 #[test_case(1, Debuggee::WATCH_WRITES => 5; "moved")]
 #[test_case(0, 0 => 0; "switched off")]
@@ -149,6 +149,7 @@ fn ptrace_watchpoint(page: usize, dr7: u64) -> Result<usize> {
 
 /// A debugger's watchpoint follows its task from one CPU to another. The result is the traps of three writes on each of two.
 #[pmu_case(own_task, x86, watchpoints, two_cpus)]
+#[uses(NoEvent)]
 #[test_case(=> 6)]
 fn ptrace_watchpoint_on_two_cpus() -> Result<usize> {
     let (pages, there) = (present_pages()?, another_cpu(pin()?)?);

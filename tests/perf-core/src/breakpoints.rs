@@ -5,9 +5,8 @@ use crate::support::rig::*;
 use crate::support::watch::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
-use needs::x86;
 use nix::libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
-use process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
+use os::process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
 use ring::Ring;
 use std::hint::black_box;
 
@@ -170,7 +169,7 @@ fn in_kernel() -> Attr {
 /// Some vendors' kernels refuse even root a watchpoint in the kernel. Only on a machine for testing is that taken for a defect.
 fn kernel_may_be_watched(host: &Host) -> Gate {
     let is_admin = system_wide(host).is_ok() && host.capabilities() & CAP_SYS_ADMIN != 0;
-    let may_be_policy = host.is_live && is_admin && needs::disposable(host).is_err();
+    let may_be_policy = host.is_live && is_admin && disposable(host).is_err();
     let is_policy =
         may_be_policy && Answer::of(in_kernel().config1(KERNEL_ADDRESS).open(Target::SELF)) == Refused(EPERM);
     require(!is_policy, "this kernel lets not even root watch its memory", use_the_lab("no-pmu"))

@@ -5,8 +5,7 @@ use crate::support::maps::region;
 use crate::support::rig::*;
 use crate::support::time::{MS, TIMER_PERIOD, fine_timers};
 use harness::prelude::*;
-use needs::{Setting, disposable, x86};
-use ring::{Fields, Ring};
+use ring::{Body, Ring};
 use workload::Pages;
 use workload::x86::touch_under_frames;
 
@@ -34,13 +33,13 @@ fn callchain_length(exclude: u64, max_stack: u16) -> Result<usize> {
 }
 
 /// Faults under [`CALLERS`]. Gives the fault's instruction, its call chain, and the records that followed it.
-fn fault_under_callers(attr: Attr, target: Target) -> Result<(u64, Vec<u64>, Vec<Fields>)> {
+fn fault_under_callers(attr: Attr, target: Target) -> Result<(u64, Vec<u64>, Vec<Body>)> {
     let (event, pages) = (attr.open(target)?, Pages::new(1)?);
     let mut ring = Ring::map(&event)?;
     event.during(|| touch_under_frames(&pages, CALLERS))?;
     let mut records = fields_of(drain_shared(&mut ring)?).into_iter();
     let ours = records.find_map(|fields| match fields {
-        Fields::Sample(sample) if sample.addr == Some(pages.address(0)) => sample.ip.zip(sample.callchain),
+        Body::Sample(sample) if sample.addr == Some(pages.address(0)) => sample.ip.zip(sample.callchain),
         _ => None,
     });
     let (ip, chain) = ours.context("the fault was not sampled")?;
@@ -153,7 +152,7 @@ fn deferred_callchain(pid: i32) -> Result<Option<Vec<u64>>> {
     let (ip, chain, later) = fault_under_callers(user_chains().with(DEFERRED), Target { pid, cpu: pin()? as i32 })?;
     let [DEFERRED_CONTEXT, promised] = chain[..] else { bail!("the chain {chain:x?} was not deferred") };
     let delivered = later.into_iter().find_map(|fields| match fields {
-        Fields::DeferredCallchain { cookie, ips } if cookie == promised => Some(ips),
+        Body::DeferredCallchain { cookie, ips } if cookie == promised => Some(ips),
         _ => None,
     });
     let callers = |ips: Vec<u64>| {

@@ -8,8 +8,7 @@ use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::Warning;
 use harness::prelude::*;
-use needs::provoked;
-use ring::{Fields, Ring};
+use ring::{Body, Ring};
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 use workload::{Pages, spin};
@@ -184,7 +183,7 @@ fn cgroup_record(flags: u64) -> Result<usize> {
     // A path is padded to a word, so each length in a word is tried.
     for len in 1..=8 {
         let cgroup = Cgroup::new(&"x".repeat(len))?;
-        let (wanted, seen) = (Fields::Cgroup { id: cgroup.id()?, path: cgroup.name() }, fields_of(ring.drain_whole()?));
+        let (wanted, seen) = (Body::Cgroup { id: cgroup.id()?, path: cgroup.name() }, fields_of(ring.drain()?));
         ensure!(seen.is_empty() || seen == [wanted.clone()], "expected {wanted:?}, but saw {seen:?}");
         announced += seen.len();
     }
@@ -238,7 +237,7 @@ fn cgroup_rotation() -> Result<Shares> {
     let (cpu, cgroup) = (pin()?, Cgroup::new("own")?);
     cgroup.adopt(0)?;
     // Each context switch and each read brings the cgroup's time up to date, which would hide the defect.
-    let alone = needs::Alone::start();
+    let alone = Alone::start();
     let exclusive = cycles().with(flag::EXCLUSIVE);
     let (first, second) = (cgroup.open(exclusive, cpu, None)?, cgroup.open(exclusive, cpu, None)?);
     let start = Instant::now();

@@ -4,7 +4,6 @@ use crate::support::rig::*;
 use crate::support::time::*;
 use harness::Hang;
 use harness::prelude::*;
-use needs::disposable;
 use nix::libc::CLOCK_MONOTONIC_RAW;
 use ring::{Ring, Sample};
 use software::{CPU_CLOCK, TASK_CLOCK};

@@ -4,7 +4,6 @@ use crate::support::hardware::*;
 use crate::support::rig::*;
 use crate::support::sigio::*;
 use harness::prelude::*;
-use needs::{disposable, no_skid, pmu_interrupt};
 use nix::poll::PollFlags;
 use ring::Ring;
 use workload::spin;
@@ -279,7 +278,7 @@ fn counter_in_running_group(source: Source) -> Result<usize> {
 }
 
 fn no_branch_records(host: &Host) -> Gate {
-    needs::x86(host)?;
+    x86(host)?;
     let has_them = host.core_pmu().is_ok_and(|pmu| pmu.read("caps/branches").is_some());
     require(!has_them, "the core PMU records branches", use_the_lab("zen3"))
 }

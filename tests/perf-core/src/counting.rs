@@ -3,7 +3,6 @@
 use crate::support::extensions::lost_samples;
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::two_cpus;
 use nix::sys::resource::{UsageWho, getrusage};
 
 const FAULTS: usize = 7;

@@ -187,7 +187,7 @@ fn sibling_in_running_group() -> Result<u64> {
 }
 
 /// No member's reading may exceed 16 KiB. With ids that is 1,023 members, and the result is the largest group.
-#[pmu_case(needs::disposable, own_task)]
+#[pmu_case(disposable, own_task)]
 #[test_case(0 => 1023.since("group-read-size", 1024); "leader reads the group")]
 #[test_case(1 => 1023.since("group-read-size", 1024); "sibling reads the group")]
 fn largest_group(reader: usize) -> Result<usize> {

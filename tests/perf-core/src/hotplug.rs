@@ -3,7 +3,6 @@
 use crate::support::hardware::*;
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::{hotplug, offline, pin_to_revived_cpu, pmu_interrupt, spare_cpu};
 use ring::Ring;
 use workload::spin;
 

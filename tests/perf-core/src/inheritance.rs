@@ -3,7 +3,6 @@
 use crate::support::extensions::{inherit_sample_read, inherit_thread, remove_on_exec};
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::disposable;
 use nix::sys::ptrace;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
@@ -150,14 +149,14 @@ enum Active {
 use Active::*;
 
 /// An event survives exec, unless it asks to start or to end there.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(0 => Throughout; "by default")]
 #[test_case(flag::DISABLED | flag::ENABLE_ON_EXEC => After; "enable on exec")]
 #[test_case(flag::REMOVE_ON_EXEC => Before.needs(remove_on_exec))]
 fn across_exec(flags: u64) -> Result<Active> {
     let records = records_across_exec(flags)?;
     let saw_rename = records.iter().any(|record| matches!(&record.body, Body::Comm { name, .. } if name == "0"));
-    let saw_program = records.iter().any(|record| matches!(record.body, Body::Mmap(_)));
+    let saw_program = records.iter().any(|record| matches!(record.body, Body::Mmap { .. }));
     Ok(match (saw_rename, saw_program) {
         (true, true) => Throughout,
         (true, false) => Before,
@@ -168,7 +167,7 @@ fn across_exec(flags: u64) -> Result<Active> {
 
 /// An event that exec enables counts from the new program's first instruction, and not from its first context switch.
 /// The result is how many of that program's faults it missed.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> 0)]
 fn enabled_at_once_by_exec() -> Result<i64> {
     let mut child = held_child(|| Err(exec_harmlessly()))?;
@@ -188,7 +187,7 @@ fn enabled_at_once_by_exec() -> Result<i64> {
 }
 
 /// The COMM record of an exec is marked as such, and that of a mere rename is not.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> vec![false, true])]
 fn comm_exec() -> Result<Vec<bool>> {
     let names =
@@ -198,7 +197,7 @@ fn comm_exec() -> Result<Vec<bool>> {
 
 /// When exec removes a group's leader, a sibling that stays goes on counting its own task, and no other.
 /// The result is how many more faults it counted than an event outside the group.
-#[pmu_case(disposable, own_task, needs::procfs, remove_on_exec)]
+#[pmu_case(disposable, own_task, procfs, remove_on_exec)]
 #[test_case(=> 0.since("exec-detaches-group", 1..))]
 fn sibling_across_exec() -> Result<u64> {
     pin()?;

@@ -92,8 +92,8 @@ fn refresh_after_free_run(overflows: i32) -> Result<usize> {
 fn enabled_after_refresh() -> Result<bool> {
     let (watch, tick) = (Stopwatch::start()?, 1000 * MS / ticks_per_second()?);
     // A context switch would disable the event too, and hide that nothing else does.
-    needs::without_preemption(|| {
-        let _alone = needs::Alone::start();
+    without_preemption(|| {
+        let _alone = Alone::start();
         let event = fault_sampler().read_format(format::TIMES).open(Target::SELF)?;
         event.refresh(1)?;
         touch_fresh_pages(2)?;
@@ -268,7 +268,7 @@ fn prctl_switching() -> Result<(usize, usize)> {
 }
 
 /// An event's fdinfo tells its type and its config words, as it was opened.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> Some("1 0x1 0x2 0x3".to_owned()).since("fdinfo", None))]
 fn fdinfo() -> Result<Option<String>> {
     let event = dummy().config(software::TASK_CLOCK).config1(2).config2(3).open(Target::SELF)?;
@@ -279,7 +279,7 @@ fn fdinfo() -> Result<Option<String>> {
 }
 
 /// An event's fdinfo tells the type of the PMU that took it, which for page faults is the software PMU.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> Some(kind::SOFTWARE.to_string()).since("fdinfo", None))]
 fn fdinfo_pmu_type() -> Result<Option<String>> {
     let event = faults().open(Target::SELF)?;

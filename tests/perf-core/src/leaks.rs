@@ -6,8 +6,8 @@ use crate::support::rig::*;
 use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
-use needs::{Setting, disposable};
 use nix::sys::signal::Signal;
+use os::process;
 use ring::Ring;
 use std::os::fd::AsRawFd;
 
@@ -89,7 +89,7 @@ fn kib(name: &str) -> Result<u64> {
 /// The kernel's memory does not grow with the events that have been. The result is bytes for each, in the best of some rounds.
 ///
 /// Memory is freed late, and other work takes some, but neither goes on in every round. Under KASAN, the counters need more than the usual deadline.
-#[pmu_case(disposable, own_task, needs::procfs)]
+#[pmu_case(disposable, own_task, procfs)]
 #[test_case(Mapped => 0..=200)]
 #[test_case(InCounterGroup => (0..=200).needs(counts_cycles).within_secs(120))]
 fn memory_after_events(life: Life) -> Result<u64> {
@@ -112,7 +112,7 @@ fn memory_after_events(life: Life) -> Result<u64> {
 
 /// A page whose physical address was sampled is freed like any other. The result is the share that stays, in per cent and in
 /// the best of some rounds.
-#[pmu_case(disposable, kernel_access, needs::procfs)]
+#[pmu_case(disposable, kernel_access, procfs)]
 #[test_case(=> 0..=50)]
 fn pages_after_sampling() -> Result<u64> {
     const KIB: u64 = 2048;

@@ -37,3 +37,5 @@ mod wakeups;
 mod whole_cpu;
 
 mod support;
+
+harness::suite!(uses: harness::Uses::AnyEvent);

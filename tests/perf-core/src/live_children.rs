@@ -7,9 +7,9 @@ use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::Warning;
 use harness::prelude::*;
-use needs::disposable;
 use nix::poll::PollFlags;
-use ring::{Fields, Ring};
+use os::process;
+use ring::{Body, Ring};
 use workload::Pages;
 
 const FAULTS: usize = 4;
@@ -175,7 +175,7 @@ fn hang_up_after_last_child() -> Result<(bool, bool)> {
         let _not_inherited = dummy().open(Target::SELF)?;
         // The grandchild lives until the row shuts its end of the socket.
         let grandchild =
-            process::Child::fork_survivor(PATIENCE, |_| std::io::Read::read(&mut &held, &mut [0]).map_or(1, |_| 0))?;
+            process::Child::fork_survivor(TIMEOUT, |_| std::io::Read::read(&mut &held, &mut [0]).map_or(1, |_| 0))?;
         std::mem::forget(grandchild);
         Ok(())
     })?;
@@ -204,15 +204,15 @@ fn read_records(may_swap: bool) -> Result<bool> {
     let mut records = Vec::new();
     for _ in 0..3 {
         workers.iter_mut().zip(1..).try_for_each(|(worker, faults)| worker.ask(faults))?;
-        records.extend(fields_of(ring.drain_whole()?));
+        records.extend(fields_of(ring.drain()?));
     }
     // A younger child holds a copy of the socket to each older one.
     workers.into_iter().rev().try_for_each(Worker::dismiss)?;
-    records.extend(fields_of(ring.drain_whole()?));
+    records.extend(fields_of(ring.drain()?));
     let mut accounts = 0;
     for record in &records {
-        let Fields::Read { task, reading } = record else { continue };
-        let is_own = |other: &&Fields| matches!(other, Fields::Sample(sample) if sample.task == Some(*task));
+        let Body::Read { task, reading } = record else { continue };
+        let is_own = |other: &&Body| matches!(other, Body::Sample(sample) if sample.task == Some(*task));
         let sampled = records.iter().filter(is_own).count() as u64;
         ensure!(reading.count() == sampled, "{task:?} had {sampled} faults sampled, but its record says {reading:?}");
         accounts += 1;
@@ -241,10 +241,10 @@ fn read_record_times() -> Result<u64> {
     }
     workers.into_iter().rev().try_for_each(Worker::dismiss)?;
     let running = |fields| match fields {
-        Fields::Read { reading, .. } => reading.running,
+        Body::Read { reading, .. } => reading.running,
         _ => None,
     };
-    let least = fields_of(ring.drain_whole()?).into_iter().filter_map(running).min();
+    let least = fields_of(ring.drain()?).into_iter().filter_map(running).min();
     Ok(percent(least.unwrap_or(0), 3 * MILLIS * MS))
 }
 
@@ -264,7 +264,7 @@ fn user_page_times_of_child() -> Result<Holds> {
 }
 
 /// A child's exec enables its own copy and not the parent's, as `perf stat` needs. The result is whether each was sampled.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> (true, false))]
 fn enabled_by_exec_of_child() -> Result<(bool, bool)> {
     let _not_inherited = dummy().open(Target::SELF)?;

@@ -3,11 +3,11 @@
 use crate::support::privilege::*;
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::{disposable, sysctl};
 use nix::poll::PollFlags;
 use nix::sys::mman::{MapFlags, ProtFlags};
 use nix::sys::resource::{Resource, setrlimit};
-use process::pinning::PinnedBuffer;
+use os::process;
+use os::process::pinning::PinnedBuffer;
 use ring::{Mode, Ring, page_size};
 use std::os::fd::AsRawFd;
 use workload::Mapped;
@@ -69,7 +69,7 @@ fn ring_outlives_mapping(is_moved: bool) -> Result<Vec<usize>> {
 }
 
 /// A child does not get its parent's rings.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(=> Holds)]
 fn ring_after_fork() -> Result<Holds> {
     let has_ring = || Ok::<_, Error>(std::fs::read_to_string("/proc/self/maps")?.contains("[perf_event]"));

@@ -4,7 +4,6 @@ use crate::support::hardware::*;
 use crate::support::rig::*;
 use crate::support::time::*;
 use harness::prelude::*;
-use needs::{SysfsSetting, disposable, the_core_pmu};
 use ring::{Mode, Ring};
 use workload::spin;
 
@@ -65,7 +64,7 @@ impl Progress {
 #[test_case(Cpu => (75..=133).needs(system_wide).needs(disposable))]
 fn scaled_counts(whom: Whom) -> Result<u64> {
     let (target, watch) = (whom.target()?, Stopwatch::start()?);
-    let (count, _alone) = (capacity(target)? + 1, matches!(whom, Cpu).then(needs::Alone::start));
+    let (count, _alone) = (capacity(target)? + 1, matches!(whom, Cpu).then(Alone::start));
     let truth = cycles().with(flag::PINNED).open(target)?;
     let events = (0..count).map(|_| cycles().open(target)).collect::<Result<Vec<_>, _>>()?;
     // The events were opened one after another, so all are measured from here.
@@ -216,7 +215,7 @@ fn multiplexing_interval(millis: u64) -> Result<u64> {
     let _interval = SysfsSetting::new(&interval_file()?, &millis.to_string())?;
     ensure!(host::current().read(&interval_file()?) == Some(millis.to_string()), "the file does not read back");
     let (target, watch) = (Cpu.target()?, Stopwatch::start()?);
-    let _alone = needs::Alone::start();
+    let _alone = Alone::start();
     let exclusive = cycles().with(flag::EXCLUSIVE);
     let (_first, second) = (exclusive.open(target)?, exclusive.open(target)?);
     let mut last = 0;
@@ -233,6 +232,7 @@ fn multiplexing_interval(millis: u64) -> Result<u64> {
 
 /// An interval is at least a millisecond.
 #[pmu_case(disposable, root, core_pmu)]
+#[uses(NoEvent)]
 #[test_case("0" => false)]
 #[test_case("1" => true)]
 #[test_case("soon" => false)]

@@ -4,8 +4,7 @@ use crate::support::hardware::*;
 use crate::support::rig::*;
 use crate::support::time::{MS, sleep};
 use harness::prelude::*;
-use needs::two_cpus;
-use process::Child;
+use os::process::Child;
 use std::time::Instant;
 
 fn task_clock() -> Attr {
@@ -34,7 +33,7 @@ impl Runner {
     fn let_work(&self) -> Result<()> {
         let (before, start) = (self.clock.count()?, Instant::now());
         while self.clock.count()? < before + MS {
-            ensure!(start.elapsed() < PATIENCE / 2, "the child's task-clock stands still");
+            ensure!(start.elapsed() < TIMEOUT / 2, "the child's task-clock stands still");
             sleep(MS / 2);
         }
         Ok(())

@@ -12,8 +12,8 @@ use workload::{Pages, spin};
 fn undisturbed_samples(event: &Event, ring: &mut Ring) -> Result<Vec<Sample>> {
     undisturbed_count(event)?;
     let records = ring.drain()?;
-    if records.iter().any(|record| matches!(record.body, Body::Throttle(_))) {
-        needs::disturbed("the kernel throttled the event");
+    if records.iter().any(|record| matches!(record.body, Body::Throttle { .. })) {
+        disturbed("the kernel throttled the event");
     }
     Ok(records.into_iter().filter_map(ring::Record::into_sample).collect())
 }

@@ -6,10 +6,9 @@ use crate::support::rig::*;
 use crate::support::tracing::uprobes;
 use harness::prelude::*;
 use host::Access;
-use needs::sysctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, getppid, sysconf};
-use process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
+use os::process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
 use ring::{Mode, Ring, page_size};
 
 #[derive(Clone, Copy)]
@@ -120,7 +119,7 @@ fn ring_beyond_lock_limit(level: i32) -> Result<Answer> {
 
 /// On a machine that is kept for testing, a refusal that nothing accounts for is the kernel's doing.
 fn allowed_or_unexplained(host: &Host, access: Access) -> Gate {
-    if needs::disposable(host).is_ok() && host.refuses_without_cause(access) { Ok(()) } else { host.allows(access) }
+    if disposable(host).is_ok() && host.refuses_without_cause(access) { Ok(()) } else { host.allows(access) }
 }
 
 /// The plainest event of each kind opens. Without this row, a kernel that refuses them all would only make the others skip.

@@ -3,8 +3,7 @@
 use crate::support::rig::*;
 use crate::support::tracing::*;
 use harness::prelude::*;
-use needs::x86;
-use ring::{Fields, Ring};
+use ring::{Body, Ring};
 use std::hint::black_box;
 
 const CALLS: usize = 4;
@@ -41,12 +40,12 @@ fn text_poke_records() -> Result<Holds> {
     let event = tracker(flag::TEXT_POKE).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     let probe = kprobe(false)?.open(Target::SELF)?;
-    let coming = fields_of(ring.drain_whole()?);
+    let coming = fields_of(ring.drain()?);
     drop(probe);
-    let going = fields_of(ring.drain_whole()?);
-    let is_undone = |poke: &Fields| match poke.clone() {
-        Fields::TextPoke { address, old, new } => {
-            old != new && going.contains(&Fields::TextPoke { address, old: new, new: old })
+    let going = fields_of(ring.drain()?);
+    let is_undone = |poke: &Body| match poke.clone() {
+        Body::TextPoke { address, old, new } => {
+            old != new && going.contains(&Body::TextPoke { address, old: new, new: old })
         }
         _ => false,
     };

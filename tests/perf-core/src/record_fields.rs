@@ -9,7 +9,8 @@ use nix::libc::CLOCK_MONOTONIC;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::mman::{MapFlags, ProtFlags};
 use nix::sys::prctl;
-use ring::{Fields, Ring, WholeRecord, page_size};
+use os::process;
+use ring::{Body, Record, Ring, page_size};
 use std::ffi::CStr;
 use std::os::unix::fs::MetadataExt;
 use workload::{Mapped, Pages};
@@ -18,12 +19,12 @@ use workload::{Mapped, Pages};
 fn on_tracked_thread<T: Send + 'static>(
     attr: Attr,
     work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<(Vec<WholeRecord>, ring::Ids, T)> {
+) -> Result<(Vec<Record>, ring::Ids, T)> {
     on_thread(move || {
         let event = attr.with(flag::DISABLED).open(Target::SELF)?;
         let mut ring = Ring::map(&event)?;
         let result = event.during(work)??;
-        Ok((ring.drain_whole()?, own_ids(), result))
+        Ok((ring.drain()?, own_ids(), result))
     })
 }
 
@@ -34,7 +35,7 @@ fn on_tracked_thread<T: Send + 'static>(
 #[test_case(c"fifteen bytes.." => Holds; "longest")]
 fn comm_fields(name: &'static CStr) -> Result<Holds> {
     let (records, task, ()) = on_tracked_thread(tracker(flag::COMM), move || Ok(prctl::set_name(name)?))?;
-    let (wanted, seen) = (Fields::Comm { task, name: name.to_str()?.into() }, fields_of(records));
+    let (wanted, seen) = (Body::Comm { task, name: name.to_str()?.into() }, fields_of(records));
     ensure!(seen == [wanted.clone()], "expected {wanted:?}, but saw {seen:?}");
     Ok(Holds)
 }
@@ -53,7 +54,7 @@ fn mmap_fields(access: ProtFlags, map_flags: MapFlags) -> Result<Holds> {
     let map = move || Ok(Mapped::file(&file, 1, 2, access, map_flags)?.address());
     let (records, thread, address) = on_tracked_thread(tracker(flag::MMAP_DATA | flag::MMAP2), map)?;
     let record = records.last().context("no record came")?;
-    let Fields::Mmap { task, mapping, pgoff, flags, .. } = &record.fields else { bail!("{record:?} is no mapping") };
+    let Body::Mmap { task, mapping, pgoff, flags, .. } = &record.body else { bail!("{record:?} is no mapping") };
     let (page, flags) = (page_size() as u64, flags.map(|flags| flags & !MAP_EXECUTABLE));
     let seen = (record.misc, *task, mapping.address, mapping.len, *pgoff, mapping.protection, flags);
     let (access, map_flags) = (Some(access.bits() as u32), Some(map_flags.bits() as u32));
@@ -68,7 +69,7 @@ fn mmap_fields(access: ProtFlags, map_flags: MapFlags) -> Result<Holds> {
 fn mmap_executable_flag() -> Result<Hex> {
     let (records, _, _) = on_tracked_thread(tracker(flag::MMAP_DATA | flag::MMAP2), || touch_fresh_pages(1))?;
     match fields_of(records).pop() {
-        Some(Fields::Mmap { flags: Some(flags), .. }) => Ok(Hex((flags & MAP_EXECUTABLE).into())),
+        Some(Body::Mmap { flags: Some(flags), .. }) => Ok(Hex((flags & MAP_EXECUTABLE).into())),
         other => bail!("saw {other:?}"),
     }
 }
@@ -86,7 +87,7 @@ fn inode_generation() -> Result<Holds> {
     };
     let (records, _, ()) = on_tracked_thread(tracker(flag::MMAP_DATA | flag::MMAP2), map_three)?;
     let generation = |fields| match fields {
-        Fields::Mmap { mapping, generation, .. } if mapping.inode != Some(0) => generation,
+        Body::Mmap { mapping, generation, .. } if mapping.inode != Some(0) => generation,
         _ => None,
     };
     let seen: Vec<u64> = fields_of(records).into_iter().filter_map(generation).collect();
@@ -100,7 +101,7 @@ fn inode_generation() -> Result<Holds> {
 fn anonymous_mapping() -> Result<String> {
     let (records, _, _) = on_tracked_thread(tracker(flag::MMAP_DATA | flag::MMAP2), || Ok(Pages::new(1)?.address(0)))?;
     match fields_of(records).pop() {
-        Some(Fields::Mmap { mapping, .. }) if (mapping.device, mapping.inode) == (Some((0, 0)), Some(0)) => {
+        Some(Body::Mmap { mapping, .. }) if (mapping.device, mapping.inode) == (Some((0, 0)), Some(0)) => {
             Ok(mapping.path)
         }
         other => bail!("saw {other:?}"),
@@ -108,7 +109,7 @@ fn anonymous_mapping() -> Result<String> {
 }
 
 /// A program's stack and its vDSO are named as in `/proc/self/maps`.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case("[stack]" => true)]
 #[test_case("[vdso]" => true)]
 fn special_mapping(name: &'static str) -> Result<bool> {
@@ -116,8 +117,8 @@ fn special_mapping(name: &'static str) -> Result<bool> {
     let event = tracker(flag::MMAP | flag::MMAP_DATA).open(Target::task(child.pid()))?;
     let mut ring = Ring::map(&event)?;
     release(&mut child)?;
-    let is_named = |fields: &Fields| matches!(fields, Fields::Mmap { mapping, .. } if mapping.path == name);
-    Ok(fields_of(ring.drain_whole()?).iter().any(is_named))
+    let is_named = |fields: &Body| matches!(fields, Body::Mmap { mapping, .. } if mapping.path == name);
+    Ok(fields_of(ring.drain()?).iter().any(is_named))
 }
 
 /// A FORK record names the new task and the thread that made it, and has the time of the event's clock.
@@ -129,7 +130,7 @@ fn fork_fields() -> Result<Holds> {
         on_tracked_thread(tracker(flag::TASK).clock(CLOCK_MONOTONIC), || on_thread(|| Ok(own_ids())))?;
     ensure!(records.iter().all(|record| record.misc == 0), "a record has flags: {records:?}");
     let (times, seen) = (start..=now(CLOCK_MONOTONIC)?, fields_of(records));
-    let is_right = matches!(seen[..], [Fields::Fork { task, parent, time }] if task == made && parent == maker && times.contains(&time));
+    let is_right = matches!(seen[..], [Body::Fork { task, parent, time }] if task == made && parent == maker && times.contains(&time));
     ensure!(is_right, "{maker:?} made {made:?} within {times:?}, but the records are {seen:?}");
     Ok(Holds)
 }
@@ -142,8 +143,8 @@ fn exit_fields() -> Result<Holds> {
     let event = tracker(flag::TASK).clock(CLOCK_MONOTONIC).open(Target::task(worker.pid()))?;
     let (mut ring, child, start) = (Ring::map(&event)?, worker.pid() as u32, now(CLOCK_MONOTONIC)?);
     worker.dismiss()?;
-    let (times, seen) = (start..=now(CLOCK_MONOTONIC)?, fields_of(ring.drain_whole()?));
-    let is_right = matches!(seen[..], [Fields::Exit { task, parent, time }] if task == (child, child) && parent == own_ids() && times.contains(&time));
+    let (times, seen) = (start..=now(CLOCK_MONOTONIC)?, fields_of(ring.drain()?));
+    let is_right = matches!(seen[..], [Body::Exit { task, parent, time }] if task == (child, child) && parent == own_ids() && times.contains(&time));
     ensure!(is_right, "{child} ended within {times:?}, but the records are {seen:?}");
     Ok(Holds)
 }
@@ -154,7 +155,7 @@ fn exit_fields() -> Result<Holds> {
 fn sample_of_thread() -> Result<Holds> {
     let (records, thread, ()) = on_tracked_thread(fault_sampler().sample(sample::TID), || touch_fresh_pages(1))?;
     let seen = fields_of(records).pop();
-    ensure!(matches!(&seen, Some(Fields::Sample(sample)) if sample.task == Some(thread)), "{thread:?} gave {seen:?}");
+    ensure!(matches!(&seen, Some(Body::Sample(sample)) if sample.task == Some(thread)), "{thread:?} gave {seen:?}");
     Ok(Holds)
 }
 
@@ -170,9 +171,8 @@ fn record_time(flags: u64, action: fn() -> Result<()>) -> Result<Holds> {
     let event = attr.open(Target::SELF)?;
     let (mut ring, id, start) = (Ring::map(&event)?, event.id()?, now(CLOCK_MONOTONIC)?);
     event.during(action)??;
-    let (times, records) = (start..=now(CLOCK_MONOTONIC)?, ring.drain_whole()?);
-    let is_right =
-        |record: &WholeRecord| matches!(record.sample_id[..], [time, own] if times.contains(&time) && own == id);
+    let (times, records) = (start..=now(CLOCK_MONOTONIC)?, ring.drain()?);
+    let is_right = |record: &Record| matches!(record.sample_id[..], [time, own] if times.contains(&time) && own == id);
     ensure!(!records.is_empty() && records.iter().all(is_right), "event {id} had {records:?} within {times:?}");
     Ok(Holds)
 }
@@ -190,7 +190,7 @@ fn namespaces_record(flags: u64) -> Result<usize> {
     // A kind of namespace that the kernel was built without is all zero.
     let link =
         |name| std::fs::metadata(format!("/proc/self/ns/{name}")).map_or((0, 0), |file| (file.dev(), file.ino()));
-    let (wanted, seen) = (Fields::Namespaces { task: made, links: NAMESPACES.map(link).into() }, fields_of(records));
+    let (wanted, seen) = (Body::Namespaces { task: made, links: NAMESPACES.map(link).into() }, fields_of(records));
     ensure!(seen.iter().all(|fields| *fields == wanted), "expected {wanted:?}, but saw {seen:?}");
     Ok(seen.len())
 }
@@ -210,10 +210,10 @@ fn ids_across_pid_namespaces() -> Result<Holds> {
     let mut ring = Ring::map(&event)?;
     unshare(CloneFlags::CLONE_NEWPID)?;
     // The first process of the namespace has no parent that it can see, so it must not wait for one.
-    let mut child = process::Child::fork_survivor(PATIENCE, |_| i32::from(rename([0]).is_err()))?;
+    let mut child = process::Child::fork_survivor(TIMEOUT, |_| i32::from(rename([0]).is_err()))?;
     child.finish()?;
-    let wanted = Fields::Comm { task: (child.pid() as u32, child.pid() as u32), name: "0".into() };
-    let seen = fields_of(ring.drain_whole()?);
+    let wanted = Body::Comm { task: (child.pid() as u32, child.pid() as u32), name: "0".into() };
+    let seen = fields_of(ring.drain()?);
     ensure!(seen.contains(&wanted), "expected {wanted:?}, but saw {seen:?}");
     Ok(Holds)
 }

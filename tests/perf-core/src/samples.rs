@@ -141,7 +141,7 @@ fn interrupt_registers(host: &Host) -> Gate {
 }
 
 /// A sample has exactly the fields asked for, in the documented order, and each describes the fault.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(0 => Holds; "none")]
 #[test_case(sample::IDENTIFIER => Holds)]
 #[test_case(sample::IP => Holds)]
@@ -172,7 +172,7 @@ fn sample_field(fields: u64) -> Result<Holds> {
 }
 
 /// A sample's time lies between two readings of the chosen clock.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(CLOCK_MONOTONIC => Holds)]
 #[test_case(CLOCK_MONOTONIC_RAW => Holds)]
 #[test_case(CLOCK_REALTIME => Holds)]
@@ -240,7 +240,7 @@ fn sample_in_kernel() -> Result<Holds> {
 }
 
 /// The idle task has no user mode, so its samples have no user registers, stack or frames.
-#[pmu_case(needs::disposable, system_wide, kernel_access, known_registers, first_pid_namespace)]
+#[pmu_case(disposable, system_wide, kernel_access, known_registers, first_pid_namespace)]
 #[test_case(=> Holds)]
 fn sample_of_idle_task() -> Result<Holds> {
     let fields = sample::TID | sample::CALLCHAIN | sample::REGS_USER | sample::STACK_USER;

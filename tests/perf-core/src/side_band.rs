@@ -4,11 +4,10 @@ use crate::support::extensions::mmap_build_id;
 use crate::support::maps::{Region, file_with, region};
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::disposable;
 use nix::libc::{PROT_EXEC, PROT_READ, major, minor};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use ring::{Body, Mapping, Record, Ring, Task, page_size};
+use ring::{Body, Mapping, Record, Ring, page_size};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use workload::{Code, Pages};
@@ -31,20 +30,23 @@ impl Action {
         let mapping = |address: u64, data_bit: u16| -> Recogniser {
             Box::new(move |record| {
                 let covers = |map: &Mapping| (map.address..map.address + map.len).contains(&address);
-                matches!(&record.body, Body::Mmap(map) if covers(map)) && record.misc & misc::MMAP_DATA == data_bit
+                matches!(&record.body, Body::Mmap { mapping: map, .. } if covers(map))
+                    && record.misc & misc::MMAP_DATA == data_bit
             })
         };
         Ok(match self {
             Rename => {
                 rename([7])?;
-                let body = Body::Comm { tid: pid, name: "7".into() };
+                let body = Body::Comm { task: (pid, pid), name: "7".into() };
                 Box::new(move |record| record.body == body && record.misc & misc::COMM_EXEC == 0)
             }
             MapCode => mapping(Code::map(&file_with(b"code")?)?.address(), 0),
             MapData => mapping(Pages::new(1)?.address(0), misc::MMAP_DATA),
             Fork => {
-                let body = Body::Fork(Task { pid: held_child(|| Ok(()))?.pid() as u32, parent: pid });
-                Box::new(move |record| record.body == body)
+                let child = held_child(|| Ok(()))?.pid() as u32;
+                Box::new(
+                    move |record| matches!(record.body, Body::Fork { task, parent, .. } if (task.0, parent.0) == (child, pid)),
+                )
             }
         })
     }
@@ -84,9 +86,9 @@ fn exit_record() -> Result<Holds> {
     let event = tracker(flag::TASK).open(Target::task(child.pid()))?;
     let mut ring = Ring::map(&event)?;
     release(&mut child)?;
-    let wanted = Body::Exit(Task { pid: child.pid() as u32, parent: std::process::id() });
-    let seen: Vec<Body> = ring.drain()?.into_iter().map(|record| record.body).collect();
-    ensure!(seen == [wanted.clone()], "expected {wanted:?}, but saw {seen:?}");
+    let (pids, seen) = ((child.pid() as u32, std::process::id()), ring.drain()?);
+    let is_its_exit = |body: &Body| matches!(body, Body::Exit { task, parent, .. } if (task.0, parent.0) == pids);
+    ensure!(seen.len() == 1 && is_its_exit(&seen[0].body), "expected the EXIT of {pids:?}, but saw {seen:?}");
     Ok(Holds)
 }
 
@@ -131,13 +133,13 @@ fn mapped(file: &File, flags: u64) -> Result<(Mapping, Region)> {
     let mut ring = Ring::map(&event)?;
     let code = Code::map(file)?;
     match ring.drain()?.pop().map(|record| record.body) {
-        Some(Body::Mmap(mapping)) if mapping.address == code.address() => Ok((mapping, region(code.address())?)),
+        Some(Body::Mmap { mapping, .. }) if mapping.address == code.address() => Ok((mapping, region(code.address())?)),
         other => bail!("expected a mapping at {:#x}, but saw {other:?}", code.address()),
     }
 }
 
 /// An MMAP2 record says what `/proc/self/maps` does. A file without a build id keeps its device and inode.
-#[pmu_case(own_task, needs::procfs)]
+#[pmu_case(own_task, procfs)]
 #[test_case(0 => Holds; "plain")]
 #[test_case(flag::BUILD_ID => Holds.needs(mmap_build_id); "no build id to give")]
 fn mmap2_record(flags: u64) -> Result<Holds> {
@@ -173,7 +175,7 @@ fn elf_with_build_id(id: &[u8]) -> Vec<u8> {
 }
 
 /// With `build_id`, an MMAP2 record carries the file's build id at its own length.
-#[pmu_case(own_task, needs::procfs, mmap_build_id)]
+#[pmu_case(own_task, procfs, mmap_build_id)]
 #[test_case("twenty bytes of SHA1" => "twenty bytes of SHA1"; "longest")]
 #[test_case("8 bytes." => "8 bytes."; "short")]
 fn mmap2_build_id(id: &'static str) -> Result<String> {

@@ -25,12 +25,13 @@ fn registered(host: &Host, name: &str) -> Gate {
 
 /// On x86 and 64-bit Arm the breakpoint PMU is always built, so a kernel that has the software PMU must have it too.
 fn due(host: &Host, name: &str) -> Gate {
-    let is_always_built = name == "breakpoint" && (needs::x86(host).is_ok() || needs::arm64(host).is_ok());
+    let is_always_built = name == "breakpoint" && (x86(host).is_ok() || arm64(host).is_ok());
     registered(host, if is_always_built { "software" } else { name })
 }
 
 /// The PMUs that predate sysfs are there, with the type numbers of the ABI.
 #[pmu_case(due(name))]
+#[uses(NoEvent)]
 #[test_case("software" => kind::SOFTWARE)]
 #[test_case("tracepoint" => 2)]
 #[test_case("breakpoint" => kind::BREAKPOINT)]
@@ -40,6 +41,7 @@ fn sysfs_fixed_type(name: &'static str) -> Result<u32> {
 
 /// No two PMUs have one type number.
 #[pmu_case]
+#[uses(NoEvent)]
 #[for_each(name in pmus_where(host, |_| true))]
 #[test_case(=> Holds)]
 fn sysfs_unique_type(name: String) -> Result<Holds> {
@@ -51,6 +53,7 @@ fn sysfs_unique_type(name: String) -> Result<Holds> {
 
 /// Each format names bits of one of the config words.
 #[pmu_case]
+#[uses(NoEvent)]
 #[for_each(name in pmus_with(host, "format"))]
 #[test_case(=> Holds)]
 fn sysfs_formats(name: String) -> Result<Holds> {
@@ -88,6 +91,7 @@ fn check_alias(pmu: &Pmu, files: &[String], file: &str, text: &str) -> Result<()
 
 /// Each event alias sets only fields that its PMU has, to values that fit, and each scale or unit has its event.
 #[pmu_case]
+#[uses(NoEvent)]
 #[for_each(name in pmus_with(host, "events"))]
 #[test_case(=> Holds)]
 fn sysfs_aliases(name: String) -> Result<Holds> {
@@ -108,6 +112,7 @@ fn no_padding(name: &str) -> Expect<bool> {
 
 /// An event alias is text, and ends where its text does. The result is whether one has NUL bytes.
 #[pmu_case]
+#[uses(NoEvent)]
 #[for_each(name in pmus_with(host, "events"))]
 #[test_case(=> no_padding(&name))]
 fn sysfs_alias_padding(name: String) -> Result<bool> {
@@ -120,6 +125,7 @@ fn sysfs_alias_padding(name: String) -> Result<bool> {
 
 /// A PMU that says where to open its events names at least one CPU.
 #[pmu_case]
+#[uses(NoEvent)]
 #[for_each(name in pmus_where(host, |pmu| pmu.read("cpumask").is_some()))]
 #[test_case(=> 1..)]
 fn sysfs_cpumask(name: String) -> Result<u64> {
@@ -128,6 +134,7 @@ fn sysfs_cpumask(name: String) -> Result<u64> {
 
 /// A PMU has no file for what it lacks: `perf` takes a cpumask to mean that events cannot follow a task.
 #[pmu_case(registered("software"))]
+#[uses(NoEvent)]
 #[test_case("cpumask" => None)]
 #[test_case("nr_addr_filters" => None)]
 fn sysfs_absent_from_software(file: &'static str) -> Result<Option<String>> {

@@ -4,9 +4,8 @@ use crate::support::hardware::*;
 use crate::support::rig::*;
 use crate::support::time::*;
 use harness::prelude::*;
-use needs::{Setting, disposable, sysctl};
 use nix::libc::CLOCK_MONOTONIC;
-use ring::{Body, Fields, Ring};
+use ring::{Body, Ring};
 use std::os::fd::AsRawFd;
 use workload::spin;
 
@@ -19,7 +18,7 @@ fn may_throttle(host: &Host) -> Gate {
     disposable(host)?;
     root(host)?;
     counts_cycles(host)?;
-    needs::timely_cycles(host)?;
+    timely_cycles(host)?;
     steady_interrupts(host)
 }
 
@@ -30,15 +29,15 @@ fn limit_per_tick(samples: u64) -> Result<[Setting; 2]> {
     Ok([Setting::new("perf_event_max_sample_rate", (samples * ticks_per_second()?) as i64)?, adjusting])
 }
 
-fn is_throttle(fields: &Fields) -> bool {
-    matches!(fields, Fields::Throttle { .. })
+fn is_throttle(fields: &Body) -> bool {
+    matches!(fields, Body::Throttle { .. })
 }
 
 /// Works until `event` has been throttled so many times, and gives its records.
-fn until_throttled(event: &Event, times: usize) -> Result<Vec<Fields>> {
+fn until_throttled(event: &Event, times: usize) -> Result<Vec<Body>> {
     let (watch, mut ring, mut records) = (Stopwatch::start()?, Ring::map(event)?, Vec::new());
     let is_enough = || {
-        records.extend(fields_of(ring.drain_whole()?));
+        records.extend(fields_of(ring.drain()?));
         Ok(records.iter().filter(|fields| is_throttle(fields)).count() >= times)
     };
     let is_enough = event.during(|| watch.work_until(300 * MS, is_enough))??;
@@ -54,7 +53,7 @@ fn until_throttled(event: &Event, times: usize) -> Result<Vec<Fields>> {
 fn samples_per_tick(limit: u64) -> Result<u64> {
     let (_, _limit) = (pin()?, limit_per_tick(limit)?);
     let records = until_throttled(&cycles().with(flag::DISABLED).period(SHORT_PERIOD).open(Target::SELF)?, 7)?;
-    let samples_in = |run: &[Fields]| run.iter().filter(|fields| matches!(fields, Fields::Sample(_))).count() as u64;
+    let samples_in = |run: &[Body]| run.iter().filter(|fields| matches!(fields, Body::Sample(_))).count() as u64;
     let runs: Vec<u64> = records.split(is_throttle).map(samples_in).collect();
     median(runs[1..runs.len() - 1].to_vec())
 }
@@ -67,7 +66,7 @@ fn unthrottled_by_tick(pid: i32, flags: u64) -> Result<Holds> {
     let (cpu, _limit) = (pin()? as i32, limit_per_tick(4)?);
     let event = cycles().with(flag::DISABLED | flags).period(SHORT_PERIOD).open(Target { pid, cpu })?;
     // A task's event is also unthrottled when the task comes back to the CPU.
-    let _alone = needs::Alone::start();
+    let _alone = Alone::start();
     until_throttled(&event, 5).map(|_| Holds)
 }
 
@@ -88,7 +87,7 @@ fn below_the_limit() -> Result<usize> {
     let event = tracker(0).config(software::TASK_CLOCK).period(tick).open(Target::SELF)?;
     let (mut ring, mut records) = (Ring::map(&event)?, Vec::new());
     let is_enough = watch.work_until(10 * LIMIT * tick, || {
-        records.extend(fields_of(ring.drain_whole()?));
+        records.extend(fields_of(ring.drain()?));
         Ok(records.len() as u64 > 2 * LIMIT)
     })?;
     ensure!(is_enough, "only {} records came", records.len());
@@ -104,9 +103,9 @@ fn throttle_records() -> Result<Holds> {
     let (own, mut earliest) = (event.id()?, now(CLOCK_MONOTONIC)?);
     let mut records = until_throttled(&event, 3)?;
     let latest = now(CLOCK_MONOTONIC)?;
-    records.retain(|fields| !matches!(fields, Fields::Sample(_)));
+    records.retain(|fields| !matches!(fields, Body::Sample(_)));
     for (index, fields) in records.iter().enumerate() {
-        let ((0, Fields::Throttle { time, id, stream_id }) | (1, Fields::Unthrottle { time, id, stream_id })) =
+        let ((0, Body::Throttle { time, id, stream_id }) | (1, Body::Unthrottle { time, id, stream_id })) =
             (index % 2, fields)
         else {
             bail!("the records do not alternate: {records:?}");
@@ -126,20 +125,20 @@ fn unthrottled_by(action: fn(&Event) -> Result<()>) -> Result<bool> {
     let (_, _limit) = (pin()?, limit_per_tick(4)?);
     let event = cycles().period(SHORT_PERIOD).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
-    let is_state = |fields: &&Fields| !matches!(fields, Fields::Sample(_));
+    let is_state = |fields: &&Body| !matches!(fields, Body::Sample(_));
     // A tick would unthrottle the event too, so one try proves little. Several in a row cannot all meet one.
     for _ in 0..4 {
         let mut spins = 0..10_000;
-        while !fields_of(ring.drain_whole()?).iter().rfind(is_state).is_some_and(is_throttle) {
+        while !fields_of(ring.drain()?).iter().rfind(is_state).is_some_and(is_throttle) {
             undisturbed_count(&event)?;
             spins.next().context("the event was never throttled")?;
             spin(SHORT_PERIOD);
         }
         action(&event)?;
         spin(20 * SHORT_PERIOD);
-        let records = fields_of(ring.drain_whole()?);
-        let mut since = records.iter().skip_while(|fields| !matches!(fields, Fields::Unthrottle { .. }));
-        if !since.any(|fields| matches!(fields, Fields::Sample(_))) {
+        let records = fields_of(ring.drain()?);
+        let mut since = records.iter().skip_while(|fields| !matches!(fields, Body::Unthrottle { .. }));
+        if !since.any(|fields| matches!(fields, Body::Sample(_))) {
             return Ok(false);
         }
     }
@@ -167,7 +166,7 @@ fn limit_after_sampling(percent: i64) -> Result<i64> {
 }
 
 /// When interrupts take more than their share of the CPU, the kernel lowers the limit, to whole samples a tick.
-#[pmu_case(may_throttle, needs::x86)]
+#[pmu_case(may_throttle, x86)]
 #[test_case(=> Holds)]
 fn slow_interrupts_lower_the_limit() -> Result<Holds> {
     let rate = limit_after_sampling(1)?;
@@ -176,7 +175,7 @@ fn slow_interrupts_lower_the_limit() -> Result<Holds> {
 }
 
 /// A share of 0 or 100 per cent turns that off.
-#[pmu_case(may_throttle, needs::x86)]
+#[pmu_case(may_throttle, x86)]
 #[test_case(0 => HOPELESS_RATE)]
 #[test_case(100 => HOPELESS_RATE)]
 fn limit_left_alone(percent: i64) -> Result<i64> {
@@ -185,6 +184,7 @@ fn limit_left_alone(percent: i64) -> Result<i64> {
 
 /// The limit cannot be set while the kernel's adjustment of it is off.
 #[pmu_case(disposable, root)]
+#[uses(NoEvent)]
 #[test_case(0 => false)]
 #[test_case(100 => false)]
 #[test_case(99 => true)]
@@ -211,7 +211,7 @@ fn group_throttle() -> Result<Member> {
     let mut ring = Ring::map(&leader)?;
     sibling.set_output(leader.as_raw_fd())?;
     leader.during(|| spin(20 * WORK))?;
-    let throttled = |record: ring::Record| if let Body::Throttle(id) = record.body { Some(id) } else { None };
+    let throttled = |record: ring::Record| if let Body::Throttle { id, .. } = record.body { Some(id) } else { None };
     let mut ids: Vec<u64> = ring.drain()?.into_iter().filter_map(throttled).collect();
     ids.dedup();
     match ids[..] {

@@ -7,7 +7,6 @@ use crate::support::tracing::*;
 use crate::support::worker::Worker;
 use harness::Warning;
 use harness::prelude::*;
-use needs::disposable;
 use nix::unistd::{Pid, getpgid};
 use ring::Ring;
 use std::ffi::CStr;

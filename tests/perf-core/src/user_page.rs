@@ -4,7 +4,6 @@ use crate::support::rig::*;
 use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
-use needs::x86;
 use ring::{Mode, Ring};
 use workload::x86::rdtsc;
 

@@ -5,10 +5,9 @@ use crate::support::rig::*;
 use crate::support::sigio::*;
 use crate::support::watch::*;
 use harness::prelude::*;
-use needs::x86;
 use nix::poll::PollFlags;
 use nix::sys::signal::Signal;
-use process::{Child, Ending, Mailbox};
+use os::process::{Child, Ending, Mailbox};
 use ring::{Mode, Ring, page_size};
 use std::time::Duration;
 
@@ -158,7 +157,7 @@ fn trap_in_child() -> Result<Ending> {
     let pages = present_pages()?;
     let attr = watch(breakpoint::WRITE, pages.address(0)).period(1).without(flag::DISABLED);
     let _event = attr.with(TRAPS | flag::INHERIT).open(Target::SELF)?;
-    let mut child = Child::fork(PATIENCE, |_| {
+    let mut child = Child::fork(TIMEOUT, |_| {
         pages.touch(0..1);
         0
     })?;
@@ -174,11 +173,11 @@ fn trap_on_cpu() -> Result<Answer> {
 }
 
 /// An overflow within exec does not trap the new program, which has no handler. Here exec reads a watched path.
-#[pmu_case(kernel_access, needs::procfs, sigtrap, x86, watchpoints)]
+#[pmu_case(kernel_access, procfs, sigtrap, x86, watchpoints)]
 #[test_case(=> Ending::Exited(0).since("trap-after-exec", Ending::Killed(Signal::SIGTRAP)))]
 fn trap_within_exec() -> Result<Ending> {
     let path = c"/proc/self/exe";
-    let mut child = Child::fork(PATIENCE, |link| {
+    let mut child = Child::fork(TIMEOUT, |link| {
         let quiet = std::fs::File::create("/dev/null").map(nix::unistd::dup2_stdout);
         i32::from(link.hear().is_err() || quiet.is_err() || nix::unistd::execv(path, &[path, c"--help"]).is_err())
     })?;

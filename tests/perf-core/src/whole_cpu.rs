@@ -4,8 +4,7 @@ use crate::support::maps::file_with;
 use crate::support::rig::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
-use needs::two_cpus;
-use ring::{Fields, Ring};
+use ring::{Body, Ring};
 use workload::{Code, Pages};
 
 #[derive(Clone, Copy)]
@@ -27,12 +26,12 @@ impl Action {
             MapData => Pages::new(1)?.address(0),
             Fork | Exit => held_child(|| Ok(()))?.pid() as u64,
         };
-        let describes = |fields: &Fields| match (self, fields) {
-            (Rename, Fields::Comm { task, name }) => *task == own_ids() && *name == subject.to_string(),
-            (MapCode | MapData, Fields::Mmap { task, mapping, .. }) => {
+        let describes = |fields: &Body| match (self, fields) {
+            (Rename, Body::Comm { task, name }) => *task == own_ids() && *name == subject.to_string(),
+            (MapCode | MapData, Body::Mmap { task, mapping, .. }) => {
                 *task == own_ids() && (mapping.address..mapping.address + mapping.len).contains(&subject)
             }
-            (Fork, Fields::Fork { task, .. }) | (Exit, Fields::Exit { task, .. }) => u64::from(task.0) == subject,
+            (Fork, Body::Fork { task, .. }) | (Exit, Body::Exit { task, .. }) => u64::from(task.0) == subject,
             _ => false,
         };
         Ok(fields_of(drain_shared(ring)?).into_iter().filter(describes).count())
@@ -77,7 +76,7 @@ fn switch_records_of_cpu() -> Result<Holds> {
     // For each record: whether its task leaves, that task, and the other one.
     let mut switches = Vec::new();
     for record in drain_shared(&mut ring)? {
-        let (Fields::SwitchCpuWide { next_or_previous }, [ids]) = (&record.fields, &record.sample_id[..]) else {
+        let (Body::SwitchCpuWide { next_or_previous }, [ids]) = (&record.body, &record.sample_id[..]) else {
             bail!("{record:?} is not a switch");
         };
         let (first_half, second_half) = (*ids as u32, (*ids >> 32) as u32);

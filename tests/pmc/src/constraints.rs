@@ -5,7 +5,6 @@ use crate::support::by_perf::{core_event, open_group};
 use crate::support::events::*;
 use harness::prelude::*;
 use msr_dev::Msr;
-use needs::{disposable, two_cpus};
 use ring::{Mode, Ring};
 
 fn user_event(code: u64) -> Result<Attr> {
@@ -26,7 +25,7 @@ fn counters_of(group: &[Event]) -> Result<Vec<u32>> {
 }
 
 fn whole_pmu(host: &Host) -> Gate {
-    needs::rdpmc_is_on(host)?;
+    rdpmc_is_on(host)?;
     require(!host.watchdog_holds_a_counter(), "the NMI watchdog holds a counter", "sysctl kernel.nmi_watchdog=0")
 }
 
@@ -63,7 +62,7 @@ fn counter_pairs(codes: &'static [u64]) -> Result<Answer> {
 }
 
 /// A pair starts at an even counter, and the odd one holds the merge event for just as long.
-#[pmu_case(zen, needs::rdpmc_is_on, msr_reads)]
+#[pmu_case(zen, rdpmc_is_on, msr_reads)]
 #[test_case(=> (true, false))]
 fn merge_event() -> Result<(bool, bool)> {
     /// `AMD_MERGE_EVENT_ENABLE`.
@@ -133,7 +132,7 @@ fn overlapping_constraints(codes: &'static [u64]) -> Result<Vec<u32>> {
 #[pmu_case(constrained_bulldozer, whole_pmu, system_wide)]
 #[test_case(=> Within(2 * N, 22 * N / 10))]
 fn counter_changes_hands() -> Result<u64> {
-    let (cpu, _alone) = (pin()?, needs::Alone::start());
+    let (cpu, _alone) = (pin()?, Alone::start());
     let mover = user_event(Instructions.code(Core)?)?.with(flag::PINNED).open(Target::cpu(cpu))?;
     let page = Ring::map_pages(&mover, 0, Mode::Keep)?;
     let before = page.user_page().index;
@@ -174,7 +173,7 @@ fn northbridge_places(taken: usize, given_back: usize) -> Result<bool> {
 }
 
 /// On Intel, events that have a fixed counter take it first, and leave the general ones to the rest.
-#[pmu_case(intel, whole_pmu, needs::unshared_pmu)]
+#[pmu_case(intel, whole_pmu, unshared_pmu)]
 #[test_case(=> Holds)]
 fn fixed_counters_first() -> Result<Holds> {
     pin()?;

@@ -4,7 +4,6 @@ use crate::support::access::*;
 use crate::support::bank::*;
 use crate::support::events::*;
 use harness::prelude::*;
-use needs::x86;
 use workload::x86::{SYSTEM_CALL_TURN, rdtsc, system_calls};
 
 /// A bound that starts at zero proves nothing, unless the counter has just been seen to count.
@@ -35,6 +34,8 @@ fn count_reference_loop(access: Access, kind: Kind) -> Result<u64> {
 
 /// Each of AMD's counters counts each event of the reference loop.
 #[pmu_case(countable(access.counter, kind), reachable(access))]
+#[uses(access.method.uses())]
+#[vouches_for(Counting)]
 #[for_each(access in accesses(host, &[Legacy, Core]))]
 #[test_case(Cycles => Within(N, 50 * N))]
 #[test_case(Instructions => Within(10 * N, 109 * N / 10))]
@@ -47,6 +48,8 @@ fn amd_event(access: Access, kind: Kind) -> Result<u64> {
 
 /// Each of Intel's general counters counts each architectural event of the reference loop.
 #[pmu_case(countable(access.counter, kind), reachable(access))]
+#[uses(access.method.uses())]
+#[vouches_for(Counting)]
 #[for_each(access in accesses(host, &[General]))]
 #[test_case(Cycles => Within(N, 50 * N))]
 #[test_case(Instructions => Within(10 * N, 102 * N / 10))]
@@ -61,6 +64,8 @@ fn intel_event(access: Access, kind: Kind) -> Result<u64> {
 
 /// Intel's fixed counters count instructions, cycles and reference cycles.
 #[pmu_case(reachable(access))]
+#[uses(access.method.uses())]
+#[vouches_for(Counting)]
 #[for_each(access in accesses(host, &[Fixed]))]
 #[test_case(=> usual_bounds(access.counter))]
 fn fixed_event(access: Access) -> Result<u64> {
@@ -69,6 +74,7 @@ fn fixed_event(access: Access) -> Result<u64> {
 
 /// The kernel's generic events count the reference loop, on whichever counter they get.
 #[pmu_case(x86, needs::generic_event(config))]
+#[vouches_for(Counting)]
 #[test_case(hardware::CYCLES => Within(N, 50 * N))]
 #[test_case(hardware::INSTRUCTIONS => Within(10 * N, 109 * N / 10))]
 #[test_case(hardware::BRANCHES => Within(N, 11 * N / 10))]
@@ -87,6 +93,7 @@ fn generic_event(config: u64) -> Result<u64> {
 ///
 /// So with 1 it counts something, and no more than the instructions. With 2 it counts at most half as much as they.
 #[pmu_case(reachable(access))]
+#[uses(access.method.uses())]
 #[for_each(access in accesses(host, &[Legacy, Core, General]))]
 #[test_case(=> Within(0, 109 * N / 20))]
 fn counter_mask(access: Access) -> Result<u64> {
@@ -103,6 +110,8 @@ fn counter_mask(access: Access) -> Result<u64> {
 ///
 /// The kernel's share is more than a tenth of user mode's, so a filter that lets it through is seen.
 #[pmu_case(reachable(access), kernel_access)]
+#[uses(access.method.uses())]
+#[vouches_for(PrivilegeFilters)]
 #[for_each(access in accesses(host, EVERY_BANK).into_iter().filter(|access| Kind::usual_for(access.counter) == Instructions))]
 #[test_case(=> Holds)]
 fn privilege_filters(access: Access) -> Result<Holds> {
@@ -130,7 +139,7 @@ fn privilege_filters(access: Access) -> Result<Holds> {
     let leaks = blame(&format!("the privilege filter is ignored or leaks: {counts}"));
     ensure!(user <= IN_USER_MODE + N / 10, leaks);
     if kernel.min(both) > MOST_PER_CALL * CALLS {
-        needs::disturbed("the kernel is so slow, as with KASAN, that every count takes in several of its ticks");
+        disturbed("the kernel is so slow, as with KASAN, that every count takes in several of its ticks");
     }
     ensure!((user + kernel).abs_diff(both) <= both / 10, leaks);
     Ok(Holds)

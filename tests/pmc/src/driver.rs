@@ -33,7 +33,8 @@ fn one_per_period(host: &Host) -> Expect<Interrupts> {
 }
 
 /// A sampling event gives as many samples as it has counted periods, give or take the last.
-#[pmu_case(placeable(counter), needs::pmu_interrupt)]
+#[pmu_case(placeable(counter), pmu_interrupt)]
+#[vouches_for(Sampling)]
 #[for_each(counter in driven(host))]
 #[test_case(=> one_per_period(host))]
 fn overflow_interrupt(counter: Counter) -> Result<Interrupts> {
@@ -49,8 +50,8 @@ fn overflow_interrupt(counter: Counter) -> Result<Interrupts> {
     }
     let records = placed.ring.drain()?;
     // A throttled event stops until the next tick, and some kernels then start its period afresh.
-    if records.iter().any(|record| matches!(record.body, Body::Throttle(_))) {
-        needs::disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
+    if records.iter().any(|record| matches!(record.body, Body::Throttle { .. })) {
+        disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
     }
     let samples = records.iter().filter(|record| matches!(record.body, Body::Sample(_))).count();
     match (samples as u64, count / N) {
@@ -89,6 +90,7 @@ fn count_by_rdpmc(placed: &Placed) -> Option<u64> {
 
 /// What `read` returns lies between two readings by `rdpmc`, and the instruction leaves the flags alone.
 #[pmu_case(placeable(counter))]
+#[vouches_for(Rdpmc)]
 #[for_each(counter in driven(host))]
 #[test_case(=> Holds)]
 fn rdpmc_agrees_with_read(counter: Counter) -> Result<Holds> {
@@ -142,11 +144,12 @@ fn generic_reference_cycles() -> Result<Answer> {
 
 /// The generic events have the codes of their own generation. Zen 2 changed the stall events.
 #[pmu_case(zen2, core_pmu)]
+#[uses(NoEvent)]
 #[test_case("stalled-cycles-frontend" => "event=0xa9".since("amd-stalled-cycles", "event=0x87,umask=0x02"))]
 #[test_case("stalled-cycles-backend" => "absent".since("amd-stalled-cycles", "event=0x87,umask=0x01"))]
 #[test_case("ref-cycles" => "event=0x120,umask=0x01".since("amd-ref-cycles", "absent").needs(zen4))]
 fn sysfs_alias(name: &'static str) -> Result<String> {
-    let pmu = needs::the_core_pmu()?;
+    let pmu = the_core_pmu()?;
     ensure!(pmu.read("events/instructions").is_some(), "the PMU names no events at all");
     Ok(pmu.read(&format!("events/{name}")).unwrap_or("absent".into()))
 }

@@ -21,7 +21,7 @@ fn two_kinds(host: &Host) -> Gate {
 /// The big kind and the small one. The row is pinned to the first.
 fn kinds() -> Result<(Kind, Kind)> {
     let (pmu, cpu) = *host::current().other_kinds_of_core().first().context("there is no other kind of core")?;
-    Ok((Kind { pmu: needs::the_core_pmu()?, cpu: pin()? }, Kind { pmu, cpu }))
+    Ok((Kind { pmu: the_core_pmu()?, cpu: pin()? }, Kind { pmu, cpu }))
 }
 
 fn in_user_mode(attr: Attr) -> Attr {
@@ -106,6 +106,7 @@ fn extended_type_of_no_core() -> Result<Answer> {
 
 /// Each online CPU is in the `cpus` file of exactly one core PMU.
 #[pmu_case(two_kinds)]
+#[uses(NoEvent)]
 #[test_case(=> Holds)]
 fn sysfs_cpus_of_each_kind() -> Result<Holds> {
     let host = host::current();
@@ -117,11 +118,11 @@ fn sysfs_cpus_of_each_kind() -> Result<Holds> {
 }
 
 /// A small core that goes offline leaves its PMU's `cpus`, and counts again once it is back.
-#[pmu_case(two_kinds, needs::hotplug)]
+#[pmu_case(two_kinds, hotplug)]
 #[test_case(=> Within(3 * N, 33 * N / 10))]
 fn small_core_after_hotplug() -> Result<u64> {
     let (_, small) = kinds()?;
-    let offline = needs::offline(small.cpu)?;
+    let offline = offline(small.cpu)?;
     ensure!(!small.pmu.cpus("cpus").unwrap_or_default().contains(&small.cpu), "the PMU still lists the CPU");
     drop(offline);
     let event = small.instructions().with(flag::PINNED).open(Target::SELF)?;

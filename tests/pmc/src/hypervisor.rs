@@ -4,8 +4,8 @@ use crate::support::access::{Access, Method, reachable};
 use crate::support::bank::*;
 use crate::support::by_msr::{DirectCounters, writable};
 use crate::support::events::*;
-use crate::support::msr::MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET;
 use crate::support::overflow::{may_overflow, status_rises};
+use cpu::msr::MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET;
 use cpuinfo::Cpuid;
 use harness::prelude::*;
 use msr_dev::{Error::Faulted, Msr};
@@ -42,6 +42,7 @@ fn spare_by_perf(host: &Host) -> Access {
 
 /// A select register with its enable bit clear reads back as this after a write; `None` is a fault.
 #[pmu_case(amd_guest, writable(spare(host)))]
+#[uses(Registers)]
 #[test_case(EVENT_HIGH_NIBBLE => Some(Hex(EVENT_HIGH_NIBBLE)).since("kvm-high-event-bits", None))]
 #[test_case(1 << 19 | 1 << 21 => Some(Hex(0)).since("kvm-reserved-select-bits", None).needs(kvm); "reserved bits")]
 fn msr_select(value: u64) -> Result<Option<Hex>> {
@@ -68,6 +69,7 @@ fn event_truncated() -> Result<bool> {
 
 /// Whether a counter overflows on time when it was loaded with bits above its width set.
 #[pmu_case(amd_guest, perfmon_v2, may_overflow(spare(host)))]
+#[uses(Registers)]
 #[test_case(=> true.since("kvm-counter-width", false))]
 fn msr_overflow_after_wide_write() -> Result<bool> {
     let (counter, minus_1000) = (spare(host::current()), 1000u64.wrapping_neg());
@@ -80,6 +82,7 @@ fn msr_overflow_after_wide_write() -> Result<bool> {
 
 /// Whether the status-set register works: it reads as zero, and a bit written to it shows in the status.
 #[pmu_case(amd_guest, perfmon_v2, may_overflow(spare(host)))]
+#[uses(Registers)]
 #[test_case(=> true.since("kvm-status-set", false))]
 fn msr_status_set() -> Result<bool> {
     let counter = spare(host::current());
@@ -97,6 +100,7 @@ fn can_check_perfmon_v2(host: &Host) -> Gate {
 
 /// Whether CPUID 8000_0022 tells the truth: it is all zeros, or PerfMonV2's registers are there.
 #[pmu_case(amd_guest, can_check_perfmon_v2)]
+#[uses(NoEvent)]
 #[test_case(=> true.since("kvm-perfmon-v2-cpuid", false))]
 fn cpuid_perfmon_v2() -> Result<bool> {
     let leaf = host::current().probes.cpuid.leaf(Cpuid::PERFMON_V2);

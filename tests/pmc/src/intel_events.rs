@@ -1,14 +1,14 @@
 //! The events of Intel's own cores: the counters that each fits, and the registers that some need beside one.
 
 use crate::support::by_perf::{core_event, open_group};
-use crate::support::msr::{MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1};
+use cpu::msr::{MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1};
 use harness::prelude::*;
 use msr_dev::Msr;
 use needs::IntelCore::{self, *};
 
 /// The row runs on this core, and has all of its counters.
 fn bare(host: &Host, core: IntelCore) -> Gate {
-    needs::intel_core(host, &[core])?;
+    intel_core(host, &[core])?;
     own_task(host)?;
     require(!host.is_guest(), "a hypervisor may offer fewer counters and registers", use_the_lab("sapphirerapids"))
 }
@@ -28,7 +28,7 @@ fn bare(host: &Host, core: IntelCore) -> Gate {
 #[test_case(Gracemont, 0x00c4 => 6; "gracemont branches")]
 #[test_case(Gracemont, 0x0300 => 1; "gracemont fixed reference cycles")]
 fn counters_for_event(_core: IntelCore, code: u64) -> Result<usize> {
-    needs::largest_group(core_event(code, true, false)?.with(flag::DISABLED), Target::SELF)
+    largest_group(core_event(code, true, false)?.with(flag::DISABLED), Target::SELF)
 }
 
 fn offcore_event(core: IntelCore, response: u64) -> Result<Attr> {
@@ -64,11 +64,12 @@ fn extra_register(code: u64, values: &'static [u64]) -> Result<Answer> {
 }
 
 /// A core has the sysfs files for its own registers, and none for another core's.
-#[pmu_case(needs::intel_core(&[_core]))]
+#[pmu_case(intel_core(&[_core]))]
+#[uses(NoEvent)]
 #[test_case(GoldenCove, "format/frontend" => "config1:0-23"; "golden cove front end")]
 #[test_case(GoldenCove, "format/ldlat" => "config1:0-15"; "golden cove load latency")]
 #[test_case(GoldenCove, "allow_tsx_force_abort" => "absent"; "golden cove tsx force abort")]
 #[test_case(Haswell, "format/frontend" => "absent"; "haswell front end")]
 fn sysfs_file_of_core(_core: IntelCore, name: &'static str) -> Result<String> {
-    Ok(needs::the_core_pmu()?.read(name).unwrap_or("absent".into()))
+    Ok(the_core_pmu()?.read(name).unwrap_or("absent".into()))
 }

@@ -11,16 +11,16 @@ const INST_RETIRED_ALL: u64 = 0x01c0;
 const BRANCHES: u64 = 0x00c4;
 
 fn haswell(host: &Host) -> Gate {
-    needs::intel_core(host, &[Haswell])
+    intel_core(host, &[Haswell])
 }
 
 fn broadwell(host: &Host) -> Gate {
-    needs::intel_core(host, &[Broadwell])
+    intel_core(host, &[Broadwell])
 }
 
 fn has_minimum_period(host: &Host) -> Gate {
-    needs::intel_core(host, &[Broadwell, Haswell])?;
-    needs::pmu_interrupt(host)
+    intel_core(host, &[Broadwell, Haswell])?;
+    pmu_interrupt(host)
 }
 
 /// It is never enabled, so no short period ever interrupts.
@@ -59,7 +59,7 @@ fn ioctl_below_minimum(mode: u64) -> Result<Answer> {
 }
 
 /// In frequency mode, cycles start with a period that suits the frequency, and not with a burst of interrupts.
-#[pmu_case(intel, needs::pmu_interrupt, sample_rate(1000))]
+#[pmu_case(intel, pmu_interrupt, sample_rate(1000))]
 #[test_case(=> (100_000..).since("intel-start-period", 1..=128))]
 fn first_period_of_frequency() -> Result<u64> {
     pin()?;

@@ -18,3 +18,5 @@ mod support;
 
 #[cfg(test)]
 mod restoration;
+
+harness::suite!(each_kind_of_core: true);

@@ -4,7 +4,7 @@ use crate::support::bank::*;
 use crate::support::by_msr::has_full_width_aliases;
 use crate::support::by_perf::{core_event, open_group};
 use crate::support::events::*;
-use crate::support::msr::*;
+use cpu::msr::*;
 use event::cache::{self, ACCESS, BPU, DTLB, ITLB, L1D, L1I, LL, MISS, PREFETCH, READ, WRITE};
 use harness::prelude::*;
 use msr_dev::Msr;
@@ -26,7 +26,7 @@ const ANY_COUNTER: u64 = 0xc4;
 fn readable(host: &Host) -> Gate {
     amd_or_intel(host)?;
     msr_reads(host)?;
-    needs::rdpmc_is_on(host)?;
+    rdpmc_is_on(host)?;
     // A host that lends its whole PMU to guests refuses events that count in them.
     let counting_guests = core_event(ANY_COUNTER, true, false).map(|attr| attr.without(flag::EXCLUDE_GUEST));
     let is_lent =
@@ -95,7 +95,7 @@ fn own_select_register(host: &Host) -> Gate {
 #[test_case(0, flag::EXCLUDE_KERNEL | flag::EXCLUDE_HOST | flag::EXCLUDE_GUEST => Hex(RUNNING).needs(amd); "neither host nor guest")]
 #[test_case(0, flag::EXCLUDE_USER | flag::EXCLUDE_HOST | flag::EXCLUDE_GUEST => Hex(RUNNING).needs(amd).needs(kernel_access); "kernel of neither")]
 fn select_register(fields: u64, exclude: u64) -> Result<Hex> {
-    let attr = needs::the_core_pmu()?.event(ANY_COUNTER | fields).with(exclude);
+    let attr = the_core_pmu()?.event(ANY_COUNTER | fields).with(exclude);
     Ok(Hex(Running::new(attr)?.select()? ^ ANY_COUNTER))
 }
 
@@ -113,6 +113,7 @@ fn fixed_control(user: bool, kernel: bool) -> Result<(Hex, Hex)> {
 
 /// A general counter that has been stopped no longer has its event enabled.
 #[pmu_case(readable)]
+#[vouches_for(Counting)]
 #[test_case(=> false)]
 fn stopped_counter() -> Result<bool> {
     /// No other user of the PMU will have this unit mask.
@@ -140,7 +141,7 @@ fn fixed_counter_for_guests() -> Result<bool> {
 }
 
 /// A counter starts one period below its overflow, or as far below as the hardware allows. The result is that distance.
-#[pmu_case(readable, needs::pmu_interrupt)]
+#[pmu_case(readable, pmu_interrupt)]
 #[test_case(1 << 30 => (1 << 30) - N..=1 << 30; "within range")]
 #[test_case(1 << 50 => (1 << 31) - N..=(1 << 47) - 1; "beyond the counter")]
 #[test_case(1 << 40 => ((1 << 40) - N..=1 << 40).needs(full_width_writes); "full width")]
@@ -163,7 +164,7 @@ fn has_global_control(host: &Host) -> Gate {
 /// With a global control, a group's counters start and stop on the same instruction. The result is how far they differ.
 ///
 /// A hypervisor starts and stops them one by one.
-#[pmu_case(has_global_control, kernel_access, needs::no_skid)]
+#[pmu_case(has_global_control, kernel_access, no_skid)]
 #[test_case(=> if host.cpu.vendor() == Vendor::Amd { 0.since(harness::fix!("amd-perfmon-v2"), 1..) } else { 0.into_expect() })]
 fn group_starts_together() -> Result<u64> {
     pin()?;
@@ -209,7 +210,7 @@ fn cache_event(which: u64, operation: u64, result: u64) -> Result<Hex> {
 }
 
 /// A generic event that is out of range, or makes no sense, is invalid. One that the processor merely lacks does not exist.
-#[pmu_case(amd_or_intel, needs::one_kind_of_core("snowridge"))]
+#[pmu_case(amd_or_intel, one_kind_of_core("snowridge"))]
 #[test_case(cache::event(cache::NODE + 1, READ, ACCESS) => Refused(EINVAL); "cache")]
 #[test_case(cache::event(L1D, PREFETCH + 1, ACCESS) => Refused(EINVAL); "operation")]
 #[test_case(cache::event(L1D, READ, MISS + 1) => Refused(EINVAL); "result")]
@@ -258,7 +259,7 @@ fn offcore_group(responses: &'static [u64]) -> Result<Answer> {
 }
 
 /// `caps/max_precise` is the highest `precise_ip` that Intel's driver takes.
-#[pmu_case(intel, needs::pmu_interrupt, has_room_above_precise)]
+#[pmu_case(intel, pmu_interrupt, has_room_above_precise)]
 #[test_case(=> Refused(EOPNOTSUPP))]
 fn beyond_max_precise() -> Result<Answer> {
     let most = max_precise(host::current()).context("there is no caps/max_precise")?;
@@ -276,6 +277,7 @@ fn has_room_above_precise(host: &Host) -> Gate {
 
 /// The core PMU tells where each field of an event lies, and what its plainest events are.
 #[pmu_case(core_pmu)]
+#[uses(NoEvent)]
 #[test_case("format/event" => "config:0-7,32-35".needs(amd); "amd event")]
 #[test_case("format/event" => "config:0-7".needs(intel); "intel event")]
 #[test_case("format/umask" => "config:8-15".needs(tremont); "tremont umask")]
@@ -287,5 +289,5 @@ fn has_room_above_precise(host: &Host) -> Gate {
 #[test_case("caps/pmu_name" => "Tremont".needs(tremont); "tremont name")]
 #[test_case("caps/max_precise" => "0".needs(amd); "amd max precise")]
 fn sysfs_file(name: &'static str) -> Result<String> {
-    Ok(needs::the_core_pmu()?.read(name).unwrap_or("absent".into()))
+    Ok(the_core_pmu()?.read(name).unwrap_or("absent".into()))
 }

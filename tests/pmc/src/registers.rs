@@ -17,6 +17,7 @@ fn near_the_limit(counter: Counter) -> u64 {
 
 /// A counter wraps at its width. The result is what it counted, worked out from where it ended.
 #[pmu_case(may_overflow(counter))]
+#[uses(Registers)]
 #[for_each(counter in counters(host, EVERY_BANK))]
 #[test_case(=> usual_bounds(counter))]
 fn msr_wrap(counter: Counter) -> Result<u64> {
@@ -29,6 +30,7 @@ fn msr_wrap(counter: Counter) -> Result<u64> {
 
 /// An overflow sets the counter's bit in the global status register, and only an overflow does.
 #[pmu_case(may_overflow(counter))]
+#[uses(Registers)]
 #[for_each(counter in counters(host, &[Core, General, Fixed]).into_iter().filter(|counter| counter.bank.global(host).is_some()))]
 #[test_case(=> (false, true))]
 fn msr_status_bit(counter: Counter) -> Result<(bool, bool)> {
@@ -37,6 +39,7 @@ fn msr_status_bit(counter: Counter) -> Result<(bool, bool)> {
 
 /// A running counter goes on from a value written to it. The result is how far it has got from there.
 #[pmu_case(writable(counter))]
+#[uses(Registers)]
 #[for_each(counter in counters(host, EVERY_BANK))]
 #[test_case(=> Within(1, N / 10))]
 fn msr_write_while_running(counter: Counter) -> Result<u64> {
@@ -51,7 +54,8 @@ fn msr_write_while_running(counter: Counter) -> Result<u64> {
 }
 
 /// `rdpmc` returns what the counter's MSR holds.
-#[pmu_case(writable(counter), own_task, needs::rdpmc_is_on)]
+#[pmu_case(writable(counter), own_task, rdpmc_is_on)]
+#[vouches_for(Rdpmc)]
 #[for_each(counter in counters(host, EVERY_BANK))]
 #[test_case(=> Holds)]
 fn rdpmc_agrees_with_msr(counter: Counter) -> Result<Holds> {
@@ -107,6 +111,8 @@ fn write_and_read(counter: Counter, alias: u32, value: u64) -> Result<Written> {
 
 /// AMD's counters keep the low 48 bits of what is written.
 #[pmu_case(writable(counter))]
+#[uses(Registers)]
+#[vouches_for(Counting)]
 #[for_each(counter in counters(host, &[Legacy, Core]))]
 #[test_case(0x2345_6789 => Keeps(0x2345_6789))]
 #[test_case(0xff01_2345_6789 => Keeps(0xff01_2345_6789))]
@@ -117,6 +123,7 @@ fn msr_amd_width(counter: Counter, value: u64) -> Result<Written> {
 
 /// Intel's original counter registers take 32 bits and extend their sign.
 #[pmu_case(writable(counter))]
+#[uses(Registers)]
 #[for_each(counter in counters(host, &[General]))]
 #[test_case(0x2345_6789 => Keeps(0x2345_6789))]
 #[test_case(0xffff_ff01_2345_6789 => Keeps(0x2345_6789))]
@@ -131,6 +138,8 @@ fn full_width(host: &Host) -> Gate {
 
 /// Intel's full-width aliases keep what fits the counter, and fault on anything wider.
 #[pmu_case(writable(counter), full_width)]
+#[uses(Registers)]
+#[vouches_for(Counting)]
 #[for_each(counter in counters(host, &[General]))]
 #[test_case(0x2345_6789 => Keeps(0x2345_6789))]
 #[test_case(0xff01_2345_6789 & General.mask(host) => Keeps(0xff01_2345_6789 & General.mask(host)); "0xff0123456789")]
@@ -141,6 +150,8 @@ fn msr_full_width(counter: Counter, value: u64) -> Result<Written> {
 
 /// The first four core counters are the legacy ones: what is written through one bank is read through the other.
 #[pmu_case(writable(Counter { bank: from, index }))]
+#[uses(Registers)]
+#[vouches_for(Counting)]
 #[for_each(index in 0..Core.size(host).min(4))]
 #[test_case(Legacy, Core => Holds)]
 #[test_case(Core, Legacy => Holds)]

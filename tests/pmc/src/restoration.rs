@@ -3,8 +3,8 @@
 use crate::support::bank::*;
 use crate::support::by_msr::DirectCounters;
 use crate::support::events::Instructions;
-use harness::Observation::{self, *};
 use harness::prelude::*;
+use harness::{Observation, Sight};
 use msr_dev::Msr;
 use std::time::Duration;
 
@@ -47,8 +47,11 @@ fn hang() -> Observation {
 #[ignore = "writes MSRs: cargo xtask nextest --machine zen4 -- -p pmc --lib --run-ignored only"]
 fn msrs_are_written_only_with_consent_and_always_restored() {
     let host = host::current();
-    needs::disposable(host).unwrap();
-    let (consenting, cases) = (host.clone().with_msr_writes(true), harness::cases(host));
+    disposable(host).unwrap();
+    let (consenting, cases) = (
+        host.clone().with_consent(host::Consent { msr_writes: true, disposable: true, slow: false }),
+        harness::cases(host),
+    );
     let (harmless, writing): (Vec<_>, Vec<_>) =
         cases.iter().filter(|case| case.gate(&consenting).is_ok()).partition(|case| case.gate(host).is_ok());
     assert!(!harmless.is_empty() && !writing.is_empty());
@@ -63,13 +66,11 @@ fn msrs_are_written_only_with_consent_and_always_restored() {
     }
     assert!(was_ever_written(host), "the taint does not show writes");
 
-    let endings: [fn() -> Observation; 3] = [|| Expected("passed".into()), || panic!("on purpose"), hang];
+    let endings: [fn() -> Observation; 3] =
+        [|| Observation::new(Sight::Expected, "passed"), || panic!("on purpose"), hang];
     for (end, outcome) in endings.into_iter().zip(["passed", "on purpose", "timed out"]) {
         let observation = Observation::isolated(Duration::from_millis(200), || disturb(host, end));
-        assert!(
-            matches!(&observation, Expected(detail) | Wrong(detail) if detail.contains(outcome)),
-            "{observation:?}"
-        );
+        assert!(observation.detail.contains(outcome), "{observation:?}");
         assert_eq!(every_register(host), before, "after a case that {outcome}");
     }
 }

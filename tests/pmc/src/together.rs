@@ -39,6 +39,8 @@ fn all_reachable(host: &Host, bank: BankAccess) -> Gate {
 ///
 /// In each round, one bit of a counter's number chooses between two events. So any two counters differ in some round.
 #[pmu_case(all_reachable(bank))]
+#[uses(bank.method.uses())]
+#[vouches_for(Counting)]
 #[for_each(bank in bank_accesses(host, EVERY_BANK))]
 #[test_case(=> Holds)]
 fn all_at_once(bank: BankAccess) -> Result<Holds> {
@@ -76,13 +78,13 @@ fn inverted_counter_mask(bank: Bank) -> Result<u64> {
 }
 
 /// A counter on one CPU counts on when another CPU has gone offline.
-#[pmu_case(amd_or_intel, needs::hotplug)]
+#[pmu_case(amd_or_intel, hotplug)]
 #[test_case(=> true.since("amd-dead-cpu-reset", false))]
 fn counter_beside_offline_cpu() -> Result<bool> {
     let (host, cpu) = (host::current(), pin()?);
     let event =
         core_event(Instructions.code(general_bank(host)?)?, true, false)?.with(flag::PINNED).open(Target::cpu(cpu))?;
-    let _offline = needs::offline(needs::spare_cpu(host).context("no CPU can go offline")?)?;
+    let _offline = offline(spare_cpu(host).context("no CPU can go offline")?)?;
     let before = undisturbed_count(&event)?;
     workload::spin(N);
     Ok(undisturbed_count(&event)? >= before + N)

@@ -12,13 +12,13 @@ const NEXT_METRIC: u64 = 0x100;
 const INSTRUCTIONS: u64 = 4_000_000;
 
 fn has_metrics(host: &Host) -> Gate {
-    needs::intel_core(host, &[GoldenCove, IceLake])?;
+    intel_core(host, &[GoldenCove, IceLake])?;
     own_task(host)?;
     require(!host.is_guest(), "a hypervisor offers no top-down metrics", use_the_lab("sapphirerapids"))
 }
 
 fn second_level(host: &Host) -> Gate {
-    needs::intel_core(host, &[GoldenCove])
+    intel_core(host, &[GoldenCove])
 }
 
 fn user_event(code: u64) -> Result<Attr> {
@@ -100,7 +100,7 @@ fn second_level_within_first() -> Result<Holds> {
 /// A metric is only counted, takes no modifier, and belongs in a group whose leader counts slots.
 #[pmu_case(has_metrics)]
 #[test_case(0x003c, 0, |metric| metric => Refused(EINVAL); "led by cycles")]
-#[test_case(SLOTS, 1 << 30, |metric| metric => Refused(EINVAL).needs(needs::pmu_interrupt); "led by sampled slots")]
+#[test_case(SLOTS, 1 << 30, |metric| metric => Refused(EINVAL).needs(pmu_interrupt); "led by sampled slots")]
 #[test_case(SLOTS, 0, |metric| metric.period(1 << 30) => Refused(EINVAL); "sampled")]
 #[test_case(SLOTS, 0, |metric| metric.config(RETIRING | 1 << 24) => Refused(EINVAL); "with a counter mask")]
 #[test_case(SLOTS, 0, |metric| metric.config1(1) => Refused(EINVAL); "with config1")]

@@ -4,15 +4,12 @@ use crate::support::bank::*;
 use crate::support::by_perf::{Placed, core_event, placeable};
 use crate::support::events::*;
 use harness::prelude::*;
-use needs::{SysfsSetting, disposable};
 use nix::sys::signal::Signal;
-use process::{Child, Ending};
 use ring::{Mode, Ring};
-use std::time::Duration;
 use workload::x86::rdpmc;
 
 fn setting_file() -> Result<String> {
-    Ok(format!("{}/{}/rdpmc", host::path::PMUS, needs::the_core_pmu()?.name))
+    Ok(format!("{}/{}/rdpmc", host::path::PMUS, the_core_pmu()?.name))
 }
 
 fn setting_is(host: &Host, value: &str) -> Gate {
@@ -73,21 +70,7 @@ impl Holding {
 #[test_case("2", OpenEvent => true)]
 fn rdpmc_allowed(setting: &'static str, holding: Holding) -> Result<bool> {
     let _setting = change_setting(setting)?;
-    let mut child = Child::fork(Duration::from_secs(10), |link| match holding.obtain() {
-        Ok(_held) => {
-            rdpmc(0);
-            0
-        }
-        Err(error) => link.send(needs::to_relay(&error).as_bytes()).map_or(2, |()| 1),
-    })?;
-    if let Ok(complaint) = child.link.receive() {
-        return Err(needs::relayed(&complaint));
-    }
-    match child.finish()? {
-        Ending::Exited(0) => Ok(true),
-        Ending::Killed(Signal::SIGSEGV) => Ok(false),
-        other => bail!("the child ended with {other:?}"),
-    }
+    survives(|| holding.obtain(), || _ = rdpmc(0), Signal::SIGSEGV)
 }
 
 /// The first page offers `rdpmc` exactly if it is allowed. The result is its capability, and whether it names a counter.
@@ -105,6 +88,7 @@ fn page_offers_rdpmc(setting: &'static str) -> Result<(bool, bool)> {
 
 /// The setting has three values.
 #[pmu_case(disposable, root, amd_or_intel)]
+#[uses(NoEvent)]
 #[test_case("2" => true)]
 #[test_case("3" => false)]
 #[test_case("on" => false)]

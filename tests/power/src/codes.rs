@@ -2,9 +2,9 @@
 
 use crate::support::observe::{INSTRUCTIONS_ON_PMC5, quiet, sampling};
 use crate::support::platform::*;
+use cpu::power::{BHRB_BIT, Bits};
 use cpuinfo::Pvr;
 use harness::prelude::*;
-use power_code::{BHRB_BIT, Bits};
 
 fn raw(code: u64) -> Attr {
     quiet(Attr::raw(code))

@@ -2,9 +2,10 @@
 
 use crate::support::branching::*;
 use crate::support::platform::branches;
-use ebb::Register;
 use harness::prelude::*;
 use nix::poll::PollFlags;
+use workload::ebb;
+use workload::ebb::Register;
 
 const RUN_INSTRUCTIONS_ON_PMC4: u64 = 0x4_00fa;
 const BRANCHES: u64 = 20;

@@ -3,10 +3,10 @@
 use crate::support::branching::*;
 use crate::support::counter::{CYCLES, Counter, INSTRUCTIONS};
 use crate::support::platform::*;
-use ebb::Register::{self, *};
-use ebb::{Rearm, mmcr0};
 use harness::prelude::*;
-use needs::without_qemu_power_erratum;
+use workload::ebb;
+use workload::ebb::Register::{self, *};
+use workload::ebb::{Rearm, mmcr0};
 
 /// Enough instructions for several periods of cycles, on a core that completes eight in one.
 const SEVERAL_PERIODS: u64 = 32 * PERIOD as u64;

@@ -3,13 +3,13 @@
 use crate::support::branching::*;
 use crate::support::counter::{CYCLES, Counter};
 use crate::support::platform::*;
-use ebb::Register::{self, *};
-use ebb::mmcr0::{FC, PMAE};
+use cpu::power::BHRB_BIT;
 use harness::prelude::*;
-use needs::without_qemu_power_erratum;
 use nix::sys::signal::Signal::SIGILL;
-use power_code::BHRB_BIT;
-use process::Ending::{self, Killed};
+use os::process::Ending::{self, Killed};
+use workload::ebb;
+use workload::ebb::Register::{self, *};
+use workload::ebb::mmcr0::{FC, PMAE};
 
 /// An EBB event is pinned, exclusive and on a named counter, and has nothing to do with sampling or with other tasks.
 #[pmu_case(branches)]
@@ -51,6 +51,7 @@ const PME: u64 = 1 << 32;
 
 /// The branch registers are the thread's own, and need no event.
 #[pmu_case(branches)]
+#[uses(NoEvent)]
 #[test_case(Ebbhr, 0x1234_5678_9abc => Hex(0x1234_5678_9abc))]
 #[test_case(Ebbrr, 0x4321_8765_cba8 => Hex(0x4321_8765_cba8))]
 #[test_case(Bescr, PME => Hex(PME))]

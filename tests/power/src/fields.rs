@@ -3,10 +3,10 @@
 use crate::support::counter::*;
 use crate::support::observe::*;
 use crate::support::platform::*;
+use cpu::power::Field::{self, *};
+use cpu::power::Mmcr::*;
+use cpu::power::{Bits, Code};
 use harness::prelude::*;
-use power_code::Field::{self, *};
-use power_code::Mmcr::*;
-use power_code::{Bits, Code};
 
 fn attr(code: Code) -> Attr {
     Attr::raw(code.config).config1(code.config1)

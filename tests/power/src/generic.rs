@@ -2,11 +2,12 @@
 
 use crate::support::observe::{beside_leader, observable, quiet};
 use crate::support::platform::*;
+use cpu::power;
+use cpu::power::Field::{self, *};
+use cpu::power::Mmcr::*;
 use cpuinfo::Pvr;
 use harness::Expect;
 use harness::prelude::*;
-use power_code::Field::{self, *};
-use power_code::Mmcr::*;
 
 /// The parts of a cache event's config.
 const L1D: u64 = 0;
@@ -60,7 +61,7 @@ fn generic_event(event: Attr, alias: &'static str) -> Result<Answer> {
         return Ok(refusal);
     }
     let text = host::current().core_pmu().ok().and_then(|pmu| pmu.read(&format!("events/{alias}"))).unwrap_or_default();
-    let code = power_code::parse_hex(text.trim_start_matches("event="))?;
+    let code = power::parse_hex(text.trim_start_matches("event="))?;
     let [generic, raw] = [event, Attr::raw(code)].map(|attr| {
         beside_leader(attr).map(|registers| [Mmcr1, Mmcr2, Mmcr3].map(|register| Hex(registers[register])))
     });
@@ -86,13 +87,14 @@ fn generic_support(event: Attr) -> Result<Answer> {
 
 /// Sysfs describes a field just as the decoder does, and leaves out one that the layout lacks.
 #[pmu_case(native, not_in_compatibility_mode)]
+#[uses(NoEvent)]
 #[for_each(name in Field::ALL.map(Field::name))]
 #[test_case(=> Holds)]
 fn sysfs_format(name: &'static str) -> Result<Holds> {
     let (host, field) =
         (host::current(), Field::ALL.into_iter().find(|field| field.name() == name).context("no such field")?);
     let files = if field == Mmcr3Src { &["src_sel", "invert_bit", "src_mask", "src_match"][..] } else { &[name] };
-    let pmu = needs::the_core_pmu()?;
+    let pmu = the_core_pmu()?;
     let advertised = files
         .iter()
         .filter_map(|file| pmu.format(file))
@@ -112,6 +114,7 @@ fn processor(host: &Host, version: u16) -> Gate {
 
 /// Each generation has a driver of its own, which gives its name.
 #[pmu_case(power, processor(_version))]
+#[uses(NoEvent)]
 #[test_case(Pvr::POWER9 => "POWER9".since("power-pmu-name", "absent"))]
 #[test_case(Pvr::POWER10 => "POWER10".since("power-pmu-name", "absent"))]
 #[test_case(Pvr::POWER11 => "Power11".since("power11-driver", "ISAv3"))]
@@ -122,8 +125,9 @@ fn sysfs_driver_name(_version: u16) -> Result<String> {
 
 /// POWER10's events for memory sampling have their threshold count cycles, which gives the latency.
 #[pmu_case(power, power10_driver)]
+#[uses(NoEvent)]
 #[test_case("mem-loads" => "event=0x35340401e0".since("power10-mem-threshold", "event=0x34340401e0"))]
 #[test_case("mem-stores" => "event=0x353c0401e0".since("power10-mem-threshold", "event=0x343c0401e0"))]
 fn sysfs_memory_event(name: &'static str) -> Result<String> {
-    Ok(needs::the_core_pmu()?.read(&format!("events/{name}")).unwrap_or("absent".into()))
+    Ok(the_core_pmu()?.read(&format!("events/{name}")).unwrap_or("absent".into()))
 }

@@ -4,7 +4,6 @@ use crate::support::counter::{CYCLES, Counter, INSTRUCTIONS};
 use crate::support::observe::{self, INSTRUCTIONS_ON_PMC5, MMCR3_REGISTER, observable, quiet, sampling};
 use crate::support::platform::*;
 use harness::prelude::*;
-use needs::{is_emulated_power, without_qemu_power_erratum};
 
 const N: u64 = 2_000_000;
 
@@ -16,6 +15,7 @@ fn count(attr: Attr) -> Result<u64> {
 
 /// Each counter that can count instructions counts those of a loop, with a twentieth to spare for interrupts.
 #[pmu_case(native)]
+#[vouches_for(Counting)]
 #[for_each(pmc in Counter::up_to(5))]
 #[test_case(=> N..=N + N / 20)]
 fn instructions(pmc: Counter) -> Result<u64> {
@@ -24,6 +24,7 @@ fn instructions(pmc: Counter) -> Result<u64> {
 
 /// Each counter that can count cycles does: a core completes at most eight instructions in one, and these are quick.
 #[pmu_case(native)]
+#[vouches_for(Counting)]
 #[for_each(pmc in [1, 2, 3, 4, 6].map(Counter))]
 #[test_case(=> N / 8..=50 * N)]
 fn cycles(pmc: Counter) -> Result<u64> {
@@ -32,6 +33,7 @@ fn cycles(pmc: Counter) -> Result<u64> {
 
 /// With `exclude_user`, next to nothing of a loop in user mode is counted.
 #[pmu_case(native, kernel_access, without_qemu_power_erratum("ignores the freeze bits of MMCR2"))]
+#[vouches_for(PrivilegeFilters)]
 #[test_case(=> 1..=N / 10)]
 fn excluded_instructions() -> Result<u64> {
     let plain = Attr::raw(INSTRUCTIONS_ON_PMC5).with(flag::DISABLED);
@@ -49,6 +51,7 @@ const MMCR0_REGISTER: u64 = 1 << 45;
 
 /// A sample can have the registers that the processor has, and no others.
 #[pmu_case(observable)]
+#[vouches_for(Sampling)]
 #[test_case(every_register(host) => Accepted.since("power-address-regs", Refused(EINVAL)); "all")]
 #[test_case(1 << 59 => Refused(EINVAL); "beyond the last")]
 #[test_case(MMCR3_REGISTER => Refused(EINVAL).needs(power9_driver))]
@@ -64,6 +67,7 @@ fn page_faults() -> Attr {
 /// A software event never reaches into the PMU, whichever driver there is: it samples ordinary registers and is
 /// refused the rest.
 #[pmu_case(power, own_task)]
+#[uses(SoftwareEvent)]
 #[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(NEXT_INSTRUCTION_REGISTER) => Accepted; "ordinary register")]
 #[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(MMCR0_REGISTER) => Refused(EOPNOTSUPP).needs(native); "mmcr0")]
 #[test_case(page_faults().sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY | branch::USER) => Refused(EOPNOTSUPP); "branch stack")]

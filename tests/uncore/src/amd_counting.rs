@@ -1,9 +1,9 @@
 //! What AMD's uncore counters count, and how the driver reads them.
 
 use crate::support::amd::*;
+use cpu::msr::*;
 use harness::prelude::*;
 use msr_dev::{Restore, SavedMsrs};
-use needs::disposable;
 use workload::spin;
 
 /// Events that together see a miss wherever its line is, each with the CPU to open it on.
@@ -100,7 +100,6 @@ fn gain_near_maximum(unit: Unit, first_counter: u32, work: impl FnOnce()) -> Res
 #[pmu_case(amd_uncore(L3), disposable, msr_writes)]
 #[test_case(=> MISSES / 2..=1 << 31)]
 fn amd_l3_wrap() -> Result<u64> {
-    const MSR_F16H_L2I_PERF_CTR: u32 = 0xc001_0231;
     gain_near_maximum(L3, MSR_F16H_L2I_PERF_CTR, || miss(&0))
 }
 
@@ -108,12 +107,12 @@ fn amd_l3_wrap() -> Result<u64> {
 #[pmu_case(amd_uncore(MemoryController), disposable, msr_writes)]
 #[test_case(=> (2_000_000..=1 << 31).since("amd-umc-saturation", 0..=1_000_000))]
 fn amd_umc_saturation() -> Result<u64> {
-    const MSR_F19H_UMC_PERF_CTR: u32 = 0xc001_0801;
     gain_near_maximum(MemoryController, MSR_F19H_UMC_PERF_CTR, || spin(40_000_000))
 }
 
 /// The driver tells where the fields of each unit's events are.
 #[pmu_case(registered(unit))]
+#[uses(NoEvent)]
 #[test_case(L3, "event" => "config:0-7")]
 #[test_case(L3, "threadmask" => "config:56-57")]
 #[test_case(L3, "enallcores" => "config:47")]

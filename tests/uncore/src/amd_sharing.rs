@@ -2,7 +2,6 @@
 
 use crate::support::amd::*;
 use harness::prelude::*;
-use needs::{disposable, hotplug, offline};
 
 /// An uncore counter belongs to no task and no mode, and has no interrupt.
 #[pmu_case(amd_uncore(L3))]
@@ -52,6 +51,7 @@ fn cpus_of_second_l3() -> Result<Vec<usize>> {
 
 /// The cpumask has one CPU for each L3.
 #[pmu_case(registered(L3))]
+#[uses(NoEvent)]
 #[test_case(=> Holds)]
 fn sysfs_amd_cpumask() -> Result<Holds> {
     let (host, owners) = (host::current(), L3.cpumask()?);

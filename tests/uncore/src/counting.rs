@@ -66,7 +66,7 @@ fn beyond_48_bits(unit: Unit) -> Result<Hex> {
 }
 
 /// The driver's timer reads each counter once a minute, so a wrap that nobody reads is not lost.
-#[pmu_case(test_port(Pcie3), needs::slow)]
+#[pmu_case(test_port(Pcie3), slow)]
 #[test_case(=> Hex(3 * WRAP / 2).within_secs(90))]
 fn timer_catches_wrap() -> Result<Hex> {
     let (port, event, selector) = with_port(Pcie3)?;

@@ -1,14 +1,12 @@
 //! AMD's RAPL counters of the energy that a package and a core have used.
 
 use crate::support::amd::move_to;
+use cpu::msr::*;
 use harness::prelude::*;
 use host::Property;
 use msr_dev::{Msr, Restore, SavedMsrs};
 use std::time::{Duration, Instant};
 
-const MSR_AMD_RAPL_POWER_UNIT: u32 = 0xc001_0299;
-const MSR_AMD_CORE_ENERGY_STATUS: u32 = 0xc001_029a;
-const MSR_AMD_PKG_ENERGY_STATUS: u32 = 0xc001_029b;
 /// An event counts in joules divided by two to this power, whatever the hardware's unit.
 const EVENT_UNITS: u64 = 32;
 
@@ -40,7 +38,7 @@ impl Domain {
 fn registered(host: &Host, domain: Domain) -> Gate {
     require(host.cpu.vendor() == Vendor::Amd, "the row is for AMD's RAPL", use_the_lab("zen4-uncore"))?;
     host.sysfs()?;
-    let remedy = "modprobe rapl, on bare metal; or: cargo xtask lab --machine zen4-uncore";
+    let remedy = Remedy::in_the_lab(Lack::Other, "modprobe rapl, on bare metal; or", "--machine zen4-uncore");
     require(host.pmu(domain.pmu_name()).is_some(), format!("the kernel registered no {}", domain.pmu_name()), remedy)?;
     require(!host.is_guest(), "a hypervisor passes on no energy", use_the_lab("zen4-uncore"))
 }
@@ -126,13 +124,13 @@ fn two_packages(host: &Host) -> Gate {
 }
 
 /// When the CPU in the cpumask goes offline, its event goes on counting the same package.
-#[pmu_case(rapl(Package), two_packages, needs::hotplug, msr_reads)]
+#[pmu_case(rapl(Package), two_packages, hotplug, msr_reads)]
 #[test_case(=> Holds)]
 fn energy_after_hotplug() -> Result<Holds> {
     let cpus = second_package(host::current()).context("the second package has gone")?;
     move_to(cpus[1])?;
     let event = Package.event()?.open(Target::cpu(cpus[0]))?;
-    let _offline = needs::offline(cpus[0])?;
+    let _offline = offline(cpus[0])?;
     ensure_follows_register(Package, &event, cpus[1]).map(|()| Holds)
 }
 
@@ -148,6 +146,7 @@ fn energy_request(change: fn(Attr) -> Attr) -> Result<Answer> {
 
 /// The scale of an event turns its count into joules.
 #[pmu_case(registered(domain))]
+#[uses(NoEvent)]
 #[test_case(Package, "energy-pkg" => "event=0x02 in 2.3283064365386962890625e-10 Joules")]
 #[test_case(Core, "energy-core" => "event=0x01 in 2.3283064365386962890625e-10 Joules")]
 fn sysfs_energy_event(domain: Domain, name: &'static str) -> Result<String> {

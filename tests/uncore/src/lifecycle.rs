@@ -6,7 +6,6 @@ use crate::support::port::*;
 use crate::support::registers::Registers;
 use crate::support::unit::*;
 use harness::prelude::*;
-use needs::disposable;
 use nix::kmod::{DeleteModuleFlags, delete_module, init_module};
 use std::fs;
 use std::path::PathBuf;
@@ -125,6 +124,7 @@ fn two_sockets(host: &Host) -> Gate {
 
 /// The cpumask names one CPU of each package that has the box, and none of the others.
 #[pmu_case(present(Pcie3), two_sockets)]
+#[uses(NoEvent)]
 #[test_case(=> 1.since("uncore-cpumask", 2))]
 fn sysfs_pcie3_cpumask() -> Result<usize> {
     let cpus = Pcie3.pmu()?.cpus("cpumask").context("there is no cpumask")?;
@@ -161,7 +161,7 @@ fn pcie3_named_cpu_offline() -> Result<u64> {
     let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(Pcie3.selector(0))?);
     let other = SECOND_PACKAGE.into_iter().find(|cpu| *cpu as i32 != target.cpu).context("there is no other CPU")?;
     let event = attr.open(Target::cpu(other))?;
-    let _offline = needs::offline(other)?;
+    let _offline = offline(other)?;
     port.inject(attr.config, 5)?;
     Ok(event.count()?)
 }
@@ -175,7 +175,7 @@ fn cha_cpu_offline() -> Result<bool> {
     let collectors = Cha.pmu()?.cpus("cpumask").context("there is no cpumask")?;
     let collector =
         collectors.into_iter().find(|cpu| SECOND_PACKAGE.contains(cpu)).context("the package has no box")?;
-    let _offline = needs::offline(collector)?;
+    let _offline = offline(collector)?;
     let before = event.count()?;
     workload::spin(100_000);
     Ok(event.count()? > before)
@@ -189,7 +189,7 @@ fn pcie3_group_cpu_offline() -> Result<Vec<u64>> {
     let leader = attr.open(target)?;
     let sibling = attr.open_in(&leader)?;
     let other = attr.open(target)?;
-    let _offline = needs::offline(target.cpu as usize)?;
+    let _offline = offline(target.cpu as usize)?;
     port.inject(attr.config, 5)?;
     [other, sibling, leader].iter().map(|event| Ok(event.count()?)).collect()
 }

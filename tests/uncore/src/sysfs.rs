@@ -15,6 +15,7 @@ fn root_port_a(host: &Host) -> Gate {
 
 /// Whether a machine with root port A and a loaded driver has the PCIe3 PMU.
 #[pmu_case(root_port_a, extended_config(Pcie3))]
+#[uses(NoEvent)]
 #[test_case(=> true.since("snr-pcie3", false))]
 fn sysfs_pcie3_registered() -> Result<bool> {
     Ok(Pcie3.is_registered())
@@ -30,6 +31,7 @@ fn without_extended_config(host: &Host) -> Gate {
 
 /// Whether a box whose registers are out of reach is registered all the same. It could only ever count zero.
 #[pmu_case(root_port_a, without_extended_config)]
+#[uses(NoEvent)]
 #[test_case(Pcie3 => false.since("uncore-dead-box", true))]
 #[test_case(M2m => false.since("uncore-dead-box", true))]
 fn sysfs_dead_box(unit: Unit) -> Result<bool> {
@@ -39,6 +41,7 @@ fn sysfs_dead_box(unit: Unit) -> Result<bool> {
 
 /// Each box advertises exactly its own fields. PCIe3 has the layout of Skylake's IIO, not that of Snow Ridge's.
 #[pmu_case(present(unit))]
+#[uses(NoEvent)]
 #[test_case(Pcie3 => "ch_mask=36-43 edge=18 event=0-7 fc_mask=44-46 inv=23 thresh=24-35 umask=8-15")]
 #[test_case(Iio => "ch_mask=36-47 edge=18 event=0-7 fc_mask=48-50 inv=23 thresh=24-35 umask=8-15")]
 #[test_case(M2m => "edge=18 event=0-7 inv=23 thresh=24-31 umask=8-15,32-39")]
@@ -54,6 +57,7 @@ fn sysfs_formats(unit: Unit) -> Result<String> {
 
 /// The events that a box names.
 #[pmu_case(present(unit))]
+#[uses(NoEvent)]
 #[test_case(Pcie3 => "")]
 #[test_case(Imc => "cas_count_read cas_count_write clockticks")]
 fn sysfs_events(unit: Unit) -> Result<String> {
@@ -75,6 +79,7 @@ fn has_free_running(host: &Host, unit: Unit) -> Gate {
 
 /// The free-running bandwidth counters are scaled to MiB: IIO's count 32 bytes at a time, and the IMC's 64.
 #[pmu_case(has_free_running(unit))]
+#[uses(NoEvent)]
 #[test_case(Iio => "3.0517578125e-5".since("snr-iio-scale", "3.814697266e-6"))]
 #[test_case(Imc => "6.103515625e-5".since("snr-imc-scale", "3.814697266e-6"))]
 fn sysfs_bandwidth_scale(unit: Unit) -> Result<String> {

@@ -5,7 +5,7 @@
 mod imports;
 
 use cargo_metadata::{DependencyKind, MetadataCommand, Package};
-use lab::build::workspace;
+use checkout::workspace;
 use std::collections::BTreeSet;
 
 /// Each layer's folder, and the folders that it may depend on besides its own.
@@ -14,10 +14,10 @@ const LAYERS: [(&str, &[&str]); 8] = [
     ("crates/core", &["crates/sys"]),
     ("tests", &["crates/sys", "crates/core"]),
     ("crates/suites", &["crates/core", "tests"]),
-    ("crates/pmucheck", &["crates/sys", "crates/core", "crates/suites"]),
+    ("crates/runner", &["crates/sys", "crates/core", "crates/suites"]),
+    ("crates/pmucheck", &["crates/sys", "crates/core", "crates/suites", "crates/runner"]),
     ("crates/lab", &["crates/sys", "crates/core"]),
-    ("crates/chores", &["crates/core", "crates/lab"]),
-    ("xtask", &["crates/sys", "crates/core", "crates/lab", "crates/chores"]),
+    ("xtask", &["crates/sys", "crates/core", "crates/lab"]),
 ];
 
 fn packages() -> Vec<Package> {
@@ -52,9 +52,33 @@ fn the_manual_lists_exactly_the_crates_that_there_are() {
 
 #[test]
 fn every_folder_in_tests_is_a_registered_suite() {
-    let suites: Vec<String> =
-        packages().iter().filter_map(|package| Some(folder(package).strip_prefix("tests/")?.into())).collect();
-    assert_eq!(BTreeSet::from_iter(suites), report::SUITES.map(String::from).into(), "see crates/suites/Cargo.toml");
+    let list = packages().into_iter().find(|package| package.name == "pmucheck-suites").unwrap();
+    let is_suite = |name: &String| workspace().join("tests").join(name).exists();
+    let registered: Vec<String> =
+        list.dependencies.into_iter().map(|dependency| dependency.name).filter(is_suite).collect();
+    assert_eq!(
+        BTreeSet::from_iter(registered),
+        BTreeSet::from_iter(checkout::suites()),
+        "see crates/suites/Cargo.toml"
+    );
+}
+
+/// A path in a build script, or in a macro that includes a file, is a dependency that Cargo does not show.
+#[test]
+fn no_package_reaches_into_another_behind_cargos_back() {
+    for package in packages() {
+        let own = workspace().join(folder(&package));
+        for file in walkdir::WalkDir::new(&own).into_iter().map(|entry| entry.unwrap().into_path()) {
+            let text = std::fs::read_to_string(&file).unwrap_or_default();
+            let is_build_script = file.ends_with("build.rs") && file.parent() == Some(&own);
+            for line in text.lines().filter(|line| is_build_script || line.contains("include") && line.contains("!(")) {
+                let leaves = line.split('"').filter(|literal| literal.contains("../"));
+                for path in leaves.filter(|path| !path.contains("../fixtures/")) {
+                    assert!(file.ends_with(file!()), "{} reads {path}", file.display());
+                }
+            }
+        }
+    }
 }
 
 #[test]
@@ -73,14 +97,4 @@ fn a_cycle_is_seen_through_a_re_export() {
         [("lib.rs", "mod a; mod b; pub use a::A;"), ("a.rs", "fn f() { crate::b::g() }"), ("b.rs", "use crate::{A};")];
     files.iter().for_each(|(name, text)| std::fs::write(source.path().join(name), text).unwrap());
     assert_eq!(imports::Graph::of(source.path()).cycle().unwrap(), "crate::a -> crate::b -> crate::a");
-}
-
-#[test]
-fn the_verdict_on_a_virtual_pmu_rests_on_tables_that_exist() {
-    let blessed =
-        |machine| std::fs::read_to_string(workspace().join(format!("fixtures/expected/{machine}.txt"))).unwrap();
-    let ids = ["zen4", "snowridge", "power10", "neoverse-n2"].map(blessed).concat();
-    for table in present::text::tables_of_trust() {
-        assert!(ids.contains(&format!("\n{table}::")) || ids.contains(&format!("\n{table} ")), "{table}");
-    }
 }

@@ -65,7 +65,7 @@ mod on_x86_64_6_12 {
     #[test]
     #[ignore = "needs the lab"]
     fn the_readme_shows_what_its_red_row_and_the_green_twin_print() {
-        let readme = std::fs::read_to_string(lab::build::workspace().join("README.md")).unwrap();
+        let readme = std::fs::read_to_string(checkout::workspace().join("README.md")).unwrap();
         let session = readme.split("```console\n").nth(1).unwrap().split("```").next().unwrap();
         let steps: Vec<(&str, &str)> =
             session.split("$ cargo xtask ").filter_map(|step| step.split_once('\n')).collect();

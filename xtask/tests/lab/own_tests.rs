@@ -1,7 +1,8 @@
 //! The project's own tests that need a PMU, or more privilege than a build machine gives, run in guests.
 
 use crate::support::*;
-use lab::build::{artifacts, cargo};
+use checkout::build::artifacts;
+use checkout::cargo;
 use rstest::rstest;
 use std::path::PathBuf;
 

@@ -38,7 +38,7 @@ fn absent_capabilities_are_honoured() {
 fn several_cpus_run_on_either_clock() {
     for (option, clock) in [("", "instructions"), ("--host-clock", "host")] {
         let report = Lab::run(0, &format!("perf-core::times_on_cpu --machine zen4-smp {option}")).report("zen4-smp");
-        assert_eq!(report.lab["clock"], clock);
+        assert_eq!(report.lab.others["clock"], clock);
         Rows(report.cases).are(Pass, "");
     }
 }

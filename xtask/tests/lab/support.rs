@@ -42,7 +42,7 @@ impl Lab {
     pub fn report(&self, machine: &str) -> Report {
         let files = self.0.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
         let reports = files.filter(|file| file.extension().unwrap() == "json").map(|file| Report::load(&file).unwrap());
-        let mut own: Vec<Report> = reports.filter(|report| report.lab["machine"] == machine).collect();
+        let mut own: Vec<Report> = reports.filter(|report| report.lab.others["machine"] == machine).collect();
         assert_eq!(own.len(), 1, "the reports of {machine}");
         own.remove(0)
     }

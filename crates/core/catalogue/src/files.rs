@@ -50,13 +50,18 @@ pub fn relocate(directory: PathBuf) {
     RELOCATED.get_or_init(|| directory);
 }
 
-/// The catalogue's folder: in the checkout that this program was built from, unless [`relocate`] has named another.
+/// The checkout that this program is run in. That need not be the one it was built in, which may have been copied since.
+pub fn checkout() -> Option<PathBuf> {
+    // Cargo sets the variable whenever it runs a program, a test or a macro.
+    let starts =
+        [env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from), env::current_dir().ok(), env::current_exe().ok()];
+    let mut folders = starts.iter().flatten().flat_map(|start| start.ancestors());
+    folders.find(|folder| folder.join("fixtures/fixes").is_dir()).map(Path::to_owned)
+}
+
+/// The catalogue's folder: in the [`checkout`], unless [`relocate`] has named another.
 pub fn source_directory() -> PathBuf {
-    if let Some(directory) = RELOCATED.get() {
-        return directory.clone();
-    }
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("this crate is three levels down");
-    checkout.join("fixtures/fixes")
+    RELOCATED.get().cloned().unwrap_or_else(|| checkout().unwrap_or_default().join("fixtures/fixes"))
 }
 
 /// The entries in a folder as they are now, or a message that names the file at fault.

@@ -51,14 +51,29 @@ pub struct Fix {
 impl Fix {
     /// Whether a kernel of this version should have the right behaviour.
     pub fn is_promised_by(&self, version: Version) -> bool {
-        let never_broken = !self.introduced.is_empty() && !self.introduced.iter().any(|bad| version.may_include(*bad));
-        never_broken || self.is_included_in(version)
+        self.began_after(version) || self.is_included_in(version)
     }
 
-    /// Whether the change itself is in this version. A kernel from before a regression lacks its cure, and a vendor
-    /// may have backported the regression into it.
+    /// Whether this version is from before the defect.
+    pub fn began_after(&self, version: Version) -> bool {
+        !self.introduced.is_empty() && !self.introduced.iter().any(|bad| version.may_include(*bad))
+    }
+
+    /// Whether its symptom is no surprise on this version: the version has the defect, or may have.
+    ///
+    /// A vendor may have backported a regression into a kernel that is older than it.
+    pub fn may_be_missing_from(&self, version: Version) -> bool {
+        !self.is_included_in(version) && (version.has_backports || !self.began_after(version))
+    }
+
+    /// Whether the change itself is in this version.
     pub fn is_included_in(&self, version: Version) -> bool {
-        self.release.iter().chain(&self.stable).any(|fixed| version.includes(*fixed))
+        let mut release = self.release;
+        // Features come in the merge window.
+        if let (Kind::Feature, Some(release)) = (self.kind, &mut release) {
+            release.candidate.get_or_insert(1);
+        }
+        release.iter().chain(&self.stable).any(|fixed| version.includes(*fixed))
     }
 
     /// The backport of the change to the stable series of `version`, if there is one.
@@ -104,6 +119,25 @@ mod tests {
     #[test_case("7.1.0" => true)]
     fn a_regression(release: &str) -> bool {
         promised("release = '7.1'\nintroduced = ['6.15', '6.12.31']", release)
+    }
+
+    #[test_case("6.15-rc3", "6.15.0-rc2" => false)]
+    #[test_case("6.15-rc3", "6.15.0-rc3" => true)]
+    #[test_case("6.15-rc3", "6.15.0-0.rc4.fc43.x86_64" => true)]
+    #[test_case("6.15-final", "6.15.0-rc7" => false)]
+    #[test_case("6.15-final", "6.15.0" => true)]
+    #[test_case("6.15", "6.15.0-rc7" => true)]
+    fn a_candidate(first: &str, release: &str) -> bool {
+        promised(&format!("release = '{first}'"), release)
+    }
+
+    #[test_case("6.12.118" => false; "a stable series that was right")]
+    #[test_case("6.12.0-55.el10.x86_64" => true)]
+    #[test_case("6.4.0-150600.23-default" => true)]
+    #[test_case("6.15.2" => true)]
+    fn a_defect_of_6_15_may_be_in(release: &str) -> bool {
+        let fix: Fix = toml::from_str("key = 'k'\nkind = 'fix'\nsubject = 's'\nintroduced = ['6.15']").unwrap();
+        fix.may_be_missing_from(Version::of_kernel(release, "#1 SMP").unwrap())
     }
 
     #[test]

@@ -11,8 +11,10 @@ pub struct Version {
     pub minor: u32,
     /// The `z`: the stable level.
     pub patch: u32,
-    /// Whether this is a candidate that comes before `x.y.z`.
-    pub candidate: bool,
+    /// For a kernel, the `N` of a `-rcN` that comes before `x.y.z`. For a change, the first candidate that has it.
+    pub candidate: Option<u32>,
+    /// Whether it is a vendor's kernel, which takes changes from any later version.
+    pub has_backports: bool,
 }
 
 impl Version {
@@ -21,8 +23,30 @@ impl Version {
         let (numbers, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let mut numbers = numbers.split('.').map(|number| number.parse().ok());
         let (major, minor) = (numbers.next()??, numbers.next()??);
-        let candidate = ["-rc", "~rc", "-0.rc"].iter().any(|mark| rest.starts_with(mark));
-        Some((Self { major, minor, patch: numbers.next().flatten().unwrap_or(0), candidate }, rest))
+        let digits = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        let candidate = ["-rc", "~rc", "-0.rc"].iter().find_map(|mark| rest.strip_prefix(mark)).and_then(digits);
+        let patch = numbers.next().flatten().unwrap_or(0);
+        Some((Self { major, minor, patch, candidate, has_backports: false }, rest))
+    }
+
+    /// The `N` of a release that is a `-rcN`.
+    pub fn candidate_of(release: &str) -> Option<u32> {
+        Self::split(release)?.0.candidate
+    }
+
+    /// Whether a release ends with the hash of a commit, as `CONFIG_LOCALVERSION_AUTO` has it.
+    pub fn is_from_git(release: &str) -> bool {
+        let is_hash = |part: &str| part.len() >= 7 && part.chars().all(|c| c.is_ascii_hexdigit());
+        release.trim_end_matches('+').split('-').any(|part| part.strip_prefix('g').is_some_and(is_hash))
+    }
+
+    /// Whether a kernel is one of those whose vendors backport far more than its stable series does.
+    pub fn is_a_vendors(release: &str, banners: &str) -> bool {
+        const MARKS: [&str; 8] = [".el", "uek", ".amzn", "-android", ".oe", ".an", ".al8", ".tl"];
+        let first_number = release.split('-').nth(1).and_then(|build| build.split('.').next()?.parse::<u32>().ok());
+        // SUSE numbers its builds from the service pack, as in 150600.
+        let is_suse = first_number.is_some_and(|number| number >= 100_000);
+        is_suse || banners.contains("Ubuntu") || MARKS.iter().any(|mark| release.contains(mark))
     }
 
     /// The upstream version of a kernel, from its release string and its banners (`uname -v`, Ubuntu's signature).
@@ -30,25 +54,31 @@ impl Version {
     /// Some distributions call every kernel of a series `x.y.0-ABI-flavour`, and state the true version in a banner.
     /// Others have a true `x.y.0` of that shape. So such a name is believed only beside a banner that is a plain build's.
     pub fn of_kernel(release: &str, banners: &str) -> Option<Self> {
+        // The compiler's name may have a vendor's in it.
+        let has_backports = Self::is_a_vendors(release, banners.split_once('#').map_or(banners, |(_, rest)| rest));
+        Some(Self { has_backports, ..Self::upstream(release, banners)? })
+    }
+
+    fn upstream(release: &str, banners: &str) -> Option<Self> {
         let (named, suffix) = Self::split(release.trim())?;
-        if named.patch != 0 || named.candidate {
+        if named.patch != 0 || named.candidate.is_some() {
             return Some(named);
         }
         // What comes before the build number is about the compiler, which has versions of its own.
         let from_build_number = banners.split_once('#').map(|(_, rest)| rest);
         let words = from_build_number.unwrap_or(banners).split_whitespace();
         let without_epochs = words.filter_map(|word| word.rsplit(':').next());
-        let stated = without_epochs.filter_map(Self::split).map(|(version, _)| version);
-        let of_this_series = stated.filter(|version| version.series() == named.series() && version.patch != 0);
+        // A `x.y.0` with an ABI after it is only the release again. A bare one states the version.
+        let is_stated =
+            |(version, rest): &(Self, &str)| version.patch != 0 || rest.is_empty() || version.candidate.is_some();
+        let stated = without_epochs.filter_map(Self::split).filter(is_stated).map(|(version, _)| version);
+        let of_this_series = stated.filter(|version| version.series() == named.series());
         if let Some(stated) = of_this_series.max_by_key(|version| version.patch) {
             return Some(stated);
         }
         let build_number = from_build_number.and_then(|rest| rest.split_whitespace().next());
         let is_plain_build = build_number.is_some_and(|number| number.parse::<u64>().is_ok());
-        let is_from_git = suffix
-            .split('-')
-            .any(|part| part.len() >= 8 && part.starts_with('g') && u128::from_str_radix(&part[1..], 16).is_ok());
-        let may_be_an_abi = suffix.starts_with('-') && suffix.matches('-').count() >= 2 && !is_from_git;
+        let may_be_an_abi = suffix.starts_with('-') && suffix.matches('-').count() >= 2 && !Self::is_from_git(suffix);
         (is_plain_build || !may_be_an_abi).then_some(named)
     }
 
@@ -58,7 +88,12 @@ impl Version {
 
     /// Whether this kernel has a change first released in `first`: in mainline if that is `x.y`, else in one stable series.
     pub fn includes(self, first: Self) -> bool {
-        self.may_include(first) && !(self.candidate && (self.series(), self.patch) == (first.series(), first.patch))
+        /// Where the first candidate with a change is not known, it is taken to be in the last usual one.
+        const LATE: u32 = 7;
+        let is_its_release = (self.series(), self.patch) == (first.series(), first.patch);
+        // The candidates of a stable release have its whole queue.
+        let first_candidate = first.candidate.unwrap_or(if first.patch == 0 { LATE } else { 1 });
+        self.may_include(first) && !(is_its_release && self.candidate.is_some_and(|own| own < first_candidate))
     }
 
     /// Like [`Version::includes`], counting the candidates for `first` as well.
@@ -82,7 +117,12 @@ impl TryFrom<String> for Version {
     fn try_from(text: String) -> Result<Self, String> {
         match Self::split(&text) {
             Some((version, "")) => Ok(version),
-            _ => Err(format!("`{text}` is not a version like 6.15 or 6.12.31")),
+            // It came after every candidate.
+            Some((version, "-final")) => Ok(Self { candidate: Some(u32::MAX), ..version }),
+            Some((version, rest)) if version.candidate.is_some_and(|number| rest == format!("-rc{number}")) => {
+                Ok(version)
+            }
+            _ => Err(format!("`{text}` is not a version like 6.15, 6.15-rc3 or 6.12.31")),
         }
     }
 }
@@ -104,6 +144,9 @@ mod tests {
     #[test_case("6.1.0-50-amd64", "" => "unknown"; "the zero of debian is no stable level")]
     #[test_case("6.1.0-0.deb11.50-amd64", "Debian 6.1.176-1~deb11u1" => "6.1.176")]
     #[test_case("6.8.0-45-generic", "Ubuntu 6.8.0-45.45-generic 6.8.12" => "6.8.12")]
+    #[test_case("6.14.0-15-generic", "#15-Ubuntu SMP Ubuntu 6.14.0-15.15-generic 6.14.0" => "6.14.0")]
+    #[test_case("6.17.0-4-generic", "#4-Ubuntu SMP Ubuntu 6.17.0-4.4-generic 6.17.0-rc4" => "6.17.0")]
+    #[test_case("6.8.0-45-generic", "#45~22.04.1-Ubuntu SMP Ubuntu 6.8.0-45.45~22.04.1-generic 6.8.12" => "6.8.12")]
     #[test_case("6.8.0-45-generic", "#45-Ubuntu SMP" => "unknown"; "a packager's build that states nothing")]
     #[test_case("6.1.0-rpi7-rpi-v8", "#1 SMP PREEMPT Debian 1:6.1.63-1+rpt1 (2023-11-24)" => "6.1.63")]
     #[test_case("6.1.0-kali9-amd64", "#1 SMP Debian 6.1.27-1kali1" => "6.1.27")]

@@ -57,6 +57,11 @@ fn for_each(input: ParseStream) -> syn::Result<(Ident, Expr)> {
     Ok((name, input.parse()?))
 }
 
+/// Takes the attribute `name` off the function, and gives what is between its brackets.
+fn argument_of(function: &mut ItemFn, name: &str) -> syn::Result<Option<Expr>> {
+    take(&mut function.attrs, name).pop().map(|attribute| attribute.parse_args()).transpose()
+}
+
 fn rows(function: &mut ItemFn) -> syn::Result<Vec<Row>> {
     let mut rows: Vec<Row> = Vec::new();
     for attribute in take(&mut function.attrs, "test_case") {
@@ -83,6 +88,11 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let unknown_key = keys::check(&keys).err().map(Error::into_compile_error);
     let each =
         take(&mut function.attrs, "for_each").pop().map(|attribute| attribute.parse_args_with(for_each)).transpose()?;
+    let uses = argument_of(&mut function, "uses")?;
+    let vouches_for = match argument_of(&mut function, "vouches_for")? {
+        Some(trust) => quote!(Some(::harness::Trust::#trust)),
+        None => quote!(None),
+    };
     let needs: Vec<Expr> = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(needs)?.into_iter().collect();
     let checks: Vec<_> = needs.iter().map(check).collect();
     let (name, about) = (&function.sig.ident, summary(&function.attrs));
@@ -114,16 +124,23 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
         Some((item, items)) => quote!(for #item in #items { #(#entries)* }),
         None => quote!(#(#entries)*),
     };
+    let uses = match uses {
+        Some(uses) => quote!(Some(|(#(#names,)*): (#(#types,)*)| { use ::harness::Uses::*; #uses })),
+        None => quote!(None),
+    };
+    let has_items = each.is_some();
     // `host` is deliberately visible to `for_each` and to the rows.
     Ok(quote! {
         #unknown_key
         #function
 
-        #[allow(unsafe_code, unused_variables, unused_parens, clippy::unused_unit, clippy::double_parens)]
+        #[allow(unsafe_code, unused_imports, unused_variables, unused_parens, clippy::unused_unit, clippy::double_parens)]
         const _: () = {
             #[::harness::linkme::distributed_slice(::harness::TABLES)]
             #[linkme(crate = ::harness::linkme)]
-            static TABLE: ::harness::Register = |host, cases| {
+            static TABLE: ::harness::Registered =
+                ::harness::Registered { suite: env!("CARGO_PKG_NAME"), name: stringify!(#name), has_items: #has_items, add_rows: ADD_ROWS };
+            const ADD_ROWS: fn(&::harness::prelude::Host, &mut Vec<::harness::Case>) = |host, cases| {
                 use ::harness::Expected as _;
                 let inputs = |#(#names: #types),*| (#(#names,)*);
                 let table = ::harness::Table {
@@ -134,6 +151,8 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
                         #(#checks)*
                         Ok(())
                     },
+                    uses: #uses,
+                    vouches_for: #vouches_for,
                     body: |(#(#names,)*): (#(#types,)*)| self::#name(#(#names),*),
                 };
                 #entries

@@ -1,5 +1,7 @@
+use crate::needs;
 use anyhow::{Context, Result};
 use event::{Attr, Errno, Target};
+use os::trace;
 use std::fmt;
 
 /// What the kernel said to a request.

@@ -1,54 +1,16 @@
-use crate::observation::{Finding, Observation};
-use crate::{Claim, Expect, environment};
+//! One row of one table.
+
+use crate::needs;
+use os::trace;
+
+use crate::observation::{Observation, Sight};
+use crate::{Claim, Expect, Traits, environment};
 use anyhow::Result;
-use host::{Gate, Host, Pmu};
-use kernel_log::Symptom;
+use host::{Gate, Host};
+use os::kernel_log::Symptom;
+use report::{Trust, Uses};
 use std::fmt::Debug;
 use std::time::Duration;
-
-/// Adds the rows of one table, as they are on this machine.
-pub type Register = fn(&Host, &mut Vec<Case>);
-
-/// Every table that is linked into the program.
-#[allow(unsafe_code, reason = "the linker gathers the slice from a named section")]
-#[linkme::distributed_slice]
-pub static TABLES: [Register];
-
-/// The suites that test the core PMU itself, and so have their rows once for each kind of core.
-const SUITES_OF_A_CORE: [&str; 4] = ["arm", "lbr", "pebs", "pmc"];
-
-fn registered(host: &Host) -> Vec<Case> {
-    let mut cases = Vec::new();
-    TABLES.iter().for_each(|register| register(host, &mut cases));
-    cases
-}
-
-/// The rows for one more kind of core. Their ids end with `on_` and the name of its PMU.
-fn cases_on(pmu: &Pmu, host: &Host) -> Vec<Case> {
-    let confined: &'static Host = Box::leak(Box::new(host.confined_to(pmu)));
-    let mut cases = registered(confined);
-    cases.retain(|case| SUITES_OF_A_CORE.contains(&case.suite));
-    for case in &mut cases {
-        let separator = if case.id.matches("::").count() > 1 { "_" } else { "::" };
-        case.id += &format!("{separator}on_{}", pmu.name);
-        case.confined = Some(confined);
-    }
-    cases
-}
-
-/// Every row of every linked suite on `host`, sorted by id.
-///
-/// # Panics
-/// If two rows have one id.
-pub fn cases(host: &Host) -> Vec<Case> {
-    let mut cases = registered(host);
-    cases.extend(host.other_kinds_of_core().into_iter().flat_map(|(pmu, _)| cases_on(pmu, host)));
-    cases.sort_by(|a, b| a.id.cmp(&b.id));
-    if let Some(pair) = cases.windows(2).find(|pair| pair[0].id == pair[1].id) {
-        panic!("two rows have the id {}", pair[0].id);
-    }
-    cases
-}
 
 /// A function with inputs `I` that observes a `T`. `#[pmu_case]` writes these.
 pub struct Table<I, T> {
@@ -60,6 +22,10 @@ pub struct Table<I, T> {
     pub about: &'static str,
     /// Its requirements.
     pub needs: fn(&Host, I) -> Gate,
+    /// What it uses with these inputs, if that is not as its suite has it.
+    pub uses: Option<fn(I) -> Uses>,
+    /// The use of a virtual PMU that it vouches for.
+    pub vouches_for: Option<Trust>,
     /// The function.
     pub body: fn(I) -> Result<T>,
 }
@@ -77,7 +43,7 @@ trait AnyRow: Send + Sync {
     fn expected(&self) -> String;
     fn fixes(&self) -> Vec<(&'static str, Option<Symptom>)>;
     fn symptoms(&self) -> Vec<(&'static str, String)>;
-    fn observe(&self) -> Finding;
+    fn observe(&self) -> Observation;
 }
 
 impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
@@ -98,12 +64,12 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
         self.expect.fixes.iter().map(|(key, symptom)| (*key, format!("{symptom:?}"))).collect()
     }
 
-    fn observe(&self) -> Finding {
+    fn observe(&self) -> Observation {
         let Expect { wanted, fixes, .. } = &self.expect;
         let result = (self.body)(self.inputs.clone()).inspect(|seen| trace_result(seen));
         let seen = match result {
             Ok(seen) => seen,
-            Err(error) => return Observation::from_error(&error).into(),
+            Err(error) => return Observation::from_error(&error),
         };
         if wanted.matches(&seen) {
             return found_right(&seen);
@@ -120,15 +86,19 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
 
 // What does not depend on a table's types stays out of the generic code, of which each of some 700 tables has a copy.
 
-fn found_right(seen: &dyn Debug) -> Finding {
-    Observation::Expected(format!("saw {seen:?}")).into()
+fn found_right(seen: &dyn Debug) -> Observation {
+    Observation::new(Sight::Expected, format!("saw {seen:?}"))
 }
 
-fn found_wrong(wanted: &dyn Debug, seen: &dyn Debug, cause: Option<String>, symptom_of: &[&str]) -> Finding {
+fn found_wrong(wanted: &dyn Debug, seen: &dyn Debug, cause: Option<String>, symptom_of: &[&str]) -> Observation {
+    // Where the row was disturbed, the likely cause of a wrong result would blame the kernel.
+    if let Some(evidence) = needs::disturbance() {
+        return Observation::new(Sight::Inconclusive, format!("{evidence} (expected {wanted:?}, but saw {seen:?})"));
+    }
     let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-    let detail = format!("expected {wanted:?}, but saw {seen:?}{cause}");
-    let observation = if symptom_of.is_empty() { Observation::Wrong(detail) } else { Observation::Symptom(detail) };
-    Finding { symptom_of: symptom_of.iter().map(|key| key.to_string()).collect(), ..observation.into() }
+    let keys: Vec<String> = symptom_of.iter().map(|key| key.to_string()).collect();
+    let sight = if keys.is_empty() { Sight::Wrong } else { Sight::Symptom(keys) };
+    Observation::new(sight, format!("expected {wanted:?}, but saw {seen:?}{cause}"))
 }
 
 fn trace_result(seen: &dyn Debug) {
@@ -153,7 +123,8 @@ impl<I: Clone + Send + Sync + 'static, T: Debug + 'static> Table<I, T> {
             suite: self.suite,
             call,
             about: self.about,
-            fix: expect.fixes.first().map(|(key, _)| *key),
+            uses: self.uses.map_or(Traits::of(self.suite).uses, |uses| uses(inputs.clone())),
+            vouches_for: self.vouches_for,
             deadline: expect.deadline,
             claim: expect.claim.clone(),
             source: Source::default(),
@@ -173,8 +144,10 @@ pub struct Case {
     pub call: String,
     /// The rule that the table checks.
     pub about: &'static str,
-    /// The key of the first of the row's [fixes](Case::fixes).
-    pub fix: Option<&'static str>,
+    /// What it uses.
+    pub uses: Uses,
+    /// The use of a virtual PMU that it vouches for.
+    pub vouches_for: Option<Trust>,
     /// How long the body may take.
     pub deadline: Duration,
     /// What it expects, if a reproducer can check that.
@@ -182,13 +155,12 @@ pub struct Case {
     /// Where and how it is written.
     pub source: Source,
     /// For a row on another kind of core, the machine as it sees it.
-    confined: Option<&'static Host>,
+    pub(crate) confined: Option<&'static Host>,
     row: Box<dyn AnyRow>,
 }
 
 /// A row's place in its suite.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Source {
     /// Its file, from the top of the project.
     pub file: &'static str,
@@ -223,24 +195,13 @@ impl Case {
 
     /// Runs the body in this process, whatever the requirements say. Front ends use [`Case::run`].
     pub fn observe_here(&self) -> Observation {
-        self.find_here().observation
-    }
-
-    pub(crate) fn find_here(&self) -> Finding {
         self.confined.inspect(|confined| confined.install_for_row());
         host::current().keep_to_tested_cores();
         if environment::is_set("PMUCHECK_YIELD") {
             trace::yield_after_steps();
         }
         trace::begin();
-        let finding = self.row.observe();
-        match (&finding.observation, needs::disturbance()) {
-            (Observation::Wrong(seen) | Observation::Symptom(seen), Some(evidence)) => {
-                let without_blame = seen.split(": ").next().unwrap_or(seen);
-                Observation::Spoiled(format!("{evidence} ({without_blame})")).into()
-            }
-            _ => finding,
-        }
+        self.row.observe()
     }
 
     /// The keys of the fixes that the row tests.

@@ -2,12 +2,12 @@
 
 use crate::Answer;
 use nix::poll::PollFlags;
+use os::trace;
 use std::any::Any;
 use std::ops::RangeInclusive;
 
 /// An expectation about one of a row's steps.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Claim {
     /// The last call whose answer was taken gives this.
     Answer(Answer),

@@ -1,6 +1,6 @@
 use crate::claim::Claim;
 use host::{Gate, Host};
-use kernel_log::Symptom;
+use os::kernel_log::Symptom;
 use std::fmt::Debug;
 use std::ops::{RangeFrom, RangeInclusive};
 use std::time::Duration;

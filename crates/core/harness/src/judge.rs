@@ -1,6 +1,6 @@
 //! From an observation to a verdict. Only here does the kernel's version matter.
 
-use crate::observation::{Finding, Observation};
+use crate::observation::{Observation, Sight};
 use catalogue::{Fix, Kind, Version};
 use report::{Record, Verdict};
 
@@ -26,10 +26,9 @@ fn is_excused(key: &str, versions: Versions) -> bool {
     versions.with_fix(key).is_some_and(|(fix, version)| !fix.is_promised_by(version))
 }
 
-/// Whether the symptom of this fix is `unfixed` on this version. That is also so before a regression's known
-/// beginning, as a vendor may have backported it.
+/// Whether the symptom of this fix is `unfixed` on this version.
 pub(crate) fn is_tolerated(key: &str, versions: Versions) -> bool {
-    versions.with_fix(key).is_some_and(|(fix, version)| !fix.is_included_in(version))
+    versions.with_fix(key).is_some_and(|(fix, version)| fix.may_be_missing_from(version))
 }
 
 /// Whether the fix is in a hypervisor that the row does not meet.
@@ -40,6 +39,9 @@ pub(crate) fn is_foreign(key: &str, meets_kvm: bool) -> bool {
 /// Why the symptom of this fix is a failure.
 fn objection(key: &str, versions: Versions) -> String {
     match (catalogue::find(key), versions.with_fix(key)) {
+        (_, Some((fix, version))) if !fix.is_included_in(version) => {
+            format!("a defect that {version} should not have, since it began later")
+        }
         (_, Some((_, version))) => format!("a missing fix, which {version} should have"),
         (Some(fix), None) if fix.kind == Kind::HostFix => "a fix missing from the hypervisor".into(),
         (Some(_), None) => "a missing fix, and the kernel's version is unknown".into(),
@@ -50,19 +52,25 @@ fn objection(key: &str, versions: Versions) -> String {
 /// Fills in the verdict of `row`, whose `fixes` are all that the row names.
 ///
 /// A symptom says nothing about the row's other fixes, so its record keeps only those that it points to.
-pub(crate) fn judge(row: Record, finding: Finding, versions: Versions) -> Record {
+pub(crate) fn judge(row: Record, Observation { sight, detail }: Observation, versions: Versions) -> Record {
     let with = |verdict, detail| Record { verdict, detail, ..row.clone() };
-    match finding.observation {
-        Observation::Expected(detail) if row.fixes.iter().any(|key| is_excused(key, versions)) => {
-            with(Verdict::Pass, detail + "; the fix is backported, as this version does not promise it")
+    match sight {
+        Sight::Expected => {
+            let unpromised =
+                row.fixes.iter().filter(|key| is_excused(key, versions)).find_map(|key| catalogue::find(key));
+            let remark = match unpromised.map(|fix| fix.release) {
+                Some(Some(_)) => "; the fix is backported, as this version does not promise it",
+                Some(None) => "; this kernel lacks the known defect, though no release has a fix yet",
+                None => "",
+            };
+            with(Verdict::Pass, detail + remark)
         }
-        Observation::Expected(detail) => with(Verdict::Pass, detail),
-        Observation::Symptom(detail) => {
+        Sight::Symptom(keys) => {
             // A fix that this version is known to lack is a likelier cause than a backported regression.
-            let is_any_known = finding.symptom_of.iter().any(|key| is_excused(key, versions));
+            let is_any_known = keys.iter().any(|key| is_excused(key, versions));
             let explains = if is_any_known { is_excused } else { is_tolerated };
             let (excused, promised): (Vec<String>, Vec<String>) =
-                finding.symptom_of.into_iter().partition(|key| explains(key, versions));
+                keys.into_iter().partition(|key| explains(key, versions));
             match promised.first() {
                 Some(key) if excused.is_empty() => {
                     let detail = format!("{detail}; that is the symptom of {}", objection(key, versions));
@@ -71,39 +79,46 @@ pub(crate) fn judge(row: Record, finding: Finding, versions: Versions) -> Record
                 _ => Record { fixes: excused, ..with(Verdict::Unfixed, detail) },
             }
         }
-        Observation::Wrong(detail) => Record { off_symptom: !row.fixes.is_empty(), ..with(Verdict::Fail, detail) },
-        Observation::Spoiled(detail) => with(Verdict::Inconclusive, detail),
+        Sight::Wrong | Sight::TimedOut | Sight::BrokenUnit => {
+            let (off_symptom, broken_unit) = (!row.fixes.is_empty(), sight == Sight::BrokenUnit);
+            Record { off_symptom, broken_unit, ..with(Verdict::Fail, detail) }
+        }
+        Sight::Inconclusive => with(Verdict::Inconclusive, detail),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Observation::*;
+    use super::Sight::*;
     use super::*;
     use test_case::test_case;
 
-    fn judged(observation: fn(String) -> Observation, fixes: &[&str], symptom_of: &[&str], release: &str) -> Record {
-        let owned = |keys: &[&str]| keys.iter().map(|key| key.to_string()).collect();
+    fn owned(keys: &[&str]) -> Vec<String> {
+        keys.iter().map(|key| key.to_string()).collect()
+    }
+
+    fn judged(sight: Sight, fixes: &[&str], release: &str) -> Record {
         let row = Record { fixes: owned(fixes), ..Record::new("s::row", Verdict::Skip, "") };
-        let finding = Finding { symptom_of: owned(symptom_of), ..observation(String::new()).into() };
-        judge(row, finding, Versions { own: Version::of_kernel(release, ""), kvm: None })
+        judge(row, Observation::new(sight, ""), Versions { own: Version::of_kernel(release, ""), kvm: None })
     }
 
     #[test_case(Expected, "ibs-min-period", "6.6.0" => Verdict::Pass; "a backport")]
-    #[test_case(Symptom, "ibs-min-period", "6.14.0" => Verdict::Unfixed)]
-    #[test_case(Symptom, "ibs-min-period", "7.0.0" => Verdict::Fail)]
-    #[test_case(Symptom, "ibs-min-period", "" => Verdict::Fail; "an unknown version")]
+    #[test_case(Symptom(vec![]), "ibs-min-period", "6.14.0" => Verdict::Unfixed)]
+    #[test_case(Symptom(vec![]), "ibs-min-period", "7.0.0" => Verdict::Fail)]
+    #[test_case(Symptom(vec![]), "ibs-min-period", "" => Verdict::Fail; "an unknown version")]
     #[test_case(Wrong, "ibs-min-period", "6.14.0" => Verdict::Fail)]
-    #[test_case(Symptom, "kvm-counter-width", "5.10.1" => Verdict::Fail; "a host fix")]
-    #[test_case(Symptom, "child-time-enabled-again", "5.14.0" => Verdict::Unfixed; "a backported regression")]
-    #[test_case(Symptom, "no-such-key", "5.10.1" => Verdict::Fail)]
-    #[test_case(Spoiled, "ibs-min-period", "7.0.0" => Verdict::Inconclusive)]
-    fn verdict(observation: fn(String) -> Observation, fix: &str, release: &str) -> Verdict {
-        judged(observation, &[fix], &[fix], release).verdict
+    #[test_case(Symptom(vec![]), "kvm-counter-width", "5.10.1" => Verdict::Fail; "a host fix")]
+    #[test_case(Symptom(vec![]), "child-time-enabled-again", "5.14.0-70.el9" => Verdict::Unfixed; "a backported regression")]
+    #[test_case(Symptom(vec![]), "child-time-enabled-again", "6.12.118" => Verdict::Fail; "a series that was right")]
+    #[test_case(Symptom(vec![]), "ibs-min-period", "6.15.0-rc7" => Verdict::Fail; "a candidate that has the fix")]
+    #[test_case(Symptom(vec![]), "no-such-key", "5.10.1" => Verdict::Fail)]
+    #[test_case(Inconclusive, "ibs-min-period", "7.0.0" => Verdict::Inconclusive)]
+    fn verdict(sight: Sight, fix: &str, release: &str) -> Verdict {
+        judged(if let Symptom(_) = sight { Symptom(owned(&[fix])) } else { sight }, &[fix], release).verdict
     }
 
-    #[test_case("5.10.1", "7.0.0" => false)]
-    #[test_case("7.0.0", "5.10.1" => true)]
+    #[test_case("5.15.1", "7.0.0" => false)]
+    #[test_case("7.0.0", "5.15.1" => true)]
     fn a_host_fix_goes_by_the_hosts_version(own: &str, kvm: &str) -> bool {
         let versions = Versions { own: Version::of_kernel(own, ""), kvm: Version::of_kernel(kvm, "") };
         is_tolerated("kvm-counter-width", versions)
@@ -111,7 +126,8 @@ mod tests {
 
     #[test]
     fn a_pass_on_an_older_version_is_noted_as_a_backport() {
-        assert!(judged(Expected, &["ibs-min-period"], &[], "6.6.0").detail.contains("backported"));
+        assert!(judged(Expected, &["ibs-min-period"], "6.6.0").detail.contains("backported"));
+        assert!(!judged(Expected, &["child-time-enabled-again"], "7.3.8").detail.contains("backported"));
     }
 
     /// These came in 6.6 and 6.15.
@@ -121,7 +137,7 @@ mod tests {
     #[test_case(BOTH, "7.0.0" => "fail ibs-group ibs-min-period"; "both are promised")]
     #[test_case(&["ibs-group"], "6.12.1" => "fail ibs-group"; "one missing fix does not excuse the symptom of another")]
     fn several_fixes(symptom_of: &[&str], release: &str) -> String {
-        let record = judged(Symptom, BOTH, symptom_of, release);
+        let record = judged(Symptom(owned(symptom_of)), BOTH, release);
         format!("{} {}", record.verdict, record.fixes.join(" "))
     }
 }

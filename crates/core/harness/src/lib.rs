@@ -22,6 +22,8 @@
 //! - The key in `since` must be in `fixtures/fixes`, or the row does not compile. Outside a row, [`fix!`] checks a key.
 //! - `#[for_each(name in items)]` repeats the rows for each item, which becomes the first argument and part of
 //!   the id. `items` may use `host`.
+//! - `#[uses(NoEvent)]` says that a table does not use its suite's PMU; see [`Uses`].
+//! - `#[vouches_for(Counting)]` has its rows decide whether a virtual PMU gets that [`Trust`].
 
 mod answer;
 mod case;
@@ -34,32 +36,34 @@ pub mod needs;
 mod observation;
 mod run;
 mod settings;
-mod summary;
+mod suite;
 mod symptom;
+mod traits;
 
-pub use ::needs::inconclusive;
 pub use answer::{Answer, Hex, Holds, open_beside};
-pub use case::{Case, Register, Source, TABLES, Table, cases};
+pub use case::{Case, Source, Table};
 pub use claim::{Claim, not_reproducible};
 pub use expect::{Expect, Expected, Matcher};
 pub use harness_macros::fix;
 #[doc(hidden)]
 pub use linkme;
-pub use observation::Observation;
-pub use report::BROKEN_UNIT;
-pub use summary::{processor, summarise};
+pub use observation::{Observation, Sight, broken_unit};
+pub use report::{Trust, Uses};
+pub use suite::{Registered, TABLES, cases, suite_names};
 pub use symptom::{Hang, Oops, Warning};
+pub use traits::{DECLARED, Traits};
 
 /// What every suite imports.
 pub mod prelude {
     pub use crate::Answer::{self, Accepted, Refused};
-    pub use crate::needs::*;
-    pub use crate::{Expected, Hex, Holds, Matcher, inconclusive, open_beside};
+    pub use crate::needs::{self, *};
+    pub use crate::{Expected, Hex, Holds, Matcher, open_beside};
     pub use anyhow::{Context, Error, Result, bail, ensure};
     pub use cpuinfo::Vendor;
     pub use event::Errno::{self, *};
     pub use event::abi::*;
     pub use event::{Attr, Event, Scope, Target};
     pub use harness_macros::pmu_case;
-    pub use host::{Gate, Host, Pmu, Unmet};
+    pub use host::{Gate, Host, Pmu, Remedy, Unmet};
+    pub use report::Lack;
 }

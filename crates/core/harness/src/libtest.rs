@@ -5,11 +5,13 @@
 
 use crate::environment::is_set;
 use crate::{Case, cases};
-use host::{Host, Property};
+use host::{Consent, Host};
 use libtest_mimic::{Arguments, Trial};
+use os::process;
 use report::text::{explain, one_line};
-use report::{Reach, SUITES, Verdict};
+use report::{Uses, Verdict};
 use std::env;
+use std::path::Path;
 use std::process::ExitCode;
 
 /// The name by which nextest's configuration finds the test of [`notice`].
@@ -18,7 +20,7 @@ const NOTICE: &str = "NOTHING_WAS_TESTED_ON_THIS_MACHINE";
 /// Why the row will not run.
 fn excuse(case: &Case, host: &Host) -> Option<String> {
     if let Err(unmet) = case.gate(host) {
-        return Some(format!("skip: {}; {}", unmet.cause, unmet.remedy));
+        return Some(format!("skip: {}; {}", unmet.cause, unmet.remedy.advice));
     }
     let fix = case.unpromised_fix(host).filter(|_| !is_set("PMUCHECK_STRICT"))?;
     Some(format!("skip: this kernel's version does not promise {fix}; PMUCHECK_STRICT=1 runs the row"))
@@ -26,9 +28,11 @@ fn excuse(case: &Case, host: &Host) -> Option<String> {
 
 /// The live machine, with what the environment says of it.
 fn host_under_test() -> Host {
-    let claims = [("PMUCHECK_DISPOSABLE", Property::Disposable), ("PMUCHECK_SLOW", Property::Slow)];
-    let claimed = claims.into_iter().filter(|(variable, _)| is_set(variable)).map(|(_, property)| property);
-    Host::live().with_msr_writes(is_set("PMUCHECK_ALLOW_MSR_WRITES")).with_properties(claimed)
+    Host::live().with_consent(Consent {
+        msr_writes: is_set("PMUCHECK_ALLOW_MSR_WRITES"),
+        disposable: is_set("PMUCHECK_DISPOSABLE"),
+        slow: is_set("PMUCHECK_SLOW"),
+    })
 }
 
 fn trial(case: Case, host: &'static Host) -> Trial {
@@ -51,8 +55,13 @@ fn requirement(suite: &str, host: &'static Host) -> Option<Trial> {
     let required = env::var("PMUCHECK_REQUIRE").ok()?;
     let required: Vec<&str> = required.split([',', ' ']).filter(|name| !name.is_empty()).collect();
     let name = format!("{suite}::required");
-    if let Some(unknown) = required.iter().find(|name| !SUITES.contains(name)) {
-        let message = format!("PMUCHECK_REQUIRE names {unknown:?}, but the suites are {}", SUITES.join(", "));
+    // This program has one suite. The others are the folders beside its own, unless it has been moved.
+    let folders = env::var_os("CARGO_MANIFEST_DIR").and_then(|own| Path::new(&own).parent()?.read_dir().ok());
+    let mut suites: Vec<String> =
+        folders.into_iter().flatten().flatten().map(|folder| folder.file_name().to_string_lossy().into()).collect();
+    suites.sort();
+    if let Some(unknown) = required.iter().find(|name| !suites.is_empty() && !suites.contains(&name.to_string())) {
+        let message = format!("PMUCHECK_REQUIRE names {unknown:?}, but the suites are {}", suites.join(", "));
         return Some(Trial::test(name, || Err(message.into())));
     }
     let check = move || match nothing_to_test(host) {
@@ -64,7 +73,7 @@ fn requirement(suite: &str, host: &'static Host) -> Option<Trial> {
 
 /// Why no row that opens an event can run, if that is so.
 fn nothing_to_test(host: &Host) -> Option<String> {
-    let with_events = cases(host).into_iter().filter(|case| Reach::of(&case.id) == Reach::Event);
+    let with_events = cases(host).into_iter().filter(|case| matches!(case.uses, Uses::Pmu | Uses::AnyEvent));
     let excuses: Vec<String> = with_events.map(|case| excuse(&case, host)).collect::<Option<_>>()?;
     Some(excuses.into_iter().next().unwrap_or_else(|| "this machine has none of its counters".into()))
 }

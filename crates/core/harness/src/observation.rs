@@ -1,58 +1,51 @@
 //! What a row's body saw, and the process that it runs in.
 
-use kernel_log::{Complaint, Kind};
+use crate::needs;
 use nix::sys::resource::Resource;
 use nix::sys::signal::Signal;
-use process::{Child, Ending, inherited, scheduling};
+use os::process;
+use os::process::{Child, Ending, inherited, scheduling};
 use serde::{Deserialize, Serialize};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::time::Duration;
 
-/// What a body saw, before the kernel's version is considered. Each has the text for the report.
+/// What a body saw, before the kernel's version is considered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Observation {
+pub enum Sight {
     /// What the row expects.
-    Expected(String),
-    /// What the row says that a kernel without its fix shows.
-    Symptom(String),
-    /// Anything else, an error, a crash or a time-out.
-    Wrong(String),
+    Expected,
+    /// What the row says that a kernel without these fixes shows.
+    Symptom(Vec<String>),
+    /// Anything else, an error or a crash.
+    Wrong,
+    /// A whole unit that does not work.
+    BrokenUnit,
+    /// Nothing by its deadline, which a row may declare as a symptom.
+    TimedOut,
     /// Nothing that can be judged.
-    Spoiled(String),
+    Inconclusive,
 }
 
-impl Observation {
-    pub(crate) fn from_error(error: &anyhow::Error) -> Self {
-        let detail = format!("{error:#}");
-        if needs::is_inconclusive(error) { Self::Spoiled(detail) } else { Self::Wrong(detail) }
-    }
-
-    /// Runs `observe` in a process of its own, and leaves nothing of that process behind.
-    pub fn isolated(deadline: Duration, observe: impl FnOnce() -> Self) -> Self {
-        Finding::isolated(deadline, || observe().into()).observation
-    }
+/// The same, with the text for the report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Observation {
+    pub sight: Sight,
+    pub detail: String,
 }
 
-/// An observation, with what the judge needs to know about it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Finding {
-    pub observation: Observation,
-    /// The keys of the fixes whose symptom it is.
-    pub symptom_of: Vec<String>,
-    /// Set if the body missed its deadline, which a row may declare as a symptom.
-    #[serde(skip)]
-    pub hang: Option<Complaint>,
+#[derive(Debug, thiserror::Error)]
+#[error("broken unit: {0}")]
+struct BrokenUnit(String);
+
+/// The error with which a body says that its unit cannot do the simplest thing.
+pub fn broken_unit(how: impl Into<String>) -> anyhow::Error {
+    BrokenUnit(how.into()).into()
 }
 
-impl From<Observation> for Finding {
-    fn from(observation: Observation) -> Self {
-        Self { observation, symptom_of: vec![], hang: None }
-    }
-}
-
-/// Turns a panic into a finding, and keeps its message off standard error.
-fn catching_panics(observe: impl FnOnce() -> Finding) -> Finding {
+/// Turns a panic into an observation, and keeps its message off standard error.
+fn catching_panics(observe: impl FnOnce() -> Observation) -> Observation {
     static MESSAGE: Mutex<String> = Mutex::new(String::new());
     panic::set_hook(Box::new(|panic| {
         if let Ok(mut message) = MESSAGE.lock() {
@@ -61,7 +54,7 @@ fn catching_panics(observe: impl FnOnce() -> Finding) -> Finding {
     }));
     panic::catch_unwind(AssertUnwindSafe(observe)).unwrap_or_else(|_| {
         let message = MESSAGE.lock().map(|message| message.clone());
-        Observation::Wrong(message.unwrap_or_default()).into()
+        Observation::new(Sight::Wrong, message.unwrap_or_default())
     })
 }
 
@@ -79,10 +72,26 @@ fn outside_cause(signal: Signal) -> Option<&'static str> {
     }
 }
 
-impl Finding {
-    /// See [`Observation::isolated`].
+impl Observation {
+    #[allow(missing_docs)]
+    pub fn new(sight: Sight, detail: impl Into<String>) -> Self {
+        Self { sight, detail: detail.into() }
+    }
+
+    pub(crate) fn from_error(error: &anyhow::Error) -> Self {
+        let detail = format!("{error:#}");
+        if needs::is_inconclusive(error) {
+            Self::new(Sight::Inconclusive, detail)
+        } else if let Some(evidence) = needs::disturbance() {
+            Self::new(Sight::Inconclusive, format!("{evidence} ({error})"))
+        } else {
+            Self::new(if error.is::<BrokenUnit>() { Sight::BrokenUnit } else { Sight::Wrong }, detail)
+        }
+    }
+
+    /// Runs `observe` in a process of its own, and leaves nothing of that process behind.
     pub fn isolated(deadline: Duration, observe: impl FnOnce() -> Self) -> Self {
-        use Observation::{Spoiled, Wrong};
+        use Sight::{Inconclusive, TimedOut, Wrong};
         let child = Child::fork_group(deadline, |link| {
             inherited::normalise_for_row();
             let message = serde_json::to_vec(&catching_panics(observe)).unwrap_or_default();
@@ -90,43 +99,43 @@ impl Finding {
         });
         let mut child = match child {
             Ok(child) => child,
-            Err(error) => return Spoiled(format!("could not start a process for the row: {error}")).into(),
+            Err(error) => return Self::new(Inconclusive, format!("could not start a process for the row: {error}")),
         };
         let answer = child.link.receive();
-        let is_late = matches!(answer, Err(process::Error::Silent(_)));
-        let waited = is_late.then(|| scheduling::time_kept_waiting(child.pid())).flatten().unwrap_or_default();
-        let observation = match (answer, child.kill()) {
+        let mut waited = Duration::ZERO;
+        if matches!(answer, Err(process::Error::Silent(_))) {
+            waited = scheduling::time_kept_waiting(child.pid()).unwrap_or_default();
+        }
+        let (sight, detail) = match (answer, child.kill()) {
             (Err(_), Ok(_)) if waited > deadline / 2 => {
-                Spoiled(format!("other tasks kept the row from its CPU for {waited:.1?} of its {deadline:?}"))
+                (Inconclusive, format!("other tasks kept the row from its CPU for {waited:.1?} of its {deadline:?}"))
             }
             (Err(process::Error::Silent(_)), ending) => {
                 let stuck = if ending.is_err() { ", and its process could not be ended" } else { "" };
-                let detail = format!("timed out after {deadline:?}{stuck}");
-                return Self { hang: Some(Complaint::new(Kind::Hang, &detail)), ..Wrong(detail).into() };
+                (TimedOut, format!("timed out after {deadline:?}{stuck}"))
             }
-            (_, Err(error)) => Wrong(format!("the row's process could not be ended: {error}")),
+            (_, Err(error)) => (Wrong, format!("the row's process could not be ended: {error}")),
             (Ok(message), _) => match serde_json::from_slice(&message) {
-                Ok(finding) => return finding,
-                Err(error) => Wrong(format!("garbled result: {error}")),
+                Ok(observation) => return observation,
+                Err(error) => (Wrong, format!("garbled result: {error}")),
             },
-            (Err(process::Error::Interrupted), _) => Spoiled("interrupted".into()),
+            (Err(process::Error::Interrupted), _) => (Inconclusive, "interrupted".into()),
             (Err(_), Ok(Ending::Killed(signal))) => match outside_cause(signal) {
-                Some(cause) => Spoiled(format!("the row's process died of {signal}: {cause}")),
-                None => Wrong(format!("the row's process died of {signal}")),
+                Some(cause) => (Inconclusive, format!("the row's process died of {signal}: {cause}")),
+                None => (Wrong, format!("the row's process died of {signal}")),
             },
             (Err(_), Ok(Ending::Exited(status))) => {
-                Wrong(format!("the row's process exited with status {status} and no result"))
+                (Wrong, format!("the row's process exited with status {status} and no result"))
             }
         };
-        observation.into()
+        Self::new(sight, detail)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Observation::*;
     use super::*;
-    use needs::inconclusive;
+    use crate::needs::inconclusive;
     use serial_test::serial;
     use test_case::test_case;
 
@@ -143,14 +152,15 @@ mod tests {
     #[serial]
     fn mishaps_are_wrong(body: fn() -> Observation, millis: u64, cause: &str) {
         let observation = Observation::isolated(Duration::from_millis(millis), body);
-        assert!(matches!(&observation, Wrong(detail) if detail.contains(cause)), "{observation:?}");
+        let is_wrong = matches!(observation.sight, Sight::Wrong | Sight::TimedOut);
+        assert!(is_wrong && observation.detail.contains(cause), "{observation:?}");
     }
 
     #[test]
     fn context_does_not_hide_that_an_error_is_inconclusive() {
         assert_eq!(
             Observation::from_error(&inconclusive("no counter").context("reading")),
-            Spoiled("reading: no counter".into())
+            Observation::new(Sight::Inconclusive, "reading: no counter")
         );
     }
 }

@@ -1,31 +1,30 @@
 //! Runs one row, with an eye on the kernel's log.
 
-use crate::Case;
 use crate::judge::{Versions, is_foreign, is_tolerated, judge};
-use crate::observation::{Finding, Observation};
+use crate::observation::{Observation, Sight};
 use crate::settings::Settings;
+use crate::{Case, Traits};
 use host::{Host, Property, Unmet};
-use kernel_log::{Complaint, Symptom, Watch};
-use report::{KVM_SUITE, Record, Verdict};
+use os::kernel_log;
+use os::kernel_log::{Kind, Splat, Symptom, Watch};
+use report::{Record, Verdict};
 use std::time::Instant;
 
 /// Parts of the names of the functions and files that rows exercise.
 const PERF_CODE: [&str; 8] = ["perf_", "_pmu", "/pmu.c", "events/", "perf/", "_ibs", "uncore", "hw_breakpoint"];
 
-/// Whether a row is to blame for a complaint that came while it ran. On a shared machine any driver may warn.
-fn is_provoked(complaint: &Complaint, host: &Host) -> bool {
-    let names_us = || host.read("proc/self/comm").is_some_and(|name| complaint.mentions(&name));
-    host.has(Property::Disposable) || PERF_CODE.iter().any(|word| complaint.mentions(word)) || names_us()
+/// Whether a row is to blame for a splat that came while it ran. On a shared machine any driver may warn.
+fn is_provoked(splat: &Splat, host: &Host) -> bool {
+    let names_us = || host.read("proc/self/comm").is_some_and(|name| splat.mentions(&name));
+    host.has(Property::Disposable) || PERF_CODE.iter().any(|word| splat.mentions(word)) || names_us()
 }
 
 impl Case {
     fn versions(&self, host: &Host) -> Versions {
-        Versions { own: host.version, kvm: if self.suite == KVM_SUITE { host.version } else { host.kvm_version() } }
-    }
-
-    /// Whether the row tests a fix that this kernel's version does not promise.
-    pub fn may_be_unfixed(&self, host: &Host) -> bool {
-        self.unpromised_fix(host).is_some()
+        Versions {
+            own: host.version,
+            kvm: if Traits::of(self.suite).is_kvm_host { host.version } else { host.kvm_version() },
+        }
     }
 
     /// The first of the row's fixes that this kernel's version does not promise.
@@ -36,88 +35,74 @@ impl Case {
     /// A record for this row.
     pub fn record(&self, verdict: Verdict, detail: impl Into<String>) -> Record {
         let fixes = self.fixes().into_iter().map(String::from).collect();
-        Record { fixes, ..Record::new(&self.id, verdict, detail) }
+        Record { fixes, uses: Some(self.uses), vouches_for: self.vouches_for, ..Record::new(&self.id, verdict, detail) }
     }
 
     /// The record for a row whose requirement is unmet.
-    pub fn skipped(&self, unmet: Unmet) -> Record {
-        Record { remedy: Some(unmet.remedy), ..self.record(Verdict::Skip, unmet.cause) }
+    pub fn skipped(&self, Unmet { cause, remedy }: Unmet, host: &Host) -> Record {
+        let advice = if host.lab.is_some() { remedy.in_the_lab } else { Some(remedy.advice) };
+        Record { remedy: advice, lacks: Some(remedy.lacks), ..self.record(Verdict::Skip, cause) }
     }
 
-    fn judged(&self, mut finding: Finding, host: &Host) -> Record {
+    fn judged(&self, mut seen: Observation, host: &Host) -> Record {
         // Where there is no KVM the row still tests the PMU, but says nothing about KVM's fixes.
+        let meets_kvm = Traits::of(self.suite).is_kvm_host || host.probes.cpuid.is_kvm();
         let mut row = self.record(Verdict::Fail, "");
-        for keys in [&mut row.fixes, &mut finding.symptom_of] {
-            keys.retain(|key| !is_foreign(key, self.suite == KVM_SUITE || host.probes.cpuid.is_kvm()));
+        row.fixes.retain(|key| !is_foreign(key, meets_kvm));
+        if let Sight::Symptom(keys) = &mut seen.sight {
+            keys.retain(|key| !is_foreign(key, meets_kvm));
+            if keys.is_empty() {
+                seen.sight = Sight::Wrong;
+            }
         }
-        if let (Observation::Symptom(detail), []) = (&finding.observation, &finding.symptom_of[..]) {
-            finding.observation = Observation::Wrong(detail.clone());
-        }
-        let record = judge(row, finding, self.versions(host));
+        let record = judge(row, seen, self.versions(host));
         let asked = (record.verdict != Verdict::Pass).then(|| format!("{}. {}", self.call, self.about));
         Record { asked, ..record }
     }
 
-    /// The finding that `complaint` is, if it is among the row's declared symptoms.
-    fn as_symptom(&self, complaint: &Complaint) -> Option<Finding> {
-        let shown = self.kernel_symptoms().into_iter().filter(|(_, symptom)| symptom.is_shown_by(complaint));
-        let symptom_of: Vec<String> = shown.map(|(key, _)| key.to_owned()).collect();
-        let observation = Observation::Symptom(complaint.to_string());
-        (!symptom_of.is_empty()).then(|| Finding { symptom_of, ..observation.into() })
+    /// The keys of the fixes that have `splat` as their declared symptom.
+    fn fixes_shown_by(&self, splat: &Splat) -> Vec<String> {
+        let shown = self.kernel_symptoms().into_iter().filter(|(_, symptom)| symptom.is_shown_by(splat));
+        shown.map(|(key, _)| key.to_owned()).collect()
     }
 
     /// For each declared symptom that may take the machine down, the record that stands if it does.
     ///
-    /// Whoever watches the machine from outside puts the kernel's complaint in front of the record's detail.
+    /// Whoever watches the machine from outside puts the kernel's splat in front of the record's detail.
     pub fn records_if_lost(&self, host: &Host) -> Vec<(Symptom, Record)> {
         let with_record = |(key, symptom): (&str, Symptom)| {
-            let finding = Finding { symptom_of: vec![key.into()], ..Observation::Symptom(String::new()).into() };
-            (symptom, self.judged(finding, host))
+            (symptom, self.judged(Observation::new(Sight::Symptom(vec![key.into()]), ""), host))
         };
         self.kernel_symptoms().into_iter().map(with_record).collect()
     }
 
     /// Most warnings are printed only once. After that, their absence is no evidence.
-    fn spent_warning(&self) -> Option<Complaint> {
+    fn spent_warning(&self) -> Option<Splat> {
         let declares_one = self.kernel_symptoms().iter().any(|(_, symptom)| matches!(symptom, Symptom::Warning(_)));
-        let earlier = if declares_one { kernel_log::earlier_complaints() } else { vec![] };
-        earlier.into_iter().find(|complaint| self.as_symptom(complaint).is_some())
-    }
-
-    /// What the kernel said while the body ran outweighs what the body saw.
-    fn with_complaints(&self, finding: Finding, watch: &mut Watch, host: &Host) -> Finding {
-        let logged = watch.logged();
-        let provoked = match logged.is_empty() {
-            true => watch.tainted(),
-            false => logged.into_iter().find(|complaint| is_provoked(complaint, host)),
-        };
-        if let Some(complaint) = provoked {
-            return self.as_symptom(&complaint).unwrap_or_else(|| Observation::Wrong(complaint.to_string()).into());
-        }
-        if let Some(symptom) = finding.hang.as_ref().and_then(|hang| self.as_symptom(hang)) {
-            return symptom;
-        }
-        match (&finding.observation, self.spent_warning()) {
-            (Observation::Expected(_), Some(earlier)) => {
-                let why = format!(
-                    "the kernel has given the row's warning before, and may not repeat it: {}",
-                    earlier.headline()
-                );
-                Observation::Spoiled(why).into()
-            }
-            _ => finding,
-        }
+        let earlier = if declares_one { kernel_log::earlier_splats() } else { vec![] };
+        earlier.into_iter().find(|splat| !self.fixes_shown_by(splat).is_empty())
     }
 
     /// Runs the body in its own process and judges what it saw. The caller has checked [`Case::gate`].
     pub fn run(&self, host: &Host) -> Record {
         let start = Instant::now();
         let (mut watch, settings) = (Watch::start(), Settings::of(host));
-        let finding = Finding::isolated(self.deadline, || self.find_here());
-        let finding = self.with_complaints(finding, &mut watch, host);
+        let mut seen = Observation::isolated(self.deadline, || self.observe_here());
+        // What the kernel said while the body ran outweighs what the body saw.
+        let logged = watch.logged();
+        let provoked =
+            if logged.is_empty() { watch.tainted() } else { logged.into_iter().find(|splat| is_provoked(splat, host)) };
+        if let Some(splat) = &provoked {
+            seen = Observation::new(Sight::Symptom(self.fixes_shown_by(splat)), splat.to_string());
+        } else if seen.sight == Sight::TimedOut {
+            seen.sight = Sight::Symptom(self.fixes_shown_by(&Splat::new(Kind::Hang, "")));
+        } else if let (Sight::Expected, Some(earlier)) = (&seen.sight, self.spent_warning()) {
+            let why = "the kernel has given the row's warning before, and may not repeat it";
+            seen = Observation::new(Sight::Inconclusive, format!("{why}: {}", earlier.headline()));
+        }
         settings.restore(host);
         let ms = start.elapsed().as_micros() as f64 / 1000.0;
-        Record { ms, ..self.judged(finding, host) }
+        Record { ms, splat: provoked.map(|splat| splat.signature()), ..self.judged(seen, host) }
     }
 }
 
@@ -125,7 +110,6 @@ impl Case {
 mod tests {
     use super::*;
     use crate::{Expected, Hang, Holds, Oops, Table, Warning};
-    use kernel_log::Kind;
     use serial_test::serial;
     use std::time::Duration;
     use test_case::test_case;
@@ -142,18 +126,19 @@ mod tests {
         let body = |()| loop {
             std::thread::sleep(Duration::from_secs(1));
         };
-        let table = Table { suite: "s", name: "t", about: "", needs: |_, ()| Ok(()), body };
+        let table =
+            Table { suite: "s", name: "t", about: "", needs: |_, ()| Ok(()), uses: None, vouches_for: None, body };
         let expect = Holds.since("ibs-group", Warning("x86_pmu_stop")).since("ibs-branch-stack", Oops("perf_x"));
         let mut case = table.row("", "", "", (), expect.since("ibs-min-period", Hang));
         case.deadline = Duration::from_millis(20);
         case
     }
 
-    #[test_case(Kind::Warning, "at x86_pmu_stop" => Some(vec!["ibs-group".into()]))]
-    #[test_case(Kind::Panic, "in perf_x" => Some(vec!["ibs-branch-stack".into()]))]
-    #[test_case(Kind::Warning, "in perf_x" => None)]
-    fn a_complaint_is_the_symptom_of_the_fix_that_declares_it(kind: Kind, text: &str) -> Option<Vec<String>> {
-        row().as_symptom(&Complaint::new(kind, text)).map(|finding| finding.symptom_of)
+    #[test_case(Kind::Warning, "at x86_pmu_stop" => vec!["ibs-group"])]
+    #[test_case(Kind::Panic, "in perf_x" => vec!["ibs-branch-stack"])]
+    #[test_case(Kind::Warning, "in perf_x" => Vec::<String>::new())]
+    fn a_splat_is_the_symptom_of_the_fix_that_declares_it(kind: Kind, text: &str) -> Vec<String> {
+        row().fixes_shown_by(&Splat::new(kind, text))
     }
 
     #[test_case("6.12.1" => (Verdict::Unfixed, false))]
@@ -174,9 +159,12 @@ mod tests {
 
     #[test]
     fn the_warning_of_another_driver_is_not_the_rows_unless_the_machine_is_ours_alone() {
-        let of_a_disk = Complaint::new(Kind::Warning, "at nvme_irq\nModules linked in: intel_uncore");
+        let of_a_disk = Splat::new(Kind::Warning, "at nvme_irq\nModules linked in: intel_uncore");
         assert!(!is_provoked(&of_a_disk, &host("7.0.1")));
-        assert!(is_provoked(&of_a_disk, &host("7.0.1").with_properties([Property::Disposable])));
-        assert!(is_provoked(&Complaint::new(Kind::Warning, "at perf_ibs_start"), &host("7.0.1")));
+        assert!(is_provoked(
+            &of_a_disk,
+            &host("7.0.1").with_consent(host::Consent { disposable: true, ..Default::default() })
+        ));
+        assert!(is_provoked(&Splat::new(Kind::Warning, "at perf_ibs_start"), &host("7.0.1")));
     }
 }

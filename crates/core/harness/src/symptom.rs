@@ -3,7 +3,7 @@
 //! A row that declares one upsets a kernel without the fix, so it must require a disposable machine.
 
 use crate::Matcher;
-use kernel_log::Symptom;
+use os::kernel_log::Symptom;
 
 /// The kernel gives a warning that names this function or file.
 #[derive(Debug)]

@@ -3,7 +3,6 @@
 use crate::core_pmu::PSEUDO_NMI;
 use crate::files::list;
 use crate::platform::control_program;
-use crate::probes::AllProbes;
 use crate::{Host, Probes, path};
 use std::path::Path;
 use std::{fs, io};
@@ -57,7 +56,6 @@ impl Host {
         if let Some(line) = control_program(&self.read(path::SYSINFO).unwrap_or_default()) {
             write(path::SYSINFO, line.into())?;
         }
-        let probes = AllProbes { probes: self.probes.clone(), sandbox: self.sandbox.clone() };
-        write(Probes::FILE, serde_json::to_string_pretty(&probes)?)
+        write(Probes::FILE, serde_json::to_string_pretty(&self.probes)?)
     }
 }

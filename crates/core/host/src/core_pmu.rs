@@ -1,8 +1,9 @@
 //! The core PMU, and the CPUs that have it.
 
-use crate::{Gate, Host, Pmu, Unmet, path};
+use crate::{Gate, Host, Pmu, Remedy, Unmet, path};
 use cpuinfo::{Cpuid, Midr, Vendor};
 use event::Attr;
+use report::Lack;
 
 /// Core PMUs that cover every CPU: that of most architectures, and s390's. Any other names its CPUs in a `cpus` file.
 const UNIFORM: [&str; 2] = ["cpu", "cpum_cf"];
@@ -41,9 +42,10 @@ impl Host {
         self.sysfs()?;
         Err(match all.first() {
             Some(pmu) => Unmet::new(format!("the process may run on no CPU of {}", pmu.name), "allow it one of them"),
-            None if self.is_guest() => {
-                Unmet::new("the hypervisor exposes no PMU", "turn on the guest's virtual PMU, or use `cargo xtask lab`")
-            }
+            None if self.is_guest() => Unmet::new(
+                "the hypervisor exposes no PMU",
+                Remedy::outside_the_lab(Lack::Hardware, "turn on the guest's virtual PMU, or use `cargo xtask lab`"),
+            ),
             None => Unmet::new("the kernel registered no core PMU", "look for `Performance Events` in the kernel log"),
         })
     }

@@ -22,5 +22,5 @@ pub use format::Format;
 pub use pmu::Pmu;
 pub use probes::Probes;
 pub use property::Property;
-pub use snapshot::{Host, current};
-pub use unmet::{Gate, Unmet};
+pub use snapshot::{Consent, Host, current};
+pub use unmet::{Gate, Remedy, Unmet};

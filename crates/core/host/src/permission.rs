@@ -1,8 +1,9 @@
 //! Who may open events here, and who refuses.
 
-use crate::{Access, Gate, Host, Unmet, path};
+use crate::{Access, Gate, Host, Remedy, Unmet, path};
 use event::Errno;
-use process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
+use os::process::privilege::{CAP_PERFMON, CAP_SYS_ADMIN};
+use report::Lack;
 
 /// Above this level, Debian's and Ubuntu's kernels accept `CAP_SYS_ADMIN` only.
 const HIGHEST_UPSTREAM_LEVEL: i32 = 2;
@@ -41,11 +42,11 @@ impl Host {
         if let Some(modes) = self.read(path::LOCKDOWN) {
             return modes.contains("[integrity]") || modes.contains("[confidentiality]");
         }
-        self.sandbox.raw_io_refused
+        self.probes.sandbox.raw_io_refused
     }
 
     fn is_filtered(&self) -> bool {
-        self.sandbox.is_filtered.unwrap_or_else(|| self.status("Seccomp").is_some_and(|mode| mode != "0"))
+        self.probes.sandbox.is_filtered.unwrap_or_else(|| self.status("Seccomp").is_some_and(|mode| mode != "0"))
     }
 
     fn refusal(&self, access: Access) -> Option<Errno> {
@@ -55,7 +56,7 @@ impl Host {
 
     /// A filter that refuses `perf_event_open` also refuses a call that the kernel would find malformed.
     fn seccomp(&self, errno: Errno) -> Option<Unmet> {
-        let reaches_the_kernel = match self.sandbox.malformed_call {
+        let reaches_the_kernel = match self.probes.sandbox.malformed_call {
             Some(answer) => answer == Errno::EINVAL as i32,
             // An older capture. A filter cannot read the attributes, so it refuses every access or none.
             None => {
@@ -63,7 +64,7 @@ impl Host {
                     || (errno == Errno::EACCES && self.predict(Access::OwnTask).is_some())
             }
         };
-        let how = if self.sandbox.filter_kills { "it kills the caller".into() } else { format!("{errno:?}") };
+        let how = if self.probes.sandbox.filter_kills { "it kills the caller".into() } else { format!("{errno:?}") };
         let remedy = "allow perf_event_open in the seccomp profile of the container or the service";
         (self.is_filtered() && !reaches_the_kernel)
             .then(|| Unmet::new(format!("perf_event_open is blocked by a seccomp filter ({how})"), remedy))
@@ -77,21 +78,19 @@ impl Host {
         let capability = if level > HIGHEST_UPSTREAM_LEVEL { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
         let lacks_capability = self.predict(access).is_some();
         let fits_the_level = level > HIGHEST_UPSTREAM_LEVEL || self.refusal(Access::OwnTask).is_none();
-        match self.in_user_namespace() {
-            Some(true) => Some(Unmet::new(
-                cause,
-                format!("{capability} does not count in a user namespace: run outside it, or {sysctl}"),
-            )),
+        let advice = match self.in_user_namespace() {
+            Some(true) => format!("{capability} does not count in a user namespace: run outside it, or {sysctl}"),
             unknown if lacks_capability || (unknown.is_none() && fits_the_level) => {
-                Some(Unmet::new(cause, format!("run with {capability}, or {sysctl}")))
+                format!("run with {capability}, or {sysctl}")
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(Unmet::new(cause, Remedy::new(Lack::Privilege, advice)))
     }
 
     /// Once filters and the paranoid level are ruled out, only a security module is left to give EACCES.
     fn security_module(&self, access: Access, errno: Errno) -> Option<Unmet> {
-        let reaches_the_kernel = self.sandbox.malformed_call == Some(Errno::EINVAL as i32);
+        let reaches_the_kernel = self.probes.sandbox.malformed_call == Some(Errno::EINVAL as i32);
         let is_enforcing = self.read(path::SELINUX_ENFORCE).as_deref() == Some("1");
         let cause = format!("a security module forbids {}, and SELinux is enforcing", access.description());
         let remedy = "look for a perf_event denial in the audit log";

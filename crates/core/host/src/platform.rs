@@ -2,6 +2,7 @@
 
 use crate::{Host, path};
 use catalogue::Version;
+use report::{HostSummary, Platform};
 
 /// What the firmware of virtual machines calls them, or their maker.
 const VIRTUAL_DMI: [&str; 9] =
@@ -65,12 +66,25 @@ impl Host {
         Version::of_kernel(stated, "")
     }
 
-    /// `metal`, `guest` or `lab`.
-    pub fn platform(&self) -> &'static str {
-        match self.lab {
-            Some(_) => "lab",
-            None if self.is_guest() => "guest",
-            None => "metal",
+    /// What a report says about the machine.
+    pub fn summary(&self) -> HostSummary {
+        HostSummary {
+            release: self.release.clone(),
+            version: self.version.map(|version| version.to_string()),
+            vendor: self.cpu.vendor().name().into(),
+            pvr: self.cpu.pvr().map(|pvr| pvr.to_string()),
+            pmus: self.pmus.iter().map(|pmu| pmu.name.clone()).collect(),
+            platform: match self.lab {
+                Some(_) => Platform::Lab,
+                None if self.is_guest() => Platform::Guest,
+                None => Platform::Metal,
+            },
+            cpu: self.midr().map(|midr| midr.name()).or(self.cpu.name().map(String::from)),
+            pinned_cpu: self.test_cpu(),
+            machine: self.lab.clone(),
+            arch: self.arch(),
+            implementer: self.midr().map(|midr| format!("{:#04x}", midr.implementer)),
+            core_pmu: self.core_pmu().ok().map(|pmu| pmu.name.clone()),
         }
     }
 }

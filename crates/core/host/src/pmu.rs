@@ -1,6 +1,7 @@
 use crate::Format;
 use crate::files::{list, read_text};
 use event::Attr;
+use os::trace;
 use std::path::{Path, PathBuf};
 
 /// A PMU in sysfs.

@@ -24,20 +24,7 @@ pub struct Probes {
     pub access: BTreeMap<Access, i32>,
     /// The errno of opening the msr device, or 0.
     pub msr: Option<i32>,
-}
-
-/// The contents of [`Probes::FILE`].
-#[derive(Default, Serialize)]
-pub(crate) struct AllProbes {
-    #[serde(flatten)]
-    pub probes: Probes,
-    pub sandbox: Sandbox,
-}
-
-#[derive(Deserialize)]
-struct Later {
-    #[serde(default)]
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
 }
 
 impl Probes {
@@ -45,7 +32,7 @@ impl Probes {
     pub const FILE: &str = "probes.json";
     const SCHEMA: u32 = 1;
 
-    pub(crate) fn take() -> AllProbes {
+    pub(crate) fn take() -> Self {
         let mut sandbox = Sandbox::probe();
         let allowed_cpus = affinity::allowed().ok();
         let cpu = allowed_cpus.iter().flatten().next().copied().unwrap_or(0);
@@ -64,16 +51,13 @@ impl Probes {
             sandbox.probe_raw_io();
         }
         let (cpuid, hwcap2) = (Cpuid::read(), cpuinfo::hwcap2());
-        let probes = Self { schema: Self::SCHEMA, cpuid, hwcap2, allowed_cpus, access, msr: Some(msr.unwrap_or(0)) };
-        AllProbes { probes, sandbox }
+        Self { schema: Self::SCHEMA, cpuid, hwcap2, allowed_cpus, access, msr: Some(msr.unwrap_or(0)), sandbox }
     }
 
-    pub(crate) fn load(root: &Path) -> io::Result<AllProbes> {
+    pub(crate) fn load(root: &Path) -> io::Result<Self> {
         let invalid = |why: String| io::Error::new(ErrorKind::InvalidData, format!("{}: {why}", Self::FILE));
-        let Some(text) = crate::files::read_text(&root.join(Self::FILE)) else { return Ok(AllProbes::default()) };
+        let Some(text) = crate::files::read_text(&root.join(Self::FILE)) else { return Ok(Self::default()) };
         let probes: Self = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
-        // Flattening would lose the numeric keys of the CPUID leaves, so each part is read by itself.
-        let later: Later = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
         if probes.schema > Self::SCHEMA {
             return Err(invalid(format!(
                 "schema {} is newer than this pmucheck, which reads {}",
@@ -81,7 +65,7 @@ impl Probes {
                 Self::SCHEMA
             )));
         }
-        Ok(AllProbes { probes, sandbox: later.sandbox })
+        Ok(probes)
     }
 
     /// Whether the msr device opened. A capture that does not say is taken to lack it.

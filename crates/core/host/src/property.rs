@@ -10,7 +10,6 @@ pub(crate) const OPTION: &str = "pmucheck.properties=";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Property {
     /// Rows may change its settings, unload its drivers, and crash it.
     Disposable,
@@ -24,9 +23,11 @@ pub enum Property {
     NoCaches,
     /// An overflow interrupt comes at once, and an instruction always takes one cycle.
     NoSkid,
+    /// Nothing uses its PMUs unseen: no firmware, no hypervisor, and no process that a row cannot find.
+    NoOtherUser,
     /// It is emulated by QEMU, with the errata of QEMU's POWER processors.
     QemuPowerErrata,
-    /// The same for QEMU's Arm processors.
+    /// It is emulated by QEMU, with the errata of QEMU's Arm processors.
     QemuArmErrata,
 }
 

@@ -3,7 +3,8 @@
 use event::abi::{flag, software};
 use event::{Attr, Errno, Target};
 use nix::sys::signal::Signal;
-use process::{Child, Ending};
+use os::process;
+use os::process::{Child, Ending};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::time::Duration;

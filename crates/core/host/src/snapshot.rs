@@ -1,9 +1,7 @@
 //! The snapshot itself.
 
 use crate::files::{list, read_text};
-use crate::probes::AllProbes;
 use crate::property::{self, Property};
-use crate::sandbox::Sandbox;
 use crate::{Pmu, Probes, path};
 use catalogue::Version;
 use cpuinfo::{CpuInfo, Cpuid};
@@ -33,7 +31,17 @@ pub struct Host {
     /// Whether the user has agreed to MSR writes, which taint the kernel.
     pub msr_writes_allowed: bool,
     properties: BTreeSet<Property>,
-    pub(crate) sandbox: Sandbox,
+}
+
+/// What the user lets rows do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Consent {
+    /// Write MSRs, which taints the kernel.
+    pub msr_writes: bool,
+    /// See [`Property::Disposable`].
+    pub disposable: bool,
+    /// See [`Property::Slow`].
+    pub slow: bool,
 }
 
 static CURRENT: OnceCell<Host> = OnceCell::new();
@@ -61,13 +69,18 @@ impl Host {
         host
     }
 
+    /// A machine of which nothing is known.
+    pub fn unknown() -> Self {
+        Self::read_files(Path::new("/dev/null"), Probes::default())
+    }
+
     /// The machine that was captured in `root`. Nothing is read from the live one.
     pub fn from_capture(root: &Path) -> io::Result<Self> {
         root.read_dir()?;
         Ok(Self::read_files(root, Probes::load(root)?))
     }
 
-    fn read_files(root: &Path, AllProbes { probes, sandbox }: AllProbes) -> Self {
+    fn read_files(root: &Path, probes: Probes) -> Self {
         let read = |file| read_text(&root.join(file)).unwrap_or_default();
         let (release, cmdline) = (read(path::RELEASE), read(path::CMDLINE));
         let option = |name| cmdline.split_whitespace().rev().find_map(|word| word.strip_prefix(name));
@@ -86,19 +99,19 @@ impl Host {
             pmus: Pmu::all(&root.join(path::PMUS)),
             lab: lab.map(String::from),
             properties,
-            sandbox,
             msr_writes_allowed: false,
         }
     }
 
-    /// Records whether the user has agreed to MSR writes.
-    pub fn with_msr_writes(self, msr_writes_allowed: bool) -> Self {
-        Self { msr_writes_allowed, ..self }
-    }
-
-    /// Adds properties that the user claims for the machine.
-    pub fn with_properties(mut self, properties: impl IntoIterator<Item = Property>) -> Self {
-        self.properties.extend(properties);
+    /// Adds what the user has agreed to.
+    pub fn with_consent(mut self, consent: Consent) -> Self {
+        self.msr_writes_allowed = consent.msr_writes;
+        if consent.disposable {
+            self.properties.insert(Property::Disposable);
+        }
+        if consent.slow {
+            self.properties.insert(Property::Slow);
+        }
         self
     }
 

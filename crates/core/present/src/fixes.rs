@@ -5,20 +5,13 @@ use crate::words::wrapped_list;
 use anyhow::Result;
 use catalogue::{Fix, Kind, Version};
 use report::text::{Palette, headline, one_line};
-use report::{Evidence, HostSummary, Presence, Report, SCHEMA, Verdict};
+use report::{Evidence, HostSummary, Platform, Presence, Report, SCHEMA, Verdict};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The evidence of several reports together. A symptom on any machine makes a fix missing.
 pub(crate) fn union<'a>(reports: impl IntoIterator<Item = &'a Report>) -> BTreeMap<&'a str, Evidence<'a>> {
-    let mut all = BTreeMap::<&str, Evidence>::new();
-    for (key, evidence) in reports.into_iter().flat_map(Evidence::of_report) {
-        let sum = all.entry(key).or_default();
-        sum.green += evidence.green;
-        sum.red += evidence.red;
-        (sum.broken, sum.idle) = (sum.broken.or(evidence.broken), sum.idle.or(evidence.idle));
-    }
-    all
+    Evidence::gather(reports.into_iter().flat_map(|report| &report.cases))
 }
 
 pub(crate) fn is_feature(key: &str) -> bool {
@@ -52,13 +45,24 @@ fn grounds(evidence: &Evidence, fix: Option<&Fix>) -> String {
     }
 }
 
+/// Whether a kernel is from before the defect that `fix` cures. Of a vendor's, only its rows can tell.
+fn predates(report: &Report, fix: &Fix, has_passed: bool) -> bool {
+    let version = report.host.version.clone().and_then(|version| Version::try_from(version).ok());
+    // A guest's version is not that of its host's KVM.
+    let is_own =
+        fix.kind != Kind::HostFix || report.host.platform != Platform::Guest && report.lab.guest_kernel.is_none();
+    is_own
+        && version.is_some_and(|version| fix.began_after(version))
+        && (has_passed || !Version::is_a_vendors(&report.host.release, ""))
+}
+
 /// Every entry of the catalogue and of the reports: fixes before features, and of each the missing ones first.
 fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
     let mut evidence = union(reports.iter().map(|stored| &stored.report));
     for fix in catalogue::all() {
         evidence.entry(&fix.key).or_default();
     }
-    let each: Vec<_> = reports.iter().map(|stored| (stored, Evidence::of_report(&stored.report))).collect();
+    let each: Vec<_> = reports.iter().map(|stored| (stored, Evidence::gather(&stored.report.cases))).collect();
     let mut standings = Vec::new();
     for (key, evidence) in evidence {
         let fix = catalogue::find(key);
@@ -69,10 +73,20 @@ fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
             let version = Version::try_from(stored.report.host.version.clone()?).ok()?;
             fix?.backport_for(version).filter(|backport| !version.includes(*backport)).map(Version::name)
         };
+        // Only the reports that have its rows count, or else all: those of other suites may be of other kernels.
+        let has_rows = each.iter().any(|(_, own)| own.contains_key(key));
+        let mut concerned = each.iter().filter(|(_, own)| !has_rows || own.contains_key(key));
+        let is_too_old =
+            concerned.all(|(stored, _)| fix.is_some_and(|fix| predates(&stored.report, fix, evidence.green > 0)));
+        let (presence, grounds) = if is_too_old && evidence.red == 0 && evidence.broken.is_none() {
+            (Presence::NotAffected, format!("this version is from before the defect; {}", grounds(&evidence, fix)))
+        } else {
+            (evidence.presence(), grounds(&evidence, fix))
+        };
         standings.push(Standing {
             key,
-            presence: evidence.presence(),
-            grounds: grounds(&evidence, fix),
+            presence,
+            grounds,
             kind: fix.map(|fix| fix.kind),
             subject: fix.map(|fix| fix.subject.as_str()),
             commit: fix.and_then(|fix| fix.commit.as_deref()),
@@ -83,7 +97,7 @@ fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
             fix,
         });
     }
-    let order = [Presence::Missing, Presence::Present, Presence::Untestable];
+    let order = [Presence::Missing, Presence::Present, Presence::NotAffected, Presence::Untestable];
     standings
         .sort_by_key(|entry| (is_feature(entry.key), order.iter().position(|presence| *presence == entry.presence)));
     standings
@@ -92,7 +106,7 @@ fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
 fn describe(entry: &Standing, names_reports: bool, palette: Palette) -> String {
     const INDENT: &str = "            ";
     let colour = match entry.presence {
-        Presence::Present => Verdict::Pass,
+        Presence::Present | Presence::NotAffected => Verdict::Pass,
         Presence::Missing => Verdict::Fail,
         Presence::Untestable => Verdict::Skip,
     };
@@ -111,7 +125,11 @@ fn describe(entry: &Standing, names_reports: bool, palette: Palette) -> String {
 fn counts(entries: &[&Standing]) -> String {
     let count = |presence| entries.iter().filter(|entry| entry.presence == presence).count();
     let [missing, present, untestable] = [Presence::Missing, Presence::Present, Presence::Untestable].map(count);
-    format!("{missing} missing, {present} present, {untestable} untestable")
+    let unaffected = match count(Presence::NotAffected) {
+        0 => String::new(),
+        count => format!("{count} not affected, "),
+    };
+    format!("{missing} missing, {present} present, {unaffected}{untestable} untestable")
 }
 
 /// The list for people.

@@ -1,7 +1,10 @@
 //! Reads the reports that a command line names, as files or as folders.
 
+use crate::age::{age, is_earlier};
+use crate::compare::machine_of;
 use anyhow::{Context, Result, ensure};
-use report::Report;
+use report::{Report, Role};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// A report, and where it is from.
@@ -11,19 +14,6 @@ pub struct Stored {
     pub name: String,
     /// Its verdicts.
     pub report: Report,
-}
-
-/// The numbers in a text, by which `6.9` comes before `6.12`.
-fn numbers(text: &str) -> Vec<u64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
-}
-
-/// A key that sorts older kernels first.
-pub(crate) fn age(report: &Report) -> impl Ord + use<> {
-    let host = &report.host;
-    let version = host.version.as_ref().unwrap_or(&host.release);
-    let is_final = !host.release.contains("-rc");
-    (numbers(version), is_final, numbers(&host.release))
 }
 
 /// The `.json` files in a folder, or else the file itself.
@@ -47,63 +37,51 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// The reports in the order of `paths`. Within a folder, the oldest kernel comes first.
+/// The reports in one file, or in one folder.
+fn reports_at(path: &Path) -> Result<Vec<(PathBuf, Stored)>> {
+    let mut found = Vec::new();
+    for file in files_at(path)? {
+        let reports = Report::load_all(&file)?;
+        let has_several = reports.len() > 1;
+        for report in reports {
+            let machine = report.host.machine.as_deref().unwrap_or_default();
+            let guest = if has_several { format!(" ({machine}, {})", report.host.release) } else { String::new() };
+            found.push((file.clone(), Stored { name: format!("{}{guest}", file.display()), report }));
+        }
+    }
+    Ok(found)
+}
+
+/// The reports that `paths` stand for, in no particular order.
 pub fn load(paths: &[PathBuf]) -> Result<Vec<Stored>> {
-    let mut all = Vec::new();
-    for path in paths {
-        let mut here = Vec::new();
-        for file in files_at(path)? {
-            let reports = Report::load_all(&file)?;
-            let has_several = reports.len() > 1;
-            for report in reports {
-                let machine = report.host.machine.as_deref().unwrap_or_default();
-                let guest = if has_several { format!(" ({machine}, {})", report.host.release) } else { String::new() };
-                here.push(Stored { name: format!("{}{guest}", file.display()), report });
-            }
-        }
-        if path.is_dir() {
-            here.sort_by_cached_key(|stored| age(&stored.report));
-        }
-        all.extend(here);
-    }
-    Ok(all)
+    let all = paths.iter().map(|path| reports_at(path)).collect::<Result<Vec<_>>>()?;
+    Ok(all.into_iter().flatten().map(|(_, stored)| stored).collect())
 }
 
-/// As [`load`], but rows that cannot matter to a comparison may be left out, which saves much memory.
-pub fn load_differing(paths: &[PathBuf]) -> Result<Vec<Stored>> {
-    // A pipe can be read only once, so it gets no second try.
-    let are_files = paths.iter().all(|path| path.is_file());
-    match are_files.then(|| Report::load_differing(paths)) {
-        Some(Ok(reports)) => {
-            let named = |(path, report): (&PathBuf, Report)| Stored { name: path.display().to_string(), report };
-            Ok(paths.iter().zip(reports).map(named).collect())
+/// The reports of one file as it has them, or those of a folder with each machine's earliest first.
+pub fn load_in_order(path: &Path) -> Result<Vec<Stored>> {
+    let mut machines = BTreeMap::<String, Vec<(PathBuf, Stored)>>::new();
+    for (file, stored) in reports_at(path)? {
+        machines.entry(machine_of(&stored.report)).or_default().push((file, stored));
+    }
+    for own in machines.values_mut() {
+        let is_baseline = |stored: &Stored| stored.report.lab.role == Some(Role::Baseline);
+        if own.iter().all(|(file, _)| *file == own[0].0) {
+            continue;
         }
-        _ => load(paths),
+        if own.len() == 2 && is_baseline(&own[0].1) != is_baseline(&own[1].1) {
+            own.sort_by_key(|(_, stored)| !is_baseline(stored));
+            continue;
+        }
+        own.sort_by_cached_key(|(_, stored)| age(&stored.report));
+        for ((_, first), (_, second)) in own.iter().zip(&own[1..]) {
+            ensure!(
+                is_earlier(&first.report, &second.report),
+                "the kernels' versions do not tell whether {} or {} is the earlier; name the reports one by one, the earlier first",
+                first.name,
+                second.name
+            );
+        }
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use report::HostSummary;
-
-    #[test]
-    fn kernels_sort_by_version_and_not_by_spelling() {
-        let kernels = [
-            ("5.10.223", "5.10.0-32"),
-            ("6.1.176", "6.1.0-9"),
-            ("6.1.176", "6.1.0-50"),
-            ("6.12.0", "6.12.0-rc7"),
-            ("6.12.0", "6.12.0"),
-            ("6.12.107", "6.12.107"),
-        ];
-        let ages = kernels.map(|(version, release)| {
-            age(&Report::new(HostSummary {
-                version: Some(version.into()),
-                release: release.into(),
-                ..HostSummary::default()
-            }))
-        });
-        assert!(ages.windows(2).all(|pair| pair[0] < pair[1]));
-    }
+    Ok(machines.into_values().flatten().map(|(_, stored)| stored).collect())
 }

@@ -1,101 +1,34 @@
-use crate::file::{self, InputError};
+//! The stored report.
+
+use crate::{Lack, Record, Verdict};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use std::collections::{BTreeMap, HashSet};
-use std::fmt;
-use std::path::Path;
+use std::collections::BTreeMap;
 
 /// The version of the report's format.
 pub const SCHEMA: u32 = 1;
 
-/// How a detail starts if the row failed because a whole unit does not work. Reports explain such rows together.
-pub const BROKEN_UNIT: &str = "broken unit: ";
-
-include!(concat!(env!("OUT_DIR"), "/suites.rs"));
-
-/// What became of a row, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What is under a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// The expected behaviour was observed.
-    Pass,
-    /// A requirement is unmet, so the body did not run.
-    Skip,
-    /// The environment spoiled the measurement.
-    Inconclusive,
-    /// The row's declared symptom, on a version that does not promise the fix.
-    Unfixed,
-    /// Any other wrong behaviour, a crash or a time-out.
-    Fail,
+pub enum Platform {
+    /// A hypervisor or an emulator.
+    Guest,
+    /// One of the lab's models.
+    Lab,
+    /// Silicon.
+    #[default]
+    #[serde(other)]
+    Metal,
 }
 
-impl Verdict {
-    /// Every verdict, in the order in which summaries give them.
-    pub const ALL: [Self; 5] = [Self::Pass, Self::Fail, Self::Unfixed, Self::Inconclusive, Self::Skip];
-
+impl Platform {
     /// The word in reports.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Pass => "pass",
-            Self::Skip => "skip",
-            Self::Inconclusive => "inconclusive",
-            Self::Unfixed => "unfixed",
-            Self::Fail => "fail",
+            Self::Guest => "guest",
+            Self::Lab => "lab",
+            Self::Metal => "metal",
         }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-/// The result of one row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    /// `suite::function::row`.
-    pub id: String,
-    /// What became of it.
-    pub verdict: Verdict,
-    /// The keys of the catalogue entries that it tests.
-    #[serde(default)]
-    pub fixes: Vec<String>,
-    /// What was seen, or why it was skipped.
-    #[serde(default)]
-    pub detail: String,
-    /// How long it took, on the clock of the machine under test.
-    #[serde(default)]
-    pub ms: f64,
-    /// For a skip: what would help.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remedy: Option<String>,
-    /// For a failure: the row's inputs and the rule that it checks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub asked: Option<String>,
-    /// For a failure: it is not the symptom of a missing fix, so it says nothing about that fix.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub off_symptom: bool,
-}
-
-impl Record {
-    /// A record with nothing optional.
-    pub fn new(id: impl Into<String>, verdict: Verdict, detail: impl Into<String>) -> Self {
-        Self {
-            id: id.into(),
-            verdict,
-            fixes: vec![],
-            detail: detail.into(),
-            ms: 0.0,
-            remedy: None,
-            asked: None,
-            off_symptom: false,
-        }
-    }
-
-    /// The suite's name.
-    pub fn suite(&self) -> &str {
-        self.id.split("::").next().unwrap_or_default()
     }
 }
 
@@ -113,14 +46,57 @@ pub struct HostSummary {
     pub pvr: Option<String>,
     /// The PMUs in sysfs.
     pub pmus: Vec<String>,
-    /// `metal`, `guest` or `lab`.
-    pub platform: String,
+    /// What is under the kernel.
+    pub platform: Platform,
     /// The processor's name.
     pub cpu: Option<String>,
     /// The CPU on which rows that pin themselves ran.
     pub pinned_cpu: Option<usize>,
     /// The lab machine.
     pub machine: Option<String>,
+    /// The architecture, as `uname -m` has it.
+    pub arch: Option<String>,
+    /// On Arm, the implementer's number from `MIDR_EL1`, such as `0x41`.
+    pub implementer: Option<String>,
+    /// The core PMU that rows use.
+    pub core_pmu: Option<String>,
+}
+
+/// The part that a kernel had in a run of the lab.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// It was named by `--baseline`.
+    Baseline,
+}
+
+/// What the lab says of one of its guests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LabFacts {
+    /// On a nested machine, the kernel of the KVM guest that ran the rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest_kernel: Option<String>,
+    /// The guest's conditions, with commas between them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<String>,
+    /// The way in which its models misbehaved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
+    /// Its part of the rows, as `I/N`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<String>,
+    /// `baseline`, if another kernel was judged against this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// What only people read, such as the kernel's checksum and QEMU's version.
+    #[serde(flatten)]
+    pub others: BTreeMap<String, String>,
+}
+
+impl LabFacts {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The stored result of a run.
@@ -130,12 +106,15 @@ pub struct Report {
     pub schema: u32,
     /// The machine.
     pub host: HostSummary,
-    /// In the lab: the kernel's exact version and checksum, and QEMU's version.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub lab: BTreeMap<String, String>,
+    /// In the lab, more about the guest.
+    #[serde(default, skip_serializing_if = "LabFacts::is_empty")]
+    pub lab: LabFacts,
     /// The run was interrupted, and rows are missing.
     #[serde(default)]
     pub incomplete: bool,
+    /// The filters and options that chose its rows. Release 0.1.0 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     /// Things that the reader should know, such as a limit that dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -146,53 +125,15 @@ pub struct Report {
 impl Report {
     /// A report with no rows yet.
     pub fn new(host: HostSummary) -> Self {
-        Self { schema: SCHEMA, host, lab: BTreeMap::new(), incomplete: false, notes: vec![], cases: vec![] }
-    }
-
-    /// Reads a stored report.
-    pub fn load(path: &Path) -> Result<Self, InputError> {
-        Self::parse(&file::read(path)?).map_err(|cause| InputError::new(path, cause))
-    }
-
-    /// Reads a stored report, or the lab's document that has one for each guest.
-    pub fn load_all(path: &Path) -> Result<Vec<Self>, InputError> {
-        #[derive(Deserialize)]
-        struct OfTheLab<'a> {
-            #[serde(borrow)]
-            guests: Vec<&'a RawValue>,
+        Self {
+            schema: SCHEMA,
+            host,
+            lab: LabFacts::default(),
+            incomplete: false,
+            selection: None,
+            notes: vec![],
+            cases: vec![],
         }
-        let text = file::read(path)?;
-        let texts = match serde_json::from_str::<OfTheLab>(&text) {
-            Ok(document) => document.guests.into_iter().map(RawValue::get).collect(),
-            Err(_) => vec![text.as_str()],
-        };
-        texts.into_iter().map(|text| Self::parse(text).map_err(|cause| InputError::new(path, cause))).collect()
-    }
-
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            schema: u32,
-        }
-        let explain = |error: serde_json::Error| match error.is_eof() {
-            true => format!("the report is truncated: {error}"),
-            false => format!("not a pmucheck JSON report: {error}"),
-        };
-        let parsed = serde_json::from_str::<Self>(text);
-        // A newer format may fail to parse for any reason, but the reason to give is that it is newer.
-        let schema = match &parsed {
-            Ok(report) => Some(report.schema),
-            Err(_) => serde_json::from_str(text).ok().map(|versioned: Versioned| versioned.schema),
-        };
-        if let Some(schema) = schema.filter(|schema| *schema > SCHEMA) {
-            return Err(format!("schema {schema} is newer than this pmucheck, which reads {SCHEMA}"));
-        }
-        let report = parsed.map_err(explain)?;
-        let mut seen = HashSet::new();
-        if let Some(twice) = report.cases.iter().find(|record| !seen.insert(&record.id)) {
-            return Err(format!("{} is in the report twice", twice.id));
-        }
-        Ok(report)
     }
 
     /// The stored form.
@@ -200,45 +141,20 @@ impl Report {
         serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
     }
 
+    /// The records that say something about a driver, good or bad, for `subject`: an id, or a fix's key.
+    pub fn conclusive_about<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = &'a Record> {
+        let is_about = move |record: &&Record| record.id == subject || record.fixes.iter().any(|key| key == subject);
+        self.cases.iter().filter(is_about).filter(|record| record.verdict.is_conclusive())
+    }
+
+    /// Whether the skips of these rows are only the luck of a shard, whose share is for other machines.
+    pub fn is_unlucky_shard<'a>(&self, skipped: impl IntoIterator<Item = &'a Record>) -> bool {
+        let is_for_others = |record: &Record| matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware));
+        self.lab.shard.is_some() && skipped.into_iter().all(is_for_others)
+    }
+
     /// How many rows have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
         self.cases.iter().filter(|record| record.verdict == verdict).count()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    fn report(detail: &str) -> Report {
-        Report { cases: vec![Record::new("a::b", Verdict::Fail, detail)], ..Report::new(HostSummary::default()) }
-    }
-
-    #[test]
-    fn a_newer_schema_is_named_even_if_nothing_else_parses() {
-        assert!(Report::parse(r#"{"schema": 2, "cases": 7}"#).unwrap_err().contains("schema 2 is newer"));
-    }
-
-    #[test]
-    fn a_repeated_id_is_refused() {
-        let mut twice = report("");
-        twice.cases.push(twice.cases[0].clone());
-        assert_eq!(Report::parse(&twice.to_json()).unwrap_err(), "a::b is in the report twice");
-    }
-
-    proptest! {
-        #[test]
-        fn any_text_survives_storage(detail in "(?s).*") {
-            prop_assert_eq!(Report::parse(&report(&detail).to_json()), Ok(report(&detail)));
-        }
-    }
-
-    #[test]
-    fn a_cut_is_always_noticed() {
-        let json = report("x").to_json();
-        for cut in 0..json.trim_end().len() {
-            assert!(Report::parse(&json[..cut]).unwrap_err().contains("truncated"), "{}", &json[..cut]);
-        }
     }
 }

@@ -1,16 +1,12 @@
 //! The file of `--expect`: lines of `[machine] id-or-fix verdict # reason`.
 
-use crate::file::{self, InputError};
-use crate::{Evidence, Presence, Record, Verdict};
+use crate::file::{self, InputError, Output};
+use crate::{Evidence, Expectations, Policy, Presence, Record, Report, Verdict};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// The verdict that each listed row must have.
-pub type Expectations = BTreeMap<String, Verdict>;
-
 /// One line of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Line {
     /// Its number in the file.
     pub number: usize,
@@ -28,6 +24,11 @@ impl Line {
         !self.subject.contains("::")
     }
 
+    /// Whether it names one of the lab's own verdicts, which only a kernel that is at fault has.
+    pub fn is_about_the_lab(&self) -> bool {
+        self.subject.split("::").next() == Some(Record::LAB)
+    }
+
     /// Whether it holds on this lab machine, or with `None` outside the lab.
     pub fn applies_to(&self, machine: Option<&str>) -> bool {
         self.machine.is_none() || self.machine.as_deref() == machine
@@ -38,15 +39,8 @@ impl Line {
 #[derive(Clone, Debug, Default)]
 pub struct ExpectFile {
     path: PathBuf,
+    text: String,
     lines: BTreeMap<(String, Option<String>), Line>,
-}
-
-/// Reads the lines of a file that name a row and no machine. All of their ids must be known.
-pub fn load(path: &Path, is_known: impl Fn(&str) -> bool) -> Result<Expectations, InputError> {
-    let file = ExpectFile::load(path)?;
-    file.ensure_known(None, is_known)?;
-    let of_rows = file.lines().filter(|line| line.applies_to(None) && !line.is_about_a_fix());
-    Ok(of_rows.map(|line| (line.subject.clone(), line.verdict)).collect())
 }
 
 fn parse_line(text: &str, number: usize) -> Result<Option<Line>, String> {
@@ -84,9 +78,17 @@ impl ExpectFile {
         Ok(Self { path: path.into(), ..file })
     }
 
+    /// Reads the file that `output` is going to replace, if there is one.
+    pub fn behind(output: Option<&Output>) -> Result<Self, InputError> {
+        match output.and_then(Output::replaced_file) {
+            Some(path) if path.exists() => Self::load(path),
+            _ => Ok(Self::default()),
+        }
+    }
+
     /// Reads a file's text.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut file = Self::default();
+        let mut file = Self { text: text.into(), ..Self::default() };
         for (text, number) in text.lines().zip(1..) {
             let Some(line) = parse_line(text, number).map_err(|what| format!("line {number}: {what}"))? else {
                 continue;
@@ -97,6 +99,11 @@ impl ExpectFile {
             }
         }
         Ok(file)
+    }
+
+    /// Every line as it was written, with what it says.
+    pub fn as_written(&self) -> impl Iterator<Item = (&str, Option<Line>)> {
+        self.text.lines().zip(1..).map(|(text, number)| (text, parse_line(text, number).ok().flatten()))
     }
 
     /// Every line that says something.
@@ -110,14 +117,6 @@ impl ExpectFile {
         objections
             .min()
             .map_or(Ok(()), |(number, what)| Err(InputError::new(&self.path, format!("line {number}: {what}"))))
-    }
-
-    /// Fails if a line for `machine` has an id that is not known.
-    pub fn ensure_known(&self, machine: Option<&str>, is_known: impl Fn(&str) -> bool) -> Result<(), InputError> {
-        self.check(|line| {
-            let is_unknown = line.applies_to(machine) && !line.is_about_a_fix() && !is_known(&line.subject);
-            is_unknown.then(|| format!("unknown id {:?}; `pmucheck list` shows this machine's ids", line.subject))
-        })
     }
 
     /// A line that names the machine comes before one that does not.
@@ -137,19 +136,38 @@ impl ExpectFile {
         self.verdict_of(&record.id, machine).or(by_fix.copied().filter(|_| shows_symptom))
     }
 
-    /// What is expected of the rows of a finished run. If a fix that was expected to be missing has turned out
-    /// to be present, its passes are not as expected, so that the stale line is noticed.
-    pub fn of_rows(&self, records: &[Record], machine: Option<&str>) -> Expectations {
-        let evidence = Evidence::gather(records);
-        let stale_verdict = |key: &String| {
-            let expected = self.verdict_of(key, machine).filter(|verdict| *verdict != Verdict::Pass)?;
-            (evidence.get(key.as_str())?.presence() == Presence::Present).then_some(expected)
-        };
-        let expected = |record: &Record| {
-            let stale = || record.fixes.iter().find_map(stale_verdict).filter(|_| record.verdict == Verdict::Pass);
-            Some((record.id.clone(), self.of_row(record, machine).or_else(stale)?))
-        };
-        records.iter().filter_map(expected).collect()
+    /// The same, as the policy for that row.
+    pub fn policy_for(&self, record: &Record, machine: Option<&str>, strict: bool) -> Policy {
+        let expected = self.of_row(record, machine).map(|verdict| (record.id.clone(), verdict));
+        Policy { strict, expectations: expected.into_iter().collect() }
+    }
+
+    /// What is expected of the rows of a finished run. `kernel` has the reports of all its machines.
+    ///
+    /// A line for a fix must not go unchecked. So if the fix has come, its passes are not as
+    /// expected, and if it is to pass but all its rows skip, the skips are not.
+    pub fn of_rows(&self, report: &Report, kernel: &[&Report]) -> Expectations {
+        let machine = report.host.machine.as_deref();
+        let mut unchecked = BTreeMap::new();
+        for (key, evidence) in Evidence::gather(&report.cases) {
+            let Some(expected) = self.verdict_of(key, machine) else { continue };
+            let is_for_all = machine.is_none() || !self.lines.contains_key(&(key.into(), machine.map(String::from)));
+            let rows = report.cases.iter().filter(|record| record.fixes.iter().any(|other| other == key));
+            let ran_elsewhere = is_for_all && kernel.iter().any(|other| other.conclusive_about(key).next().is_some());
+            let all_skip = rows.clone().all(|record| record.verdict == Verdict::Skip) && !report.is_unlucky_shard(rows);
+            if expected != Verdict::Pass && evidence.presence() == Presence::Present {
+                unchecked.insert(key, (Verdict::Pass, expected));
+            } else if expected == Verdict::Pass && all_skip && !ran_elsewhere {
+                unchecked.insert(key, (Verdict::Skip, expected));
+            }
+        }
+        let mut expectations = Expectations::new();
+        for record in &report.cases {
+            let mut of_fixes = record.fixes.iter().filter_map(|key| unchecked.get(key.as_str()));
+            let by_fix = of_fixes.find(|(seen, _)| *seen == record.verdict).map(|(_, expected)| *expected);
+            expectations.extend(self.of_row(record, machine).or(by_fix).map(|verdict| (record.id.clone(), verdict)));
+        }
+        expectations
     }
 }
 
@@ -171,19 +189,14 @@ mod tests {
         ExpectFile::parse(text).unwrap_err()
     }
 
-    #[test_case("a::c fail" => false)]
-    #[test_case("zen4 a::c fail" => false)]
-    #[test_case("k10 a::c fail" => true; "another machine may have other ids")]
-    fn ids_are_known_on_zen4(text: &str) -> bool {
-        ExpectFile::parse(text).unwrap().ensure_known(Some("zen4"), |id| id == "a::b").is_ok()
-    }
-
     /// What is expected on `zen4` of two rows of one fix.
     #[test_case("a::0 fail\nzen4 a::0 skip\nk10 a::1 skip", [Pass, Pass] => [Some(Skip), None]; "the machine's own line wins")]
     #[test_case("ibs-min-period unfixed", [Unfixed, Pass] => [Some(Unfixed), None]; "some rows pass without the fix")]
     #[test_case("ibs-min-period unfixed", [Pass, Skip] => [Some(Unfixed), None]; "the fix has come")]
     #[test_case("ibs-min-period unfixed", [Skip, Skip] => [None, None]; "no row can tell")]
     #[test_case("ibs-min-period unfixed", [Fail, Pass] => [Some(Unfixed), None]; "the version now promises it")]
+    #[test_case("ibs-min-period pass", [Skip, Skip] => [Some(Pass), Some(Pass)]; "a pass goes unchecked")]
+    #[test_case("ibs-min-period pass", [Pass, Skip] => [None, None]; "one row is enough to check it")]
     #[test_case("ibs-min-period pass", [Unfixed, Pass] => [Some(Pass), None]; "a backport is held")]
     #[test_case("ibs-min-period fail\na::0 pass", [Fail, Fail] => [Some(Pass), Some(Fail)]; "an id wins over its fix")]
     fn expected(text: &str, verdicts: [Verdict; 2]) -> [Option<Verdict>; 2] {
@@ -191,7 +204,9 @@ mod tests {
             fixes: vec!["ibs-min-period".into()],
             ..Record::new(format!("a::{n}"), verdicts[n], "")
         };
-        let expectations = ExpectFile::parse(text).unwrap().of_rows(&[row(0), row(1)], Some("zen4"));
+        let host = crate::HostSummary { machine: Some("zen4".into()), ..Default::default() };
+        let report = Report { cases: vec![row(0), row(1)], ..Report::new(host) };
+        let expectations = ExpectFile::parse(text).unwrap().of_rows(&report, &[&report]);
         ["a::0", "a::1"].map(|id| expectations.get(id).copied())
     }
 

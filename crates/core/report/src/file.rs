@@ -82,6 +82,20 @@ pub fn ensure_apart<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path
     }
 }
 
+/// Fails if two outputs are one file, however they are spelt.
+pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), InputError> {
+    let mut seen = Vec::new();
+    for path in outputs.into_iter().filter(|path| path.is_file() || !path.exists()) {
+        let folder = fs::canonicalize(Path::new(".").join(path).parent().unwrap_or(path)).unwrap_or_default();
+        let real = fs::canonicalize(path).unwrap_or(folder.join(path.file_name().unwrap_or_default()));
+        if seen.contains(&real) {
+            return Err(InputError::new(path, "two options name one file"));
+        }
+        seen.push(real);
+    }
+    Ok(())
+}
+
 impl Output {
     /// The regular file that will be replaced, unless this is a stream.
     pub fn replaced_file(&self) -> Option<&Path> {
@@ -122,6 +136,43 @@ impl Output {
             }
         }
     }
+}
+
+/// What is saved of a run while it goes on. Only a run that never ends leaves it behind.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Partial {
+    pub file: File,
+    pub path: PathBuf,
+}
+
+impl Partial {
+    /// Creates `REPORT.partial`, or `REPORT.partial.N` beside what earlier runs have left.
+    pub fn beside(report: &Path) -> io::Result<Self> {
+        let mut earlier = 0;
+        loop {
+            let mut name = report.as_os_str().to_owned();
+            name.push(if earlier == 0 { ".partial".into() } else { format!(".partial.{earlier}") });
+            match File::create_new(&name) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => earlier += 1,
+                created => return Ok(Self { file: created?, path: name.into() }),
+            }
+        }
+    }
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!` it does not panic when the reader has gone.
+#[macro_export]
+macro_rules! note {
+    ($($format:tt)*) => {{
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), (format!($($format)*) + "\n").as_bytes());
+    }};
 }
 
 /// Writes to standard output. A reader that has gone away, such as `head`, is no error.

@@ -1,17 +1,10 @@
-use crate::{Record, Report, Verdict};
-use catalogue::Kind;
+//! What rows show of the fixes that they name.
+
+use crate::{Record, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// The suite that tests the KVM of the kernel which runs it. Any other can meet KVM only as its guest.
-pub const KVM_SUITE: &str = "kvm";
-
-impl Report {
-    /// The key in [`Report::lab`] of the kernel that ran the rows, if that was a KVM guest of the one under test.
-    pub const GUEST_KERNEL: &str = "guest_kernel";
-}
-
-/// Whether a kernel has a fix, going by its behaviour alone.
+/// Whether a kernel has a fix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Presence {
@@ -19,6 +12,9 @@ pub enum Presence {
     Present,
     /// A row showed its symptom.
     Missing,
+    /// The kernel is from before the defect began.
+    #[serde(rename = "not affected")]
+    NotAffected,
     /// No row could tell.
     Untestable,
 }
@@ -29,6 +25,7 @@ impl Presence {
         match self {
             Self::Present => "present",
             Self::Missing => "missing",
+            Self::NotAffected => "not affected",
             Self::Untestable => "untestable",
         }
     }
@@ -65,17 +62,7 @@ impl<'a> Evidence<'a> {
         by_fix
     }
 
-    /// The evidence in a report. Release 0.1.0 named KVM's fixes even on machines that are no guests.
-    pub fn of_report(report: &'a Report) -> BTreeMap<&'a str, Self> {
-        let mut by_fix = Self::gather(&report.cases);
-        if ["metal", "lab"].contains(&report.host.platform.as_str()) && !report.lab.contains_key(Report::GUEST_KERNEL) {
-            by_fix.retain(|key, _| catalogue::find(key).is_none_or(|fix| fix.kind != Kind::HostFix));
-            by_fix.extend(Self::gather(report.cases.iter().filter(|record| record.suite() == KVM_SUITE)));
-        }
-        by_fix
-    }
-
-    /// The conclusion.
+    /// The conclusion from behaviour alone.
     pub fn presence(&self) -> Presence {
         match self {
             Self { red: 1.., .. } => Presence::Missing,

@@ -1,23 +1,22 @@
-//! Verdicts, the stored report, exit statuses and the text report: what the runner and the lab share.
+//! Verdicts, the stored report and exit statuses: what the runner and the lab share.
 
 mod data;
-mod differing;
+mod diff;
 pub mod expectations;
 pub mod file;
-mod filter;
 mod fixes;
-mod processor;
-mod reach;
+mod load;
+mod older;
+mod plan;
+mod record;
 mod shard;
 mod status;
-mod stream;
 pub mod text;
 
-pub use data::{BROKEN_UNIT, HostSummary, Record, Report, SCHEMA, SUITES, Verdict};
-pub use filter::Selection;
-pub use fixes::{Evidence, KVM_SUITE, Presence};
-pub use processor::{Processor, WholeHost};
-pub use reach::Reach;
+pub use data::{HostSummary, LabFacts, Platform, Report, Role, SCHEMA};
+pub use diff::{Change, Step, diff};
+pub use fixes::{Evidence, Presence};
+pub use plan::{Plan, Progress, RowNames, matching, selected};
+pub use record::{Lack, Record, Trust, Uses, Verdict};
 pub use shard::Shard;
-pub use status::{Policy, Status};
-pub use stream::{Aside, Progress};
+pub use status::{Expectations, Judged, Policy, Results, Status};

@@ -4,16 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 
 /// One of several parts of the rows, written `I/N` and counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Shard {
     number: u32,
     of: u32,
 }
 
 impl Shard {
-    /// The key in [`Report::lab`](crate::Report::lab) of the shard that a report has.
-    pub const KEY: &str = "shard";
-
     /// Whether the row is in this part. Only its id decides, so it stays there on a kernel that has other rows.
     pub fn has(self, id: &str) -> bool {
         // FNV-1a, because the standard library's hash may change from one compiler to the next.

@@ -1,5 +1,7 @@
-use crate::expectations::Expectations;
-use crate::{Reach, Record, Verdict};
+//! What fails a run, and the one function that gives an exit status.
+
+use crate::{Change, Record, Report, Step, Verdict};
+use std::collections::BTreeMap;
 
 /// An exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,37 +14,25 @@ pub enum Status {
     Usage = 2,
     /// No failure, but something was inconclusive.
     Inconclusive = 3,
-    /// Every row was skipped, or every row that opens an event.
-    AllSkipped = 4,
+    /// Nothing failed, but what was asked for was not tested, or not compared.
+    Untested = 4,
     /// The lab itself could not run. To `git bisect run` this means "skip".
     LabBroken = 125,
 }
 
-/// What counts as a failure of the run.
+/// The verdict that each listed row must have.
+pub type Expectations = BTreeMap<String, Verdict>;
+
+/// Which verdicts fail a run.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// `unfixed` does.
     pub strict: bool,
-    /// Each of these suites must use its PMU.
-    pub required: Vec<String>,
     /// These rows must have these verdicts, whatever they are.
     pub expectations: Expectations,
 }
 
-/// Whether some rows needed to open an event, and none could. Rows that only read sysfs do not make a run green.
-fn opened_no_event<'a>(records: impl IntoIterator<Item = &'a Record>) -> bool {
-    let needs_one = |record: &&Record| matches!(Reach::of(&record.id), Reach::Event | Reach::SoftwareEvent);
-    let mut rows = records.into_iter().filter(needs_one).peekable();
-    rows.peek().is_some() && rows.all(|record| record.verdict == Verdict::Skip)
-}
-
 impl Policy {
-    /// For a run whose passes could be taken for a test of perf events, a sentence that says they are none.
-    pub fn caveat(records: &[Record]) -> Option<String> {
-        let has_passes = records.iter().any(|record| record.verdict == Verdict::Pass);
-        (has_passes && opened_no_event(records)).then(|| "no row could open an event, so no driver was tested".into())
-    }
-
     /// Whether this row fails the run.
     pub fn rejects(&self, record: &Record) -> bool {
         match self.expectations.get(&record.id) {
@@ -50,37 +40,139 @@ impl Policy {
             None => record.verdict == Verdict::Fail || (self.strict && record.verdict == Verdict::Unfixed),
         }
     }
+}
 
-    /// The required suites of which no row used the PMU, each with a message.
-    pub fn unmet_suites(&self, records: &[Record]) -> Vec<(&str, String)> {
-        let unmet = self.required.iter().filter_map(|suite| {
-            let own = records.iter().filter(|record| record.suite() == suite);
-            let mut with_pmu =
-                own.clone().filter(|record| matches!(Reach::of(&record.id), Reach::Event | Reach::Registers));
-            let stopped = with_pmu.clone().find(|record| record.verdict != Verdict::Pass);
-            let unselected = if own.clone().count() == 0 {
-                "no row of it was selected"
-            } else {
-                "none of the selected rows uses its PMU"
+/// What one machine gave on one kernel.
+#[derive(Clone, Debug)]
+pub struct Judged {
+    /// In the lab, `MACHINE-KERNEL`.
+    pub name: String,
+    /// The verdicts.
+    pub report: Report,
+    /// Which of them fail the run.
+    pub policy: Policy,
+    /// What stands before and after a row's id in the command that runs it again.
+    pub rerun: (String, String),
+}
+
+impl Judged {
+    /// Has it reject exactly the regressions among `steps`, which lead to its report.
+    pub fn by_steps<'a>(mut self, steps: impl IntoIterator<Item = Step<'a>>) -> Self {
+        let of_the_user = std::mem::take(&mut self.policy).expectations;
+        for step in steps {
+            let wanted = match (step.change, step.verdicts()) {
+                (Change::Regressed, [Some(Verdict::Pass), _]) => Verdict::Pass,
+                // Any other regression is a `fail`, which needs no expectation to be rejected.
+                (Change::Regressed, _) => continue,
+                (_, [_, Some(now)]) if now == Verdict::Fail || of_the_user.get(step.id) == Some(&now) => now,
+                _ => continue,
             };
-            let why = stopped.map_or(unselected, |first| &first.detail);
-            let has_run = with_pmu.any(|record| !matches!(record.verdict, Verdict::Skip | Verdict::Inconclusive));
-            (!has_run || opened_no_event(own))
-                .then(|| (suite.as_str(), format!("suite {suite} is required but ran nothing: {why}")))
-        });
-        unmet.collect()
+            if step.after.is_none() {
+                self.report.cases.push(Record::new(step.id, Verdict::Skip, "this kernel has no such row"));
+            }
+            self.policy.expectations.insert(step.id.into(), wanted);
+        }
+        self
     }
 
-    /// The status of a run with these results.
-    pub fn status(&self, records: &[Record]) -> Status {
-        let spoiled =
-            |record: &Record| record.verdict == Verdict::Inconclusive && !self.expectations.contains_key(&record.id);
-        if records.iter().any(|record| self.rejects(record)) || !self.unmet_suites(records).is_empty() {
+    /// The command that runs a row again.
+    pub fn rerun(&self, record: &Record) -> String {
+        let filter = if record.suite() == Record::LAB { String::new() } else { format!(" {}", record.id) };
+        format!("{}{filter}{}", self.rerun.0, self.rerun.1)
+    }
+
+    /// Whether the row is inconclusive, and was not expected to be anything.
+    pub fn is_inconclusive(&self, record: &Record) -> bool {
+        record.verdict == Verdict::Inconclusive && !self.policy.expectations.contains_key(&record.id)
+    }
+}
+
+/// A run of the runner, which has one report, or of the lab, which has one for each guest.
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    /// The reports.
+    pub runs: Vec<Judged>,
+    /// They are the lab's guests, and so are told apart by name.
+    pub is_lab: bool,
+    /// Some row of each of these suites must have used its PMU.
+    pub required: Vec<String>,
+    /// What else fails the whole, one sentence each.
+    pub objections: Vec<String>,
+    /// What was asked for and was not tested, or not compared, one sentence each.
+    pub gaps: Vec<String>,
+    /// What else the reader should know of the whole.
+    pub notes: Vec<String>,
+}
+
+/// Whether some rows needed to open an event, and none could.
+fn opened_no_event<'a>(records: impl IntoIterator<Item = &'a Record>) -> bool {
+    let mut rows = records.into_iter().filter(|record| record.opens_an_event()).peekable();
+    rows.peek().is_some() && rows.all(|record| record.verdict == Verdict::Skip)
+}
+
+impl Results {
+    /// Every row, with the run that it is of.
+    pub fn rows(&self) -> impl Iterator<Item = (&Judged, &Record)> + Clone {
+        self.runs.iter().flat_map(|run| run.report.cases.iter().map(move |record| (run, record)))
+    }
+
+    /// Every row.
+    pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
+        self.rows().map(|(_, record)| record)
+    }
+
+    /// The rows that fail the run.
+    pub fn rejected(&self) -> impl Iterator<Item = (&Judged, &Record)> + Clone {
+        self.rows().filter(|(run, record)| run.policy.rejects(record))
+    }
+
+    /// Why no row of a suite used its PMU, if none did.
+    pub fn unmet(&self, suite: &str) -> Option<String> {
+        let own = self.records().filter(|record| record.suite() == suite);
+        let with_pmu = own.clone().filter(|record| record.uses_its_pmu());
+        if with_pmu.clone().any(|record| record.verdict.is_conclusive()) && !opened_no_event(own.clone()) {
+            return None;
+        }
+        let why = match with_pmu.clone().find(|record| !record.verdict.is_conclusive()) {
+            Some(first) => &first.detail,
+            None if own.count() == 0 => "no row of it was selected",
+            None => "none of the selected rows uses its PMU",
+        };
+        Some(format!("suite {suite} is required but ran nothing: {why}"))
+    }
+
+    /// The required suites of which no row used the PMU, each with a message.
+    pub fn unmet_suites(&self) -> Vec<(&str, String)> {
+        self.required.iter().filter_map(|suite| Some((suite.as_str(), self.unmet(suite)?))).collect()
+    }
+
+    /// For a run whose passes could be taken for a test of perf events, a sentence that says they are none.
+    pub fn caveat(&self) -> Option<String> {
+        let has_passes = self.records().any(|record| record.verdict == Verdict::Pass);
+        (has_passes && opened_no_event(self.records()))
+            .then(|| "no row could open an event, so no driver was tested".into())
+    }
+
+    /// Whether every row was skipped, or every row that opens an event. Reading sysfs does not make a run green.
+    pub fn is_empty_handed(&self) -> bool {
+        self.records().all(|record| record.verdict == Verdict::Skip) || opened_no_event(self.records())
+    }
+
+    /// Whether some run was cut short.
+    pub fn is_incomplete(&self) -> bool {
+        self.runs.iter().any(|run| run.report.incomplete)
+    }
+
+    /// The status of the whole.
+    pub fn status(&self) -> Status {
+        if self.rejected().next().is_some() || !self.objections.is_empty() || !self.unmet_suites().is_empty() {
             Status::Failure
-        } else if records.iter().any(spoiled) {
+        } else if !self.gaps.is_empty() {
+            Status::Untested
+        } else if self.rows().any(|(run, record)| run.is_inconclusive(record)) {
             Status::Inconclusive
-        } else if records.iter().all(|record| record.verdict == Verdict::Skip) || opened_no_event(records) {
-            Status::AllSkipped
+        } else if self.is_empty_handed() {
+            Status::Untested
         } else {
             Status::Success
         }
@@ -93,10 +185,33 @@ mod tests {
     use Verdict::*;
     use test_case::test_case;
 
+    fn judged(policy: Policy, cases: Vec<Record>) -> Judged {
+        let report = Report { cases, ..Report::new(Default::default()) };
+        Judged { name: String::new(), report, policy, rerun: Default::default() }
+    }
+
+    fn requiring(suites: &[&str], policy: Policy, cases: Vec<Record>) -> u8 {
+        let required = suites.iter().map(|suite| suite.to_string()).collect();
+        Results { runs: vec![judged(policy, cases)], required, ..Results::default() }.status() as u8
+    }
+
+    fn records(verdicts: &[Verdict]) -> Vec<Record> {
+        verdicts.iter().zip(0..).map(|(verdict, n)| Record::new(format!("s{n}::row"), *verdict, "")).collect()
+    }
+
     fn status(policy: Policy, verdicts: &[Verdict]) -> u8 {
-        let records: Vec<Record> =
-            verdicts.iter().zip(0..).map(|(verdict, n)| Record::new(format!("s{n}::row"), *verdict, "")).collect();
-        policy.status(&records) as u8
+        requiring(&[], policy, records(verdicts))
+    }
+
+    #[test]
+    fn a_run_that_is_judged_by_steps_fails_exactly_on_a_regression() {
+        let choices = || Verdict::ALL.map(Some).into_iter().chain([None]);
+        for (was, is) in choices().flat_map(|was| choices().map(move |is| (was, is))) {
+            let (before, after) = (records(was.as_slice()), records(is.as_slice()));
+            let run = judged(Policy::default(), after.clone()).by_steps(crate::diff(&before, &after));
+            let is_rejected = run.report.cases.iter().any(|record| run.policy.rejects(record));
+            assert_eq!(is_rejected, was != is && (was == Some(Pass) || is == Some(Fail)), "{was:?} {is:?}");
+        }
     }
 
     #[test_case(&[Pass, Skip, Unfixed] => 0)]
@@ -114,9 +229,14 @@ mod tests {
     #[test_case(&[("ibs::period::perf_0", Skip), ("ibs::period::msr_0", Pass)] => (4, 1); "only registers were used")]
     #[test_case(&[("ibs::period", Unfixed), ("ibs::config", Skip)] => (0, 0))]
     fn without_and_with_ibs_required(rows: &[(&str, Verdict)]) -> (u8, u8) {
-        let records: Vec<Record> = rows.iter().map(|(id, verdict)| Record::new(*id, *verdict, "")).collect();
-        let required = Policy { required: vec!["ibs".into()], ..Policy::default() };
-        (Policy::default().status(&records) as u8, required.status(&records) as u8)
+        let records: Vec<Record> = rows
+            .iter()
+            .map(|(id, verdict)| Record {
+                uses: Some(crate::older::uses_by_name(id)),
+                ..Record::new(*id, *verdict, "")
+            })
+            .collect();
+        (requiring(&[], Policy::default(), records.clone()), requiring(&["ibs"], Policy::default(), records))
     }
 
     #[test]
@@ -128,7 +248,7 @@ mod tests {
     #[test_case(&[Pass, Skip] => 1)]
     #[test_case(&[Pass] => 1)]
     fn with_the_second_suite_required(verdicts: &[Verdict]) -> u8 {
-        status(Policy { required: vec!["s1".into()], ..Policy::default() }, verdicts)
+        requiring(&["s1"], Policy::default(), records(verdicts))
     }
 
     #[test_case(Fail, Fail => 0)]

@@ -1,6 +1,6 @@
 //! The report for people.
 
-use crate::{BROKEN_UNIT, HostSummary, Policy, Record, Report, Verdict};
+use crate::{HostSummary, Judged, Record, Verdict};
 use anstyle::{AnsiColor, Style};
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
@@ -42,7 +42,7 @@ pub fn headline(host: &HostSummary) -> String {
     let version = host.version.as_deref().unwrap_or("unknown");
     let machine = match (&host.machine, &host.cpu) {
         (Some(machine), _) => format!("the lab's {machine}: a model, not silicon"),
-        (None, cpu) => format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform),
+        (None, cpu) => format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform.name()),
     };
     one_line(&format!("Linux {} (upstream {version}) on {machine}", host.release))
 }
@@ -98,14 +98,10 @@ pub fn explain(record: &Record, rerun: &str) -> String {
 
 /// Writes the long text report.
 pub struct Writer<'a> {
-    /// Decides which rows are shown as failures.
-    pub policy: &'a Policy,
+    /// The verdicts, and which of them are failures.
+    pub run: &'a Judged,
     /// The colours.
     pub palette: Palette,
-    /// Whether rows that passed or were skipped get a line each.
-    pub list_passes: bool,
-    /// The command that runs one row, given its id.
-    pub rerun: &'a dyn Fn(&str) -> String,
 }
 
 impl Writer<'_> {
@@ -113,7 +109,7 @@ impl Writer<'_> {
     pub fn line(&self, record: &Record) -> String {
         let verdict = self.palette.paint(record.verdict, &format!("{:<7}", record.verdict));
         let id = one_line(&record.id);
-        match self.policy.expectations.get(&record.id) {
+        match self.run.policy.expectations.get(&record.id) {
             Some(expected) if *expected == record.verdict => format!("{verdict} {id} (as expected)"),
             Some(expected) => format!("{verdict} {id} (but {expected} was expected)"),
             None => format!("{verdict} {id}"),
@@ -122,9 +118,8 @@ impl Writer<'_> {
 
     /// Rows that failed on one broken unit are listed together, above one explanation.
     fn failures(&self, rejected: &[&Record]) -> String {
-        let explained = |record: &Record| explain(record, &(self.rerun)(&record.id));
-        let (of_units, others): (Vec<&Record>, Vec<&Record>) =
-            rejected.iter().partition(|record| record.detail.starts_with(BROKEN_UNIT));
+        let explained = |record: &Record| explain(record, &self.run.rerun(record));
+        let (of_units, others): (Vec<&Record>, Vec<&Record>) = rejected.iter().partition(|record| record.broken_unit);
         let mut text: String =
             others.iter().map(|record| format!("{}\n{}", self.line(record), explained(record))).collect();
         for rows in group(of_units.into_iter(), |record| &record.detail).values() {
@@ -135,16 +130,14 @@ impl Writer<'_> {
     }
 
     /// The whole report. What needs attention comes last, where a terminal still shows it.
-    pub fn write(&self, report: &Report) -> String {
+    pub fn write(&self) -> String {
+        let report = &self.run.report;
         let (rejected, others): (Vec<&Record>, Vec<&Record>) =
-            report.cases.iter().partition(|record| self.policy.rejects(record));
-        let is_listed =
-            |record: &&&Record| self.list_passes || ![Verdict::Pass, Verdict::Skip].contains(&record.verdict);
-        let listed = others.iter().filter(is_listed);
+            report.cases.iter().partition(|record| self.run.policy.rejects(record));
+        let listed = others.iter();
         let missing = group(report.cases.iter().filter(|record| record.verdict == Verdict::Unfixed), |record| {
             record.fixes.join(", ")
         });
-        let unmet = self.policy.unmet_suites(&report.cases).into_iter().map(|(_, message)| message);
         let interrupted = report.incomplete.then(|| "INCOMPLETE: the run was interrupted".to_owned());
         let suites = group(report.cases.iter(), Record::suite);
         let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("{title}\n{body}") };
@@ -157,15 +150,7 @@ impl Writer<'_> {
                 missing.iter().map(|(key, rows)| format!("  {:>4}  {}\n", rows.len(), cite(key))).collect(),
             ),
             self.failures(&rejected),
-            report
-                .notes
-                .iter()
-                .cloned()
-                .chain(Policy::caveat(&report.cases))
-                .chain(unmet)
-                .chain(interrupted)
-                .map(|note| one_line(&note) + "\n")
-                .collect(),
+            report.notes.iter().cloned().chain(interrupted).map(|note| one_line(&note) + "\n").collect(),
             suites.iter().map(|(suite, rows)| format!("{suite}: {}\n", tally(rows.iter().copied()))).collect(),
         ];
         sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")

@@ -2,15 +2,12 @@
 
 use crate::guests::Guests;
 use anyhow::{Result, ensure};
-use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
-use lab::suites::Order;
-use lab::{Machine, Usage};
+use lab::{Order, Usage};
 use report::expectations::ExpectFile;
-use report::file::InputError;
-use report::{SUITES, Shard, Status};
+use report::{Plan, Shard, Status};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -56,15 +53,15 @@ pub struct Arguments {
     pub(crate) verbose: bool,
     /// Write each guest's JSON report and console log into this directory
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    pub(crate) out: Option<PathBuf>,
     /// Lines of `[machine] id-or-fix verdict # reason`; any other verdict for such a row fails
     #[arg(long, value_name = "FILE")]
     pub(crate) expect: Option<PathBuf>,
-    /// Write the file for --expect under which this run would be as expected
+    /// Write or renew the file for --expect under which this run would be as expected
     #[arg(long, value_name = "FILE", conflicts_with = "fail_fast")]
     pub(crate) write_expect: Option<PathBuf>,
     /// Fail if this suite can run nothing on any of the machines
-    #[arg(long, value_name = "SUITE", value_delimiter = ',', value_parser = PossibleValuesParser::new(SUITES))]
+    #[arg(long, value_name = "SUITE", value_delimiter = ',')]
     pub(crate) require: Vec<String>,
     /// Fail on `unfixed` too
     #[arg(long)]
@@ -76,7 +73,7 @@ pub struct Arguments {
     #[arg(long)]
     pub(crate) bisect: bool,
     /// The exit status when nothing could be tested
-    #[arg(long, value_name = "N", default_value_t = Status::AllSkipped as u8, conflicts_with = "bisect")]
+    #[arg(long, value_name = "N", default_value_t = Status::Untested as u8, conflicts_with = "bisect")]
     pub(crate) skip_exit_code: u8,
     /// Print each row's calls and records, and the writes to the models' MSRs
     #[arg(long)]
@@ -101,43 +98,35 @@ pub struct Arguments {
     allow_msr_writes: bool,
 }
 
-fn read_expectations(path: &Path) -> Result<ExpectFile, InputError> {
-    let file = ExpectFile::load(path)?;
-    file.check(|line| {
-        let machine = line.machine.as_deref().filter(|name| Machine::named(name).is_none());
-        let suite = line.subject.split_once("::").map(|(suite, _)| suite);
-        let suite = suite.filter(|suite| *suite != "lab" && !SUITES.contains(suite));
-        machine
-            .map(|name| format!("the lab has no machine {name:?}"))
-            .or(suite.map(|name| format!("there is no suite {name:?}")))
-    })?;
-    Ok(file)
-}
-
 impl Arguments {
     /// What the lab is to do.
     pub(crate) fn order(&self) -> Result<Order> {
-        let mut order = Order::default();
-        order.guests = self.guests.request();
-        let has_one_kernel = order.guests.kernels.len() <= 1;
+        let mut guests = self.guests.request();
+        let has_one_kernel = guests.kernels.len() <= 1;
         ensure!(has_one_kernel || self.baseline.is_none(), Usage("--baseline is compared with one --kernel".into()));
         ensure!(has_one_kernel || self.write_expect.is_none(), Usage("--write-expect is for one --kernel".into()));
-        order.guests.baseline = self.baseline.clone();
-        order.guests.options.trace = self.trace;
-        order.filters = self.filters.clone();
-        order.fixes = self.fixes.clone();
-        order.skip = self.skip.clone();
-        order.shard = self.shard;
-        order.out = self.out.clone();
-        order.slow = self.slow;
-        order.strict = self.strict;
-        order.bisect = self.bisect;
-        order.fail_fast = self.fail_fast;
-        order.repeat = self.repeat;
-        order.reproducers = self.repro.is_some();
-        order.jobs = self.jobs.map(NonZeroUsize::get);
-        let expected = self.expect.as_deref().map(read_expectations).transpose();
-        order.expected = expected.map_err(|error| Usage(error.to_string()))?.unwrap_or_default();
-        Ok(order)
+        (guests.baseline, guests.options.trace) = (self.baseline.clone(), self.trace);
+        let plan = Plan {
+            filters: self.filters.clone(),
+            skip: self.skip.clone(),
+            fixes: self.fixes.clone(),
+            shard: self.shard,
+            repeat: self.repeat,
+            slow: self.slow,
+            trace: self.trace,
+            reproducers: self.repro.is_some(),
+            ..Plan::default()
+        };
+        let expected = self.expect.as_deref().map(ExpectFile::load).transpose();
+        Ok(Order {
+            guests,
+            plan,
+            filters_for: None,
+            strict: self.strict,
+            bisect: self.bisect,
+            jobs: self.jobs.map(NonZeroUsize::get),
+            expected: expected.map_err(|error| Usage(error.to_string()))?.unwrap_or_default(),
+            fail_fast: self.fail_fast,
+        })
     }
 }

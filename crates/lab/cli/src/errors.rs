@@ -5,6 +5,6 @@ use report::Status;
 
 /// Prints an error, and gives `status` unless the error is one of usage.
 pub fn complain(error: &anyhow::Error, status: Status) -> u8 {
-    eprintln!("error: {error:#}");
+    report::note!("error: {error:#}");
     (if error.is::<Usage>() { Status::Usage } else { status }) as u8
 }

@@ -2,20 +2,23 @@
 
 use anyhow::Result;
 use clap::Command;
-pub use present::manual::Artifact;
-use present::manual::{self, Glossary, VERDICTS};
+use present::manual::{self, Artifact, Glossary, VERDICTS};
 
 const STATUSES: [(&str, &str); 7] = [
     ("0", "Nothing failed; with --baseline, nothing regressed. For exec and shell, the status is the program's."),
     ("1", "A row failed or regressed, or --strict, --require or --expect was not met."),
     ("2", "Bad usage or input, a filter that matches nothing included."),
     ("3", "Nothing failed, but a row was inconclusive."),
-    ("4", "Every row was skipped. --skip-exit-code changes this number."),
+    (
+        "4",
+        "Nothing failed, but a suite that was named, or every row, was skipped, or the kernels could not be compared. --skip-exit-code changes this number.",
+    ),
     ("125", "The lab itself could not run."),
     ("128+N", "Signal N interrupted the run."),
 ];
 
-const ENVIRONMENT: [(&str, &str); 4] = [
+const ENVIRONMENT: [(&str, &str); 5] = [
+    ("PMUCHECK_CACHE_MIB", "The bound on the cache, which is 8192 MiB without it."),
     (
         "PMUCHECK_QEMU",
         "QEMU 11.1 or later, or its directory. Without it, the PATH is searched, and then Debian's is fetched.",

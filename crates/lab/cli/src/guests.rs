@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lab::{ALL_MACHINES, Request, Tuning};
+use lab::{ALL_MACHINES, Options, Request};
 use lab_link::{Condition, Fault};
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ fn conditions() -> impl TypedValueParser<Value = Condition> {
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub struct Guests {
-    /// A machine to boot [default: zen4, snowridge, power10 and neoverse-n2]
+    /// A machine to boot [default: zen4 for one guest, and else zen4, snowridge, power10 and neoverse-n2]
     #[arg(long = "machine", value_name = "NAME", value_parser = machine_names())]
     machines: Vec<String>,
     /// A series or build of Debian's, an image, a build tree, a .deb or .rpm, a folder of those, an unpacked
@@ -38,9 +38,9 @@ pub struct Guests {
     /// The seed of the randomness under the condition `rough`
     #[arg(long, value_name = "N", requires = "conditions")]
     seed: Option<u64>,
-    /// How long a guest may stay silent, booting or in one row
-    #[arg(long, value_name = "SECONDS", default_value_t = Tuning::default().patience.as_secs())]
-    timeout: u64,
+    /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any time for a program while its kernel lives]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
     /// Run on the host's clock, with the guest's CPUs in parallel: races show sooner, but load can change verdicts
     #[arg(long)]
     host_clock: bool,
@@ -52,15 +52,16 @@ pub struct Guests {
 impl Guests {
     /// What the lab is asked for.
     pub fn request(&self) -> Request {
-        let mut request = Request::default();
-        request.machines = self.machines.clone();
-        request.kernels = self.kernels.clone();
-        let patience = Duration::from_secs(self.timeout);
-        request.tuning = Tuning { append: self.append.clone().unwrap_or_default(), fault: self.fault, patience };
-        request.options.host_clock = self.host_clock;
-        request.options.conditions = self.conditions.iter().copied().collect();
-        request.options.snapshots = !self.cold;
-        request.options.seed = self.seed.unwrap_or_default();
-        request
+        let options = Options {
+            append: self.append.clone().unwrap_or_default(),
+            fault: self.fault,
+            timeout: self.timeout.map(Duration::from_secs),
+            host_clock: self.host_clock,
+            conditions: self.conditions.iter().copied().collect(),
+            snapshots: !self.cold,
+            seed: self.seed.unwrap_or_default(),
+            ..Options::default()
+        };
+        Request { machines: self.machines.clone(), kernels: self.kernels.clone(), baseline: None, options }
     }
 }

@@ -3,6 +3,7 @@
 use crate::errors::complain;
 use crate::guests::Guests;
 use clap::Args;
+use lab::Supply;
 use lab::workbench::Session;
 use report::Status;
 
@@ -35,23 +36,23 @@ pub struct Exec {
 }
 
 impl Arguments {
-    fn run(self, command: Vec<String>) -> u8 {
-        let mut session = Session::default();
-        session.guest = self.guests.request();
-        session.guest.options.gdb = self.gdb;
-        (session.files, session.results, session.command) = (self.files, self.results, command);
-        session.run().unwrap_or_else(|error| complain(&error, Status::LabBroken))
+    fn run(self, command: Vec<String>, supply: &dyn Supply) -> u8 {
+        let mut guest = self.guests.request();
+        guest.options.gdb = self.gdb;
+        Session { guest, files: self.files, results: self.results, command }
+            .run(supply)
+            .unwrap_or_else(|error| complain(&error, Status::LabBroken))
     }
 
     /// Opens a shell, and gives its status.
-    pub fn shell(self) -> u8 {
-        self.run(vec![])
+    pub fn shell(self, supply: &dyn Supply) -> u8 {
+        self.run(vec![], supply)
     }
 }
 
 impl Exec {
     /// Runs the program, and gives its status.
-    pub fn run(self) -> u8 {
-        self.arguments.run(self.command)
+    pub fn run(self, supply: &dyn Supply) -> u8 {
+        self.arguments.run(self.command, supply)
     }
 }

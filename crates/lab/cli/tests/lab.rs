@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 
-use lab::{Arch, build};
+use lab::Arch;
 use report::{Report, Verdict};
 use std::collections::BTreeSet;
 use std::fs;
@@ -21,8 +21,8 @@ impl Installed {
     /// The prefix is the same from run to run, so that the cache keeps one set of snapshots for it.
     fn under(name: &str) -> Self {
         let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let guests = [(Arch::HOST, build::guest_programs(Arch::HOST).unwrap())];
-        lab::installed::install(&prefix, BUILT.as_ref(), &build::models().unwrap(), &guests).unwrap();
+        lab::installed::Installed::create(&prefix, BUILT.as_ref(), &checkout::Checkout::Working, &[Arch::HOST])
+            .unwrap();
         Self { prefix, folder: TempDir::new().unwrap() }
     }
 

@@ -2,11 +2,12 @@
 
 use crate::port::Port;
 use anyhow::{Context, Result, ensure};
+use checkout::workspace;
 use indicatif::ProgressBar;
-use lab::build::workspace;
 use lab::command::{output, tail, works};
 use lab::{Kernel, Usage};
 use nix::fcntl::{Flock, FlockArg};
+use os::process;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -16,7 +17,6 @@ use walkdir::WalkDir;
 
 /// A kernel's configuration. Each has all of the one before it, and a file of its own in `fixtures/kernel`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Config {
     /// Little more than perf and the drivers.
     Small,
@@ -92,11 +92,12 @@ impl Build {
     pub fn open(original: &Path, name: &str, config: Config, port: &'static Port) -> Result<Self> {
         check_tools(port)?;
         let foreign = port.arch.gnu_triplet().map_or(String::new(), |_| format!("-{}", port.arch.name()));
-        let folder = lab::cache_directory()?.join(format!("build-{name}-{}{foreign}", config.name()));
+        let folder = lab::fetch::cache::root()?.join(format!("build-{name}-{}{foreign}", config.name()));
         fs::create_dir_all(folder.join("edited"))?;
+        lab::fetch::bound::hold(&folder)?;
         let lock =
             Flock::lock(File::create(folder.join("lock"))?, FlockArg::LockExclusiveNonblock).or_else(|(file, _)| {
-                eprintln!("lab: waiting for another run that uses {}", folder.display());
+                report::note!("lab: waiting for another run that uses {}", folder.display());
                 Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| errno)
             })?;
         let build = Self { original: original.into(), folder, port, _lock: lock };
@@ -185,14 +186,16 @@ impl Build {
             self.port.image,
             "modules",
         ]);
-        eprintln!("lab: building the kernel in {}", self.folder.display());
+        report::note!("lab: building the kernel in {}", self.folder.display());
         let mut child = process::die_with_parent(make.stdout(Stdio::piped()).stderr(File::create(&log)?)).spawn()?;
         let bar = ProgressBar::new_spinner();
         for line in BufReader::new(child.stdout.take().context("make has no output")?).lines() {
             bar.set_message(line?);
         }
         bar.finish_and_clear();
-        match child.wait()?.success() {
+        let is_built = child.wait()?.success();
+        lab::fetch::bound::trim(&lab::fetch::cache::root()?, lab::fetch::bound::limit()?)?;
+        match is_built {
             true => Kernel::at(&self.objects()).map(Ok),
             false => Ok(Err(String::from_utf8_lossy(&fs::read(log)?).into_owned())),
         }

@@ -6,7 +6,7 @@ pub mod cover;
 mod kbuild;
 pub mod mutate;
 mod port;
-mod runner;
+mod source;
 mod subject;
 mod survey;
 

@@ -2,14 +2,13 @@
 
 use crate::kbuild::{Build, Config};
 use crate::port::{CORE_FILES, Port};
-use anyhow::{Context, Result, ensure};
-use lab::{Arch, Kernel, Machine, Options, Series, Setup, Tuning, Usage};
+use anyhow::{Result, ensure};
+use lab::{Arch, Kernel, Machine, Options, Series, Setup, Usage};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A kernel to build, and the rows to run on it.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Subject {
     /// A tree of the kernel's source. Without one, Debian's source of the default series.
     pub tree: Option<PathBuf>,
@@ -28,6 +27,16 @@ pub struct Station {
     pub filters: Vec<String>,
 }
 
+/// Does `work` for each item on all of the host's CPUs, until the user interrupts.
+pub fn for_each<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    os::process::interrupt::catch()?;
+    let results = lab::rows::in_parallel(None, items.iter().collect(), |item| {
+        ensure!(os::process::interrupt::received().is_none(), "interrupted");
+        work(item)
+    });
+    results.into_iter().collect()
+}
+
 /// `7.3.8`, from the top of the kernel's Makefile.
 fn version_in(makefile: &str) -> Option<String> {
     let value =
@@ -40,7 +49,7 @@ impl Subject {
     pub(crate) fn source(&self) -> Result<(PathBuf, String)> {
         let tree = match &self.tree {
             Some(tree) => tree.canonicalize().map_err(|error| Usage(format!("{}: {error}", tree.display())))?,
-            None => lab::debian_source(Series::default_for(self.port()?.arch))?,
+            None => crate::source::debian_source(Series::default_for(self.port()?.arch))?,
         };
         let version = fs::read_to_string(tree.join("Makefile")).ok().and_then(|makefile| version_in(&makefile));
         let version = version.filter(|_| tree.join(CORE_FILES[0]).is_file());
@@ -51,7 +60,7 @@ impl Subject {
     pub(crate) fn open_build(&self) -> Result<Build> {
         self.chosen_machines()?;
         let (tree, version) = self.source()?;
-        let by_path = || format!("tree-{}", &lab::sha256_of(tree.as_os_str().as_encoded_bytes())[..12]);
+        let by_path = || format!("tree-{}", &lab::fetch::sha256_of(tree.as_os_str().as_encoded_bytes())[..12]);
         Build::open(&tree, &if self.tree.is_some() { by_path() } else { version }, self.config, self.port()?)
     }
 
@@ -67,37 +76,29 @@ impl Subject {
         let (arch, wants_all) = (self.port()?.arch, self.machines.iter().any(|name| name == lab::ALL_MACHINES));
         for name in self.machines.iter().filter(|name| *name != lab::ALL_MACHINES) {
             ensure!(Machine::named(name).is_some(), Usage(format!("the lab has no machine {name}")));
-            let is_nested = Machine::named(name).is_some_and(Machine::is_nested);
+            let is_nested = Machine::named(name).is_some_and(|machine| machine.nested);
             ensure!(!is_nested, Usage(format!("rows on {name} run in another kernel than the one that is measured")));
         }
         let is_chosen = |machine: &&Machine| match self.machines.is_empty() {
             true => machine.default || self.filters.is_empty(),
             false => wants_all || self.machines.contains(&machine.name),
         };
-        let able = lab::machines().iter().filter(|machine| machine.arch() == arch && !machine.is_nested());
+        let able = lab::machines().iter().filter(|machine| machine.arch() == arch && !machine.nested);
         let mut chosen: Vec<&Machine> = able.filter(is_chosen).collect();
         // Those with no PCI units boot soonest.
         chosen.sort_by_key(|machine| (!machine.default, machine.name.starts_with("snowridge")));
         Ok(chosen)
     }
 
-    /// The guests. Their programs are copied into `folder`, so that the user can edit rows during a long run.
-    pub(crate) fn stations(&self, kernel: &Kernel, folder: &Path) -> Result<Vec<Station>> {
-        let mut options = Options::default();
-        options.moves_files = true;
+    /// The guests.
+    pub(crate) fn stations(&self, kernel: &Kernel) -> Result<Vec<Station>> {
+        let options = Options { moves_files: true, ..Options::default() };
         let machines = self.chosen_machines()?;
         let is_brief = self.filters.is_empty() && machines.iter().any(|machine| machine.default);
         let guests = machines.into_iter().map(|machine| (machine, kernel.clone())).collect();
         let mut stations = Vec::new();
-        for mut setup in Setup::prepare_with(guests, &Tuning::default(), &options)? {
-            for (in_guest, on_host) in &mut setup.files {
-                let copy = folder.join(in_guest.file_name().context("a guest's file has no name")?);
-                if !copy.exists() {
-                    fs::copy(&on_host, &copy)?;
-                }
-                *on_host = copy;
-            }
-            let filters = if is_brief { lab::blessed::tables_apart(setup.machine)? } else { self.filters.clone() };
+        for setup in Setup::prepare(guests, &options, &checkout::Checkout::Working)? {
+            let filters = if is_brief { checkout::blessed::tables_apart(setup.machine)? } else { self.filters.clone() };
             stations.push(Station { setup, filters });
         }
         Ok(stations)

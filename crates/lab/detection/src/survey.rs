@@ -1,14 +1,14 @@
 //! Runs every chosen row on an instrumented kernel, and notes which probes each one reaches.
 
 use crate::c::probes::REACHED_FILE;
-use crate::runner::{Ending, run_rows};
 use crate::subject::Station;
 use anyhow::{Result, bail};
-use lab::Guest;
-use report::{Record, Verdict};
+use lab::rows::Pass;
+use lab::{Guest, Lost};
+use os::kernel_log;
+use report::{Plan, Record, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 /// What the rows did on one machine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,8 +20,8 @@ pub struct Survey {
     pub rows: Vec<(Record, BTreeSet<usize>)>,
     /// The rows that took the kernel down, which were left out.
     pub fatal: Vec<String>,
-    /// The first line of each complaint on the console.
-    pub complaints: Vec<String>,
+    /// The first line of each splat on the console.
+    pub splats: Vec<String>,
 }
 
 /// The kernel writes four probes to a hexadecimal digit, the first in its lowest bit.
@@ -36,38 +36,35 @@ fn parse_reached(digits: &str) -> BTreeSet<usize> {
 /// the others run again.
 pub fn survey(station: &Station, has_probes: bool) -> Result<(Survey, Guest)> {
     let mut survey = Survey { machine: station.setup.machine.name.clone(), ..Survey::default() };
-    eprintln!("lab: {} starts", survey.machine);
+    report::note!("lab: {} starts", survey.machine);
     loop {
         let mut guest = Guest::start(&station.setup)?;
         guest.await_init()?;
-        let mut arguments: Vec<String> = survey.fatal.iter().map(|id| format!("--skip={id}")).collect();
+        let mut plan = Plan { filters: station.filters.clone(), skip: survey.fatal.clone(), ..Plan::default() };
         if has_probes {
             survey.at_boot = parse_reached(&String::from_utf8(guest.pull(REACHED_FILE)?)?);
-            arguments.push(format!("--observe={REACHED_FILE}"));
+            plan.observe = Some(REACHED_FILE.into());
         }
-        arguments.extend(["--".into()].into_iter().chain(station.filters.clone()));
-        let pass = run_rows(&mut guest, &arguments, Duration::MAX, |_| false)?;
-        let complaints = kernel_log::complaints(&guest.console());
-        let first = complaints.first().map(|complaint| complaint.headline().to_owned());
-        match (pass.ending, pass.unfinished) {
-            (Ending::Done, _) => {
-                let ran = pass.rows.into_iter().filter(|(record, _)| record.verdict != Verdict::Skip);
-                survey.rows = ran.map(|(record, digits)| (record, parse_reached(&digits))).collect();
-                survey.complaints.extend(first);
+        let (pass, ending) = Pass::run(&mut guest, &plan, |_| false);
+        let first = kernel_log::splats(&guest.console()).first().map(|splat| splat.headline().to_owned());
+        match (ending, pass.running) {
+            (Ok(exit), _) if exit.status == 0 => {
+                let ran = pass.done.into_iter().filter(|done| done.record.verdict != Verdict::Skip);
+                survey.rows = ran.map(|done| (done.record, parse_reached(&done.observed))).collect();
+                survey.splats.extend(first);
                 return Ok((survey, guest));
             }
-            (_, Some(row)) => {
-                let complaint = format!("{row}: {}", first.as_deref().unwrap_or("the kernel hung"));
-                match pass.is_loss_expected {
-                    true => {
-                        eprintln!("lab: {} leaves out a row that shows a known defect: {complaint}", survey.machine)
-                    }
-                    false => survey.complaints.push(complaint),
+            (Err(Lost::Kernel(_)) | Ok(_), Some(running)) => {
+                let splat = format!("{}: {}", running.row.id, first.as_deref().unwrap_or("the kernel hung"));
+                if running.declared.iter().any(|(_, record)| record.verdict == Verdict::Unfixed) {
+                    report::note!("lab: {} leaves out a row that shows a known defect: {splat}", survey.machine);
+                } else {
+                    survey.splats.push(splat);
                 }
-                survey.fatal.push(row);
+                survey.fatal.push(running.row.id);
             }
-            (Ending::Lost(what), None) => bail!("while no row was running on {}, the kernel {what}", survey.machine),
-            (Ending::Stuck, None) => bail!("the runner stayed silent"),
+            (Ok(exit), None) => bail!("on {} the runner ended with status {}", survey.machine, exit.status),
+            (Err(lost), _) => return Err(lost.into()),
         }
     }
 }

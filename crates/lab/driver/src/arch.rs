@@ -37,8 +37,8 @@ pub(crate) struct Table {
     pub debian: &'static str,
     /// The end of the release string of Debian's plain kernels.
     pub kernel_flavour: &'static str,
-    /// The words that Debian adds to that for its other builds, as `--kernel 7.3-16k` takes them.
-    pub variants: &'static [&'static str],
+    /// Debian's other builds: the word for each, as in `--kernel 7.3-rt`, and how its release strings end.
+    pub variants: &'static [(&'static str, &'static str)],
     /// What the ELF header of a vmlinux says.
     pub elf: Architecture,
     /// The offset and the magic number by which each kind of boot image is known.
@@ -62,7 +62,7 @@ const X86_64: Table = Table {
     gnu_triplet: None,
     debian: "amd64",
     kernel_flavour: "amd64",
-    variants: &[],
+    variants: &[("cloud", "cloud-amd64"), ("rt", "rt-amd64")],
     elf: Architecture::X86_64,
     image_magics: &[(0x202, b"HdrS")],
     image_in_tree: Some("arch/x86/boot/bzImage"),
@@ -100,7 +100,7 @@ const AARCH64: Table = Table {
     gnu_triplet: Some("aarch64-linux-gnu"),
     debian: "arm64",
     kernel_flavour: "arm64",
-    variants: &["16k"],
+    variants: &[("16k", "arm64-16k"), ("cloud", "cloud-arm64"), ("rt", "rt-arm64")],
     elf: Architecture::Aarch64,
     // The second is the PE header of an image that is built with CONFIG_EFI_ZBOOT.
     image_magics: &[(0x38, b"ARMd"), (0x40, b"PE\0\0\x64\xaa")],
@@ -130,6 +130,11 @@ impl Arch {
     /// The name that `uname` gives it.
     pub fn name(self) -> &'static str {
         self.table().name
+    }
+
+    /// The name that messages give it.
+    pub fn title(self) -> &'static str {
+        self.table().title
     }
 
     /// Rust's name for it.

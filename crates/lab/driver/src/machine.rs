@@ -1,6 +1,6 @@
 //! The machines of `fixtures/machines`, one file each, and the boards that they are built on.
 
-use crate::{Arch, Series};
+use crate::Arch;
 use anyhow::{Context, Result, ensure};
 use host::Property;
 use include_dir::{Dir, include_dir};
@@ -55,6 +55,8 @@ pub(crate) struct Board {
     #[serde(default)]
     pub no_snapshots: bool,
     pub append: String,
+    /// The suites whose hardware every machine on it has.
+    suites: Vec<String>,
     #[serde(default)]
     modules: Vec<Module>,
     properties: Vec<Property>,
@@ -129,26 +131,22 @@ pub struct Machine {
     pub(crate) units: Vec<Unit>,
     /// The PMUs that every kernel must register. `A or B` is for one that kernels name differently.
     pub(crate) pmus: Vec<String>,
+    /// The suites whose hardware it has, beside its board's.
+    #[serde(default)]
+    suites: Vec<String>,
     #[serde(default)]
     modules: Vec<Module>,
     #[serde(default)]
     properties: Vec<Property>,
     /// Filters for tables that show something particular here, though they pass on a default machine too.
     #[serde(default)]
-    pub(crate) tables: Vec<String>,
+    pub tables: Vec<String>,
     /// Filters for the rows that it runs when none are named, if that is not all of them.
     #[serde(default)]
     rows: Vec<String>,
     /// Whether rows run in a KVM guest of the chosen kernel.
     #[serde(default)]
-    pub(crate) nested: bool,
-}
-
-impl Default for Machine {
-    /// A machine with no name and no PMU.
-    fn default() -> Self {
-        Self::parse("", b"board = 'pc'\ncpu = 'qemu64'\npmus = ['software']").expect("the board pc exists")
-    }
+    pub nested: bool,
 }
 
 static MACHINES: Lazy<Vec<Machine>> = Lazy::new(|| {
@@ -207,11 +205,6 @@ impl Machine {
         self.board.arch
     }
 
-    /// The listed kernel series that it can boot, oldest first.
-    pub fn series(&self) -> impl DoubleEndedIterator<Item = &'static Series> + use<> {
-        Series::of(self.arch())
-    }
-
     /// Whether its PMU is a model of ours, which can be told to misbehave.
     pub fn is_modelled(&self) -> bool {
         !self.units.is_empty()
@@ -222,17 +215,17 @@ impl Machine {
         self.units.iter().any(|unit| unit.can_have(fault))
     }
 
+    /// Whether it has the hardware that a suite is for.
+    pub fn has_hardware_for(&self, suite: &str) -> bool {
+        self.board.suites.iter().chain(&self.suites).any(|name| name == suite)
+    }
+
     /// Whether its kernel is to be a KVM host.
     pub fn is_for_kvm(&self) -> bool {
         self.modules.iter().any(|module| module.name == KVM_MODULE)
     }
 
-    /// Whether its rows run in a KVM guest of the chosen kernel.
-    pub fn is_nested(&self) -> bool {
-        self.nested
-    }
-
-    /// The runner's arguments `chosen`, or if there are none, the filters for the rows that it runs by itself.
+    /// The filters `chosen`, or if there are none, the filters for the rows that it runs by itself.
     pub fn rows_unless(&self, chosen: &[String]) -> Vec<String> {
         if chosen.is_empty() { self.rows.clone() } else { chosen.to_vec() }
     }

@@ -35,13 +35,17 @@ pub fn all_series() -> &'static [Series] {
 }
 
 /// The numbers in a version, by which versions are ordered.
-pub(crate) fn numbers(version: &str) -> Vec<u32> {
+pub fn numbers(version: &str) -> Vec<u32> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+}
+
+fn flavour_of(arch: Arch, variant: &str) -> Option<&'static str> {
+    arch.table().variants.iter().find(|(word, _)| *word == variant).map(|(_, flavour)| *flavour)
 }
 
 /// The version in a name such as `7.3-16k`, and the variant if there is one.
 pub(crate) fn split_variant(name: &str) -> (&str, Option<&str>) {
-    let is_variant = |word: &str| Arch::ALL.iter().any(|arch| arch.table().variants.contains(&word));
+    let is_variant = |word: &str| Arch::ALL.iter().any(|arch| flavour_of(*arch, word).is_some());
     match name.rsplit_once('-') {
         Some((version, variant)) if is_variant(variant) => (version, Some(variant)),
         _ => (name, None),
@@ -55,13 +59,14 @@ impl Series {
     }
 
     /// `-16k` for that variant, and otherwise nothing.
-    pub(crate) fn variant_suffix(&self) -> &str {
+    pub fn variant_suffix(&self) -> &str {
         &self.name[self.version().len()..]
     }
 
     /// The end of the release strings of its kernels.
     pub(crate) fn flavour(&self) -> String {
-        format!("{}{}", self.arch.table().kernel_flavour, self.variant_suffix())
+        let of_variant = split_variant(&self.name).1.and_then(|variant| flavour_of(self.arch, variant));
+        of_variant.unwrap_or(self.arch.table().kernel_flavour).into()
     }
 
     /// This series if `word` names it, or just one build of it if `word` is like `6.16.3`.
@@ -75,7 +80,7 @@ impl Series {
     /// `7.1.13`, or is older than anything that the lab can boot.
     pub fn named(arch: Arch, word: &str) -> Option<Self> {
         if let (version, Some(variant)) = split_variant(word) {
-            let plain = Self::named(arch, version).filter(|_| arch.table().variants.contains(&variant))?;
+            let plain = Self::named(arch, version).filter(|_| flavour_of(arch, variant).is_some())?;
             return Some(Self { name: word.into(), ..plain });
         }
         let parts: Vec<u32> = word.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -98,7 +103,7 @@ impl Series {
     }
 
     /// The suites to look in, its own first.
-    pub(crate) fn suites(&self) -> Vec<&str> {
+    pub fn suites(&self) -> Vec<&str> {
         let others = FILE.suites.iter().filter(|suite| **suite != self.suite);
         std::iter::once(&self.suite).chain(others).map(String::as_str).collect()
     }
@@ -118,6 +123,7 @@ mod tests {
     #[test_case(Arch::Aarch64, "7.3" => Some("arm64".into()))]
     #[test_case(Arch::Aarch64, "7.3-64k" => None)]
     #[test_case(Arch::X86_64, "7.3-16k" => None)]
+    #[test_case(Arch::X86_64, "7.3-rt" => Some("rt-amd64".into()))]
     fn flavour(arch: Arch, word: &str) -> Option<String> {
         Series::named(arch, word).map(|series| series.flavour())
     }

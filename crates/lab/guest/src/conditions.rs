@@ -7,6 +7,7 @@ use event::{Attr, Errno, Target};
 use host::Host;
 use lab_link::Condition;
 use nix::sys::resource::Resource;
+use os::process;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};

@@ -10,8 +10,8 @@ mod profiler;
 mod setup;
 mod transfer;
 
-use anyhow::{Result, bail, ensure};
-use lab_link::{Condition, Errand, Notice, Reply, Request};
+use anyhow::{Result, ensure};
+use lab_link::{Condition, Notice, Reply, Request};
 use link::{notify, say};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -31,23 +31,29 @@ impl Init<'_> {
         say(self.link, &Reply::Buffer(self.buffer.insert(buffer?).place_of_list()?))
     }
 
-    fn run_errand(&mut self, errand: Errand) -> Result<()> {
-        let outcome = match errand {
-            Errand::Reserve(bytes) => self.offer(Buffer::with_room(bytes)),
-            Errand::Send(path) => self.offer(Buffer::of_file(&path)),
-            Errand::Store(files) => self.buffer.take().map_or(Ok(()), |buffer| buffer.store(&files)),
-            Errand::Attach { job, terminal } => {
+    fn serve(&mut self, request: Request) -> Result<()> {
+        let outcome = match request {
+            Request::Reserve(bytes) => self.offer(Buffer::with_room(bytes)),
+            Request::Send(path) => self.offer(Buffer::of_file(&path)),
+            Request::Store(files) => self.buffer.take().map_or(Ok(()), |buffer| buffer.store(&files)),
+            Request::Identify => say(self.link, &Reply::Identity(modules::identify())),
+            Request::Ping => return notify(self.link, &Notice::Alive),
+            Request::Run(job) => return job::run(&job, &self.conditions, self.link),
+            Request::Kill => {
+                job::kill_all();
+                return Ok(());
+            }
+            Request::Attach { job, terminal } => {
                 self.input = Some(job::attach(&job, terminal, &self.conditions, self.link)?);
                 return Ok(());
             }
-            Errand::Input(piece) => {
+            Request::Input(piece) => {
                 match (piece.and_then(|piece| piece.decode()), &self.input) {
                     (Some(bytes), Some(input)) => drop(input.send(bytes)),
                     _ => self.input = None,
                 }
                 return Ok(());
             }
-            other => bail!("init does not know {other:?}"),
         };
         if let Err(error) = outcome {
             say(self.link, &Reply::Failed(format!("{error:#}")))?;
@@ -68,18 +74,16 @@ fn main() -> Result<()> {
     }
     let conditions = conditions::wanted()?;
     boot_report.failed_conditions = conditions::establish_all(&conditions);
+    for pmu in std::fs::read_dir(format!("/{}", host::path::PMUS)).into_iter().flatten() {
+        boot_report.pmus.push(pmu?.file_name().to_string_lossy().into());
+    }
     setup::panic_on_warnings()?;
     let link = &setup::open_link()?;
     say(link, &boot_report)?;
     notify(link, &Notice::Ready)?;
     let mut init = Init { link, conditions, buffer: None, input: None };
     for line in BufReader::new(link).lines() {
-        let line = line?;
-        match serde_json::from_str(&line) {
-            Ok(Request::Run(job)) => job::run(&job, &init.conditions, link)?,
-            Ok(Request::Kill) => job::kill_all(),
-            Err(_) => init.run_errand(serde_json::from_str(&line)?)?,
-        }
+        init.serve(serde_json::from_str(&line?)?)?;
     }
     Ok(())
 }

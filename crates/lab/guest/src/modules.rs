@@ -1,6 +1,6 @@
 //! Loads the machine's modules.
 
-use lab_link::{BootReport, MODULE_DIRECTORY, MODULE_ORDER};
+use lab_link::{BootReport, Identity, MODULE_DIRECTORY, MODULE_ORDER};
 use std::ffi::CString;
 use std::fs;
 use std::path::Path;
@@ -35,6 +35,18 @@ pub fn load_all() -> BootReport {
         }
     }
     report
+}
+
+/// What the running kernel says of itself and of those modules.
+pub fn identify() -> Identity {
+    let build_id = |file: &str| lab_link::build_ids(&fs::read(file).ok()?).pop();
+    let order = fs::read_to_string(Path::new(MODULE_DIRECTORY).join(MODULE_ORDER)).unwrap_or_default();
+    let of_module = |name: &str| build_id(&format!("/sys/module/{}/notes/.note.gnu.build-id", name.replace('-', "_")));
+    Identity {
+        command_line: fs::read_to_string("/proc/cmdline").unwrap_or_default(),
+        build_id: build_id("/sys/kernel/notes"),
+        modules: order.lines().filter_map(|name| Some((name.to_owned(), of_module(name)?))).collect(),
+    }
 }
 
 #[cfg(test)]

@@ -20,7 +20,6 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
     VariantArray,
 )]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Condition {
     /// The NMI watchdog is on.
     Watchdog,

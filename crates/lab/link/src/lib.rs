@@ -4,14 +4,16 @@
 //! straight onto the line, so that what it wrote has arrived even if the kernel dies next.
 
 mod condition;
-mod errand;
 mod fault;
+mod identity;
 mod message;
 pub mod nested;
+mod transfer;
 mod unit;
 
 pub use condition::Condition;
-pub use errand::{BUSYBOX, Bytes, Errand, Extent, Reply};
 pub use fault::Fault;
+pub use identity::{Identity, KERNEL_OPTION, build_ids};
 pub use message::{BootReport, CATALOGUE_DIRECTORY, Exit, Job, MARK, MODULE_DIRECTORY, MODULE_ORDER, Notice, Request};
+pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
 pub use unit::{AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit, WRITE_MARK};

@@ -1,5 +1,6 @@
 //! The messages between the lab and a guest's init.
 
+use crate::Bytes;
 use serde::{Deserialize, Serialize};
 
 /// Begins a [`Notice`], which sets it apart from a job's output.
@@ -25,6 +26,25 @@ pub enum Request {
     Run(Job),
     /// End the running job.
     Kill,
+    /// Answer with [`Notice::Alive`], even while a job runs.
+    Ping,
+    /// Say which kernel and modules the guest has.
+    Identify,
+    /// Make a buffer of this many bytes. This, the one before and the next two are answered by any replies, and then by [`Notice::Ready`].
+    Reserve(u64),
+    /// Read this file into a buffer.
+    Send(String),
+    /// The lab is done with the buffer. It holds these files, each with its path and length, one after the other.
+    Store(Vec<(String, u64)>),
+    /// Start a job whose streams are relayed.
+    Attach {
+        /// The job.
+        job: Job,
+        /// The rows and columns of the terminal to give it, if any.
+        terminal: Option<(u16, u16)>,
+    },
+    /// More of that job's standard input, or its end.
+    Input(Option<Bytes>),
 }
 
 /// How a job ended.
@@ -41,6 +61,8 @@ pub struct Exit {
 pub enum Notice {
     /// The guest has booted.
     Ready,
+    /// Its kernel still runs init.
+    Alive,
     /// The job is over.
     Exited(Exit),
 }
@@ -52,10 +74,11 @@ pub const CATALOGUE_DIRECTORY: &str = "/fixes";
 
 /// What init says, on a line of its own, before [`Notice::Ready`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct BootReport {
     /// The modules that are neither loaded nor built in, each with the reason.
     pub missing_modules: Vec<(String, String)>,
     /// Why some of the guest's conditions could not be brought about.
     pub failed_conditions: Vec<String>,
+    /// The PMUs that the kernel has registered.
+    pub pmus: Vec<String>,
 }

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 /// The generations of AMD's core counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum AmdGeneration {
     /// Four counters.
     Legacy,
@@ -19,7 +18,6 @@ pub enum AmdGeneration {
 /// The kinds of Intel core.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum IntelCore {
     /// Four general and three fixed counters of version 5, and nothing else.
     #[default]
@@ -36,7 +34,6 @@ pub enum IntelCore {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum SnrFunction {
     /// Says that its bus belongs to the first package.
     Ubox,
@@ -53,7 +50,6 @@ pub enum SnrFunction {
 /// One modelled piece of hardware.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "unit", rename_all = "kebab-case", deny_unknown_fields)]
-#[non_exhaustive]
 pub enum Unit {
     /// AMD's core counters, in each CPU.
     AmdCounters {
@@ -147,7 +143,6 @@ pub const NO_SHARED_THREAD: &str = "this QEMU does not export qemu_get_cpu and t
 
 /// What the QEMU plugin is to model. It gets this as a JSON file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PluginSettings {
     /// The units in each CPU and each package.
     pub units: Vec<Unit>,

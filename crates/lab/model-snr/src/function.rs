@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_counter_of_the_root_port_sees_events_for_both_halves_of_its_control() {
-        let mut port = build(lab_link::SnrFunction::Pcie3, None).unwrap();
+        let mut port = build(lab_link::SnrFunction::Pcie3, None);
         let reset_and_program = [(0x4e0, 3), (0x510, 0x40_0083), (0x514, 0x10)];
         let inject = [(0xf00, 0x83), (0xf04, 0x10), (0xf08, 5), (0xf0c, 1), (0xf10, 1)];
         reset_and_program.into_iter().chain(inject).for_each(|(offset, value)| port.write(Config, offset, value));
@@ -160,7 +160,7 @@ mod tests {
 
     #[test]
     fn the_root_port_is_a_bridge_only_after_the_first_reset() {
-        let mut port = build(lab_link::SnrFunction::Pcie3, None).unwrap();
+        let mut port = build(lab_link::SnrFunction::Pcie3, None);
         let before = port.read(Config, 0x0c);
         port.reset();
         assert_eq!((before, port.read(Config, 0x0c)), (0, 1 << 16));

@@ -15,7 +15,7 @@ fn main() -> Result<()> {
         if let Some(name) = argument.strip_prefix("fault=") {
             fault = Some(name.parse().map_err(Error::msg)?);
         } else {
-            let model = argument.parse().ok().and_then(|function| units::build(function, fault));
+            let model = argument.parse().ok().map(|function| units::build(function, fault));
             server::serve(&argument, model.with_context(|| format!("no function is called {argument}"))?)?;
         }
     }

@@ -64,7 +64,7 @@ fn ubox(node: u32) -> Function {
 }
 
 /// The model of a function.
-pub fn build(function: SnrFunction, fault: Option<Fault>) -> Option<Function> {
+pub fn build(function: SnrFunction, fault: Option<Fault>) -> Function {
     let endpoint = |device| Function::new(header(device, Some(PortType::IntegratedEndpoint)));
     let counter_stride = if fault == Some(Fault::UncoreStride) { 4 } else { 8 };
     let in_config = |box_control, controls| BoxLayout {
@@ -84,7 +84,7 @@ pub fn build(function: SnrFunction, fault: Option<Fault>) -> Option<Function> {
         control_stride: 4,
     };
     let clocked = || Pmon::new(Some(CLOCK_TICKS), fault);
-    Some(match function {
+    match function {
         SnrFunction::Ubox => ubox(0),
         SnrFunction::UboxNode1 => ubox(1),
         // QEMU accepts no root port, so it is shown a plain function; the guest then sees the port.
@@ -95,6 +95,5 @@ pub fn build(function: SnrFunction, fault: Option<Fault>) -> Option<Function> {
         SnrFunction::Imc => endpoint(MEMORY_CONTROLLER)
             .with_box(in_memory(0x2_2800), clocked())
             .with_box(in_memory(0x2_6800), clocked()),
-        _ => return None,
-    })
+    }
 }

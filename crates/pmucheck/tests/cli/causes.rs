@@ -4,6 +4,7 @@ use crate::machines::*;
 use crate::program::*;
 use host::path;
 use nix::libc;
+use os::process;
 use rstest::rstest;
 use serde_json::json;
 

@@ -12,7 +12,8 @@ use std::path::Path;
 fn a_regression_is_a_new_fail_or_a_pass_that_becomes_anything_else(scratch: Scratch) {
     let choices = || Verdict::ALL.map(Some).into_iter().chain([None]);
     let store = |name, verdict: Option<Verdict>| {
-        scratch.report(name, &Vec::from_iter(verdict.map(|verdict| ("s::row", verdict))))
+        let row = verdict.map(|verdict| ("s::row", verdict));
+        scratch.report(name, &Vec::from_iter(row.into_iter().chain([("s::steady", Pass)])))
     };
     for (before, after) in choices().flat_map(|before| choices().map(move |after| (before, after))) {
         let regressed = before != after && (before == Some(Pass) || after == Some(Fail));
@@ -75,7 +76,7 @@ fn folders_are_taken_in_their_order_and_a_lone_machine_is_pointed_out(scratch: S
     store_guest(&scratch, "second", "zen4", "6.1.0", Unfixed);
     let [first, second] = ["first", "second"].map(|name| scratch.path(name));
     pmucheck(&["compare", &first, &second]).exits(1).prints("no other report is of k10").prints("\n1 regression\n");
-    pmucheck(&["compare", &first]).refuses("nothing to compare");
+    pmucheck(&["compare", &first]).exits(4);
     scratch.write("empty/notes.txt", "");
     pmucheck(&["compare", &first, &scratch.path("empty")]).refuses("empty: the folder has no .json report");
 }

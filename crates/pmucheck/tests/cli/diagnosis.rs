@@ -3,7 +3,6 @@
 use crate::machines::{Machine, fixture};
 use crate::program::*;
 use host::path;
-use report::SUITES;
 use rstest::rstest;
 use serde_json::{Value, json};
 use std::fs;
@@ -28,7 +27,7 @@ fn the_host_is_that_of_the_report() {
 fn the_counts_are_those_of_the_rows() {
     let machine = Machine::like("zen4");
     let diagnosis = machine.doctor();
-    for name in SUITES {
+    for name in suite_names() {
         let (suite, rows) = (&diagnosis["suites"][name], machine.rows(&[name]));
         assert_eq!(suite["rows"], rows.len());
         assert_eq!(suite["runnable"], rows.iter().filter(|row| row["runs"] == true).count());

@@ -2,6 +2,7 @@
 
 use crate::program::*;
 use nix::libc;
+use os::process;
 use report::Verdict;
 use rstest::rstest;
 use std::fs::{self, File, Permissions};

@@ -2,7 +2,6 @@
 
 use crate::machines::{FIXTURES, Machine, fixture};
 use crate::program::*;
-use report::SUITES;
 use serde_json::Value;
 
 fn ids(filters: &[&str]) -> Vec<String> {
@@ -11,8 +10,8 @@ fn ids(filters: &[&str]) -> Vec<String> {
 
 #[test]
 fn a_suite_selects_its_own_rows_and_together_they_are_all() {
-    let by_suite = SUITES.map(|suite| ids(&[suite]));
-    for (suite, ids) in SUITES.iter().zip(&by_suite) {
+    let by_suite: Vec<_> = suite_names().iter().map(|suite| ids(&[suite])).collect();
+    for (suite, ids) in suite_names().iter().zip(&by_suite) {
         assert!(ids.iter().all(|id| id.starts_with(&format!("{suite}::"))), "{suite}");
     }
     assert_eq!(by_suite.concat(), ids(&[]));

@@ -1,6 +1,7 @@
 //! Starts the program, and reads what it says.
 
 use nix::sys::resource::Resource;
+use os::process;
 use report::{HostSummary, Record, Report, Verdict};
 use rstest::fixture;
 use serde_json::Value;
@@ -122,6 +123,11 @@ pub fn sandboxed(errno: nix::errno::Errno, arguments: &[&str]) -> Ran {
 pub fn listed(arguments: &[&str]) -> Vec<Value> {
     let list = pmucheck(&[&["list", "--format", "json"], arguments].concat()).exits(0).json();
     list["cases"].as_array().unwrap().clone()
+}
+
+pub fn suite_names() -> Vec<&'static str> {
+    suites::link();
+    harness::suite_names()
 }
 
 pub fn id(row: &Value) -> String {

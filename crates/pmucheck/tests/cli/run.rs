@@ -1,7 +1,6 @@
 //! `run`: exit statuses, options and the output file.
 
 use crate::program::*;
-use report::{Progress, Verdict};
 use rstest::rstest;
 use std::fs;
 
@@ -27,7 +26,7 @@ fn a_failure_exits_1_and_says_how_to_see_it_again() {
 #[rstest]
 #[case("run no-such-row", "no row matches \"no-such-row\"")]
 #[case("run power no-such-row", "no row matches \"no-such-row\"")]
-#[case("run --require no-such-suite", &report::SUITES.join(", "))]
+#[case("run --require no-such-suite", &suite_names().join(", "))]
 #[case("run --repeat 0", "--repeat")]
 #[case("run --format yaml", "text, json, junit, ktap")]
 #[case("run --fix no-such-fix", "not a catalogued fix")]
@@ -112,15 +111,6 @@ fn a_fix_selects_its_rows() {
     let report = sandboxed(nix::errno::Errno::EPERM, &["run", "--fix", "ibs-min-period", "--format", "json"]).report();
     let wanted = listed(&[]).into_iter().filter(|row| row["fixes"][0] == "ibs-min-period").map(|row| id(&row));
     assert_eq!(report.cases.into_iter().map(|record| record.id).collect::<Vec<_>>(), wanted.collect::<Vec<_>>());
-}
-
-#[test]
-fn the_stream_resumes_after_an_id() {
-    let ids: Vec<String> = listed(&[FOREIGN_SUITE]).iter().map(id).collect();
-    let stream = pmucheck(&["run", FOREIGN_SUITE, "--format", "stream", "--resume-after", &ids[1]]).exits(0).stdout;
-    let steps: Vec<Progress> = stream.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(matches!(steps[0], Progress::Begin { rows, .. } if rows == ids.len() - 2));
-    assert!(matches!(&steps[1], Progress::Done(record) if record.id == ids[2] && record.verdict == Verdict::Skip));
 }
 
 #[rstest]

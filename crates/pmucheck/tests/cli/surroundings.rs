@@ -4,6 +4,7 @@ use crate::program::*;
 use nix::libc;
 use nix::sys::resource::Resource;
 use nix::sys::signal::SigSet;
+use os::process;
 use report::Verdict;
 use rstest::rstest;
 

@@ -3,7 +3,7 @@
 use crate::program::{Scratch, pmucheck, scratch, stored};
 use insta::assert_snapshot;
 use report::text::{Palette, Writer};
-use report::{Policy, Report, Verdict};
+use report::{Judged, Policy, Report, Verdict};
 use rstest::rstest;
 
 fn stored_report() -> Report {
@@ -12,14 +12,13 @@ fn stored_report() -> Report {
 
 #[test]
 fn a_run() {
-    let policy = Policy { strict: true, required: vec!["uncore".into()], ..Policy::default() };
-    let writer = Writer {
-        policy: &policy,
-        palette: Palette::PLAIN,
-        list_passes: true,
-        rerun: &|id| format!("pmucheck run {id}"),
+    let run = Judged {
+        name: String::new(),
+        report: stored_report(),
+        policy: Policy { strict: true, ..Policy::default() },
+        rerun: ("pmucheck run".into(), String::new()),
     };
-    assert_snapshot!(writer.write(&stored_report()));
+    assert_snapshot!(Writer { run: &run, palette: Palette::PLAIN }.write());
 }
 
 #[rstest]

@@ -25,7 +25,7 @@ pub fn allowed() -> io::Result<Vec<usize>> {
 
 /// Moves the calling thread to `cpu` and keeps it there. Children inherit this.
 pub fn pin_to(cpu: usize) -> io::Result<()> {
-    trace::step(|| trace::Step::Pin { cpu });
+    os::trace::step(|| os::trace::Step::Pin { cpu });
     keep_to(&[cpu])
 }
 

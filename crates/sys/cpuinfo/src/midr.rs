@@ -2,7 +2,6 @@
 
 /// The fields of `MIDR_EL1` that name a core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Midr {
     /// Who designed it.
     pub implementer: u8,

@@ -2,6 +2,7 @@
 
 use crate::abi::{branch, flag, format, hardware, kind, sample, software};
 use crate::{Attr, Result};
+use os::trace;
 
 /// The names of the bits of `value`, and any others as a number.
 fn bits(value: u64, names: &[(&str, u64)]) -> String {

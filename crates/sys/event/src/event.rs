@@ -2,10 +2,11 @@ use crate::abi::open;
 use crate::describe::outcome;
 use crate::{Attr, Cursor, Errno, Error, Reading, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use os::trace;
+use os::trace::Step;
 use perf_event_open_sys::{bindings, ioctls};
 use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use trace::Step;
 
 /// Whose activity an event measures: the system call's `pid` and `cpu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

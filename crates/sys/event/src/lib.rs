@@ -6,6 +6,7 @@
 
 pub mod abi;
 mod attr;
+pub mod bpf;
 pub mod cache;
 mod describe;
 mod event;

@@ -1,6 +1,7 @@
 //! The msr device.
 
 use crate::{Error, error};
+use os::trace;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 

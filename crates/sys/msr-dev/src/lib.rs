@@ -10,6 +10,3 @@ mod saved;
 pub use device::Msr;
 pub use error::Error;
 pub use saved::{Restore, SavedMsrs};
-// The names that these had in the first release.
-#[doc(hidden)]
-pub use saved::{Restore as Borrowed, SavedMsrs as Loan};

@@ -1,7 +1,7 @@
 //! Writing registers in a way that cannot leave them changed.
 
 use crate::{Error, Msr, error};
-use process::Child;
+use os::process::Child;
 use std::time::Duration;
 
 /// A register to save, and how it is restored.

@@ -3,6 +3,7 @@
 use crate::{Mode, OVER_THE_LOCK_LIMIT};
 use event::{Errno, Event};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use os::trace;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;

@@ -5,15 +5,15 @@
 #![allow(unsafe_code)]
 
 mod aux_area;
-mod fields;
+mod body;
 mod mapping;
 mod record;
 mod sample;
 
 pub use aux_area::AuxArea;
-pub use fields::{Fields, Ids, Mapping, WholeRecord};
-pub use mapping::{Mode, OVER_THE_LOCK_LIMIT, Ring, UserPage, UserTimes, page_size};
-pub use record::{Body, Record, Task};
+pub use body::{Body, Ids, Mapping, Record};
+pub use mapping::{Mode, OVER_THE_LOCK_LIMIT, Ring, UserPage, UserTimes};
+pub use os::page_size;
 pub use sample::{Branch, Sample};
 
 /// The kernel wrote something that is not a sequence of records.

@@ -1,7 +1,9 @@
-use crate::{Fields, Malformed, Record, Sample, WholeRecord, record};
+use crate::{Body, Malformed, Record, Sample, record};
 use event::{Attr, Errno, Event};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use nix::unistd::{SysconfVar, sysconf};
+use os::page_size;
+use os::trace;
+use os::trace::Step;
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
@@ -9,15 +11,9 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use trace::Step;
 
 /// The `call` of the error for a ring that may not be locked.
 pub const OVER_THE_LOCK_LIMIT: &str = "mapping a ring beyond the lock limit (ulimit -l, kernel.perf_event_mlock_kb)";
-
-/// The size of a page of memory.
-pub fn page_size() -> usize {
-    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux always reports a page size") as usize
-}
 
 /// What the kernel does when the ring is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +43,6 @@ pub struct UserPage {
 
 /// A copy of the first page's fields about time, and of its capabilities.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct UserTimes {
     /// `time_enabled`.
     pub enabled: u64,
@@ -104,8 +99,8 @@ fn stretches(size: usize, from: u64, len: usize) -> [Range<usize>; 2] {
 }
 
 /// A record without the fields that it lacks, with its numbers in hexadecimal.
-fn in_brief(record: &WholeRecord) -> String {
-    let text = format!("{:x?}", record.fields);
+fn in_brief(record: &Record) -> String {
+    let text = format!("{:x?}", record.body);
     let fields = text.trim_end_matches([')', '}', ' ']).split(", ").filter(|field| !field.ends_with(": None"));
     fields.collect::<Vec<_>>().join(", ").replace("Sample(Sample {", "Sample").replace("Some(", "(")
 }
@@ -251,11 +246,6 @@ impl Ring {
 
     /// Takes the records written since the last call, and frees their room.
     pub fn drain(&mut self) -> Result<Vec<Record>, Malformed> {
-        Ok(self.drain_whole()?.into_iter().map(Record::from).collect())
-    }
-
-    /// Like [`Ring::drain`], with every field of each record.
-    pub fn drain_whole(&mut self) -> Result<Vec<WholeRecord>, Malformed> {
         let head = self.head();
         let len = head.wrapping_sub(self.tail);
         if len > self.data_size as u64 {
@@ -267,12 +257,9 @@ impl Ring {
             // SAFETY: the field is aligned, and in this mode the mapping is writable.
             unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).data_tail) }.store(head, Ordering::Release);
         }
-        let records: Vec<WholeRecord> = record::parse(&bytes, &self.attr).collect::<Result<_, _>>()?;
+        let records: Vec<Record> = record::parse(&bytes, &self.attr).into_iter().collect::<Result<_, _>>()?;
         for record in &records {
-            trace::step(|| Step::Record {
-                is_sample: matches!(record.fields, Fields::Sample(_)),
-                text: in_brief(record),
-            });
+            trace::step(|| Step::Record { is_sample: matches!(record.body, Body::Sample(_)), text: in_brief(record) });
         }
         Ok(records)
     }
@@ -286,7 +273,7 @@ impl Ring {
     pub fn newest_first(&self) -> Vec<Record> {
         let head = self.head();
         let bytes = self.copy(head, head.wrapping_neg().min(self.data_size as u64) as usize);
-        record::parse(&bytes, &self.attr).map_while(Result::ok).map(Record::from).collect()
+        record::parse(&bytes, &self.attr).into_iter().map_while(Result::ok).collect()
     }
 }
 

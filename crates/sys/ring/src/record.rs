@@ -1,117 +1,39 @@
-use crate::fields::{Fields, Mapping, WholeRecord, side_band};
+//! Splits the bytes of a ring into records.
+
+use crate::body::{Body, Record, side_band};
 use crate::{Malformed, Sample};
 use event::abi::{flag, record, sample};
 use event::{Attr, Cursor, Truncated};
 
 const HEADER_SIZE: usize = 8;
 
-/// One record of the ring.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record {
-    /// See [`event::abi::misc`].
-    pub misc: u16,
-    /// What the record says.
-    pub body: Body,
-    /// The identifying fields that `sample_id_all` appends to records other than samples.
-    pub sample_id: Vec<u64>,
-}
-
-/// The contents of a record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Body {
-    /// A sample.
-    Sample(Box<Sample>),
-    /// The ring was full.
-    Lost {
-        /// The event that reports it.
-        id: u64,
-        /// How many records were dropped.
-        count: u64,
-    },
-    /// The event with this id was stopped for interrupting too often.
-    Throttle(u64),
-    /// It was started again.
-    Unthrottle(u64),
-    /// A thread was renamed.
-    Comm {
-        /// The thread.
-        tid: u32,
-        /// Its new name.
-        name: String,
-    },
-    /// Memory was mapped.
-    Mmap(Mapping),
-    /// A task began.
-    Fork(Task),
-    /// A task ended.
-    Exit(Task),
-    /// The task was switched in or out.
-    Switch,
-    /// A record of this other type.
-    Other(u32),
-}
-
-/// The subject of a FORK or EXIT record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Task {
-    /// The process.
-    pub pid: u32,
-    /// Its parent.
-    pub parent: u32,
-}
-
-impl Record {
-    /// The sample, if this is one.
-    pub fn into_sample(self) -> Option<Sample> {
-        match self.body {
-            Body::Sample(sample) => Some(*sample),
-            _ => None,
-        }
-    }
-}
-
-impl From<WholeRecord> for Record {
-    fn from(whole: WholeRecord) -> Self {
-        let body = match whole.fields {
-            Fields::Sample(sample) => Body::Sample(sample),
-            Fields::Lost { id, count } => Body::Lost { id, count },
-            Fields::Throttle { id, .. } => Body::Throttle(id),
-            Fields::Unthrottle { id, .. } => Body::Unthrottle(id),
-            Fields::Comm { task: (_, tid), name } => Body::Comm { tid, name },
-            Fields::Mmap { mapping, .. } => Body::Mmap(mapping),
-            Fields::Fork { task, parent, .. } => Body::Fork(Task { pid: task.0, parent: parent.0 }),
-            Fields::Exit { task, parent, .. } => Body::Exit(Task { pid: task.0, parent: parent.0 }),
-            Fields::Switch => Body::Switch,
-            _ => Body::Other(whole.kind),
-        };
-        Self { misc: whole.misc, body, sample_id: whole.sample_id }
-    }
-}
-
-fn next(stream: &mut Cursor, attr: &Attr) -> Result<WholeRecord, Malformed> {
+fn next(stream: &mut Cursor, attr: &Attr) -> Result<Record, Malformed> {
     let (kind, misc, size) = (stream.u32()?, stream.u16()?, stream.u16()?);
     let mut cursor = Cursor(stream.bytes(usize::from(size).checked_sub(HEADER_SIZE).ok_or(Truncated)?)?);
     if kind == record::SAMPLE {
-        let fields = Fields::Sample(Box::new(Sample::parse(cursor, misc, attr)?));
-        return Ok(WholeRecord { kind, misc, fields, sample_id: vec![] });
+        let body = Body::Sample(Box::new(Sample::parse(cursor, misc, attr)?));
+        return Ok(Record { kind, misc, body, sample_id: vec![] });
     }
     const IDENTIFYING: u64 =
         sample::TID | sample::TIME | sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER;
     let id_words =
         if attr.flags & flag::SAMPLE_ID_ALL == 0 { 0 } else { (attr.sample_type & IDENTIFYING).count_ones() };
     let own = cursor.bytes(cursor.0.len().checked_sub(8 * id_words as usize).ok_or(Truncated)?)?;
-    Ok(WholeRecord {
+    Ok(Record {
         kind,
         misc,
-        fields: side_band(kind, misc, Cursor(own), attr)?,
+        body: side_band(kind, misc, Cursor(own), attr)?,
         sample_id: cursor.words(id_words.into())?,
     })
 }
 
 /// The records in `bytes`. The first error is the last item.
-pub(crate) fn parse<'a>(bytes: &'a [u8], attr: &'a Attr) -> impl Iterator<Item = Result<WholeRecord, Malformed>> + 'a {
-    let mut stream = Cursor(bytes);
-    std::iter::from_fn(move || (!stream.0.is_empty()).then(|| next(&mut stream, attr).inspect_err(|_| stream.0 = &[])))
+pub(crate) fn parse(bytes: &[u8], attr: &Attr) -> Vec<Result<Record, Malformed>> {
+    let (mut stream, mut records) = (Cursor(bytes), Vec::new());
+    while !stream.0.is_empty() && !matches!(records.last(), Some(Err(_))) {
+        records.push(next(&mut stream, attr));
+    }
+    records
 }
 
 #[cfg(test)]
@@ -128,8 +50,8 @@ mod tests {
     fn any_record() -> impl Strategy<Value = (Vec<u8>, Body)> {
         (0..4, any::<u64>(), any::<u64>()).prop_map(|(choice, a, b)| match choice {
             0 => (encode(record::LOST, &[a, b]), Body::Lost { id: a, count: b }),
-            1 => (encode(record::THROTTLE, &[a, b, b]), Body::Throttle(b)),
-            2 => (encode(record::UNTHROTTLE, &[a, b, b]), Body::Unthrottle(b)),
+            1 => (encode(record::THROTTLE, &[a, b, b]), Body::Throttle { time: a, id: b, stream_id: b }),
+            2 => (encode(record::UNTHROTTLE, &[a, b, b]), Body::Unthrottle { time: a, id: b, stream_id: b }),
             _ => {
                 let sample = Sample { ip: Some(a), period: Some(b), ..Sample::default() };
                 (encode(record::SAMPLE, &[a, b]), Body::Sample(Box::new(sample)))
@@ -139,7 +61,7 @@ mod tests {
 
     fn bodies(bytes: &[u8]) -> Result<Vec<Body>, Malformed> {
         let attr = Attr::raw(0).sample(sample::IP | sample::PERIOD);
-        parse(bytes, &attr).map(|record| Ok(Record::from(record?).body)).collect()
+        parse(bytes, &attr).into_iter().map(|record| Ok(record?.body)).collect()
     }
 
     proptest! {
@@ -157,7 +79,7 @@ mod tests {
         #[test]
         fn survives_any_contents(kind in 0..24u32, words in prop::collection::vec(0..4u64, 0..40), bits: u64) {
             let attr = Attr::raw(0).sample(bits).read_format(bits >> 32).with(bits).regs_user(3).regs_intr(1);
-            prop_assert_eq!(parse(&encode(kind, &words), &attr).count(), 1);
+            prop_assert_eq!(parse(&encode(kind, &words), &attr).len(), 1);
         }
     }
 

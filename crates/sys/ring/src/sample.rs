@@ -1,6 +1,7 @@
 use crate::Malformed;
 use event::abi::{branch, misc, sample};
 use event::{Attr, Cursor, Reading, Truncated};
+use os::trace;
 
 /// A sample. A field is `None` when `sample_type` does not ask for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod arm;
+pub mod ebb;
 pub mod landmarks;
 mod mapped;
 mod pages;
@@ -35,7 +36,7 @@ pub const SPIN_TURN: u64 = 32;
 ///
 /// The count is exact on x86-64, ppc64le and AArch64. Elsewhere it is only a measure of effort.
 pub fn spin(instructions: u64) {
-    trace::step(|| trace::Step::Spin { instructions });
+    os::trace::step(|| os::trace::Step::Spin { instructions });
     arch::spin(instructions.div_ceil(SPIN_TURN).max(1));
 }
 

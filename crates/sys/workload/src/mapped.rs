@@ -1,6 +1,7 @@
 //! Mappings that are made for the kernel to describe or refuse. Their memory is never accessed.
 
 use nix::sys::mman::{MRemapFlags, MapFlags, ProtFlags, mmap, mmap_anonymous, mremap, munmap};
+use os::trace;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
 use std::os::fd::AsFd;

@@ -1,4 +1,5 @@
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use os::trace;
 use std::ffi::c_void;
 use std::fs::File;
 use std::io;

@@ -10,7 +10,7 @@ pub fn fill(leader: &Event, member: Attr) -> Result<(Vec<Event>, Errno)> {
     while members.len() < MORE_THAN_ANY_PMU_HAS {
         match member.open_in(leader) {
             Ok(event) => members.push(event),
-            Err(error) if needs::is_short_of_resources(error.errno) => return Err(error.into()),
+            Err(error) if is_short_of_resources(error.errno) => return Err(error.into()),
             Err(error) => return Ok((members, error.errno)),
         }
     }
@@ -76,16 +76,16 @@ pub fn paired_counters(host: &Host) -> Gate {
 /// A long event can count on event counters, be that on one or on two.
 pub fn long_events(host: &Host) -> Gate {
     has_counters(host, 3)?;
-    long_counters(host).or_else(|_| needs::without_qemu_arm_erratum(host, "has no CHAIN event"))
+    long_counters(host).or_else(|_| without_qemu_arm_erratum(host, "has no CHAIN event"))
 }
 
 /// The driver uses `PMCCNTR_EL0`, as it does unless that would count something else than `CPU_CYCLES`.
 pub fn cycle_counter(host: &Host) -> Gate {
     const NVIDIA_OLYMPUS: (u8, u16) = (0x4e, 0x010);
     let lab = use_the_lab("neoverse-n2");
-    require(host.has_smt() == Some(false), "the core has several threads, or may have", &lab)?;
+    require(host.has_smt() == Some(false), "the core has several threads, or may have", lab.clone())?;
     let is_olympus = host.midr().is_some_and(|midr| (midr.implementer, midr.part) == NVIDIA_OLYMPUS);
-    require(!is_olympus, "the driver avoids this core's cycle counter", &lab)
+    require(!is_olympus, "the driver avoids this core's cycle counter", lab)
 }
 
 /// The core has several threads, whose cycles `PMCCNTR_EL0` counts together.

@@ -25,14 +25,14 @@ pub const USER_ONLY: u64 = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
 
 /// The row may count its own user mode on a PMUv3.
 pub fn counting(host: &Host) -> Gate {
-    needs::pmuv3(host)?;
+    pmuv3(host)?;
     own_task(host)
 }
 
 /// And what it counts there is its own work.
 pub fn exact(host: &Host) -> Gate {
     counting(host)?;
-    needs::private_counters(host)
+    private_counters(host)
 }
 
 /// `attr` as an event of user mode, with both times.

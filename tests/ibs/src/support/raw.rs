@@ -38,12 +38,12 @@ fn overflows(host: &Host, unit: Unit) -> bool {
 /// safe. So the machine must be disposable. Where the record overflows, one row shows that crash, and the others run
 /// only if the kernel was booted with `pmucheck.provoke`.
 pub fn safe_to_record(host: &Host, unit: Unit) -> Gate {
-    needs::disposable(host)?;
+    disposable(host)?;
     let is_asked_for = host.read(host::path::CMDLINE).is_some_and(|line| line.contains("pmucheck.provoke"));
     require(
         !overflows(host, unit) || is_asked_for,
         "raw op samples overflow the driver's stack buffer on an IBS that has both branch targets and OpData4",
-        "on a kernel that has the fix: cargo xtask lab --machine ibs-all --append pmucheck.provoke",
+        Remedy::in_the_lab(Lack::Other, "on a kernel that has the fix", "--machine ibs-all --append pmucheck.provoke"),
     )
 }
 

@@ -2,6 +2,7 @@
 
 use crate::support::unit::*;
 use harness::prelude::*;
+use os::process;
 use ring::{Body, Ring, Sample};
 use std::time::{Duration, Instant};
 use workload::x86::long_loop;
@@ -32,21 +33,23 @@ fn ensure_on_unit(event: &Event) -> Result<()> {
 /// Fails at once if the unit gives no sample even for the plainest event, so that no row waits for its own.
 pub fn ensure_samples(unit: Unit) -> Result<()> {
     /// Even a core that needs one fetch for sixteen instructions is many periods further on by then.
-    const PATIENCE_IN_PERIODS: u64 = 128;
+    const TIMEOUT_IN_PERIODS: u64 = 128;
     if system_wide(host::current()).is_err() {
         return Ok(());
     }
     let event = unit.calm()?.open(Target::cpu(pin()?)).context("the valid twin was refused")?;
     let ring = Ring::map(&event)?;
     event.refresh(1)?;
-    for _ in 0..PATIENCE_IN_PERIODS {
+    for _ in 0..TIMEOUT_IN_PERIODS {
         long_loop(CALM_PERIOD);
         if !ring.is_empty() {
             return Ok(());
         }
     }
     ensure_on_unit(&event)?;
-    bail!("{}ibs_{unit} gives no sample, though its plainest event ran: was the interrupt lost?", harness::BROKEN_UNIT)
+    Err(harness::broken_unit(format!(
+        "ibs_{unit} gives no sample, though its plainest event ran: was the interrupt lost?"
+    )))
 }
 
 /// An enabled event and its ring.
@@ -79,7 +82,7 @@ impl Sampler {
             for record in self.ring.drain()? {
                 match record.body {
                     Body::Sample(sample) => self.samples.push(*sample),
-                    Body::Unthrottle(_) => self.unthrottlings += 1,
+                    Body::Unthrottle { .. } => self.unthrottlings += 1,
                     _ => {}
                 }
             }
@@ -89,7 +92,7 @@ impl Sampler {
             ensure_on_unit(&self.event)?;
             let waited = process::scheduling::time_kept_waiting(std::process::id() as i32).unwrap_or_default();
             if waited > TIME_LIMIT / 2 {
-                needs::disturbed("other tasks had the CPU for most of the time");
+                disturbed("other tasks had the CPU for most of the time");
             }
         }
         Ok(in_time && self.samples.len() < self.limit)

@@ -87,15 +87,16 @@ pub fn ibs(host: &Host, unit: Unit) -> Gate {
     let (cause, remedy) = match (host.cpu.vendor(), host.cpu.has_flag("ibs"), host.cpu.is_guest()) {
         _ if unit.on(host).is_some() => return Ok(()),
         (Vendor::Amd, ..) if host.sysfs().is_err() => return host.sysfs(),
-        (Vendor::Other, ..) if needs::procfs(host).is_err() => return needs::procfs(host),
-        (Vendor::Amd, true, _) => {
-            ("the CPU has IBS but the driver did not register", "look for IBS in the kernel log".into())
-        }
+        (Vendor::Other, ..) if procfs(host).is_err() => return procfs(host),
+        (Vendor::Amd, true, _) => (
+            "the CPU has IBS but the driver did not register",
+            Remedy::new(Lack::Interrupt, "look for IBS in the kernel log"),
+        ),
         (Vendor::Amd, false, true) => ("the hypervisor does not expose IBS", use_the_lab("zen4")),
         (Vendor::Amd, false, false) => {
             ("IBS is turned off in firmware", "turn on IBS in the firmware's CPU options".into())
         }
-        _ => ("not an AMD processor", use_the_lab("zen4")),
+        _ => ("not an AMD processor", other_vendor("zen4")),
     };
     Err(Unmet::new(cause, remedy))
 }

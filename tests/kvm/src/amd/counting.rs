@@ -3,6 +3,7 @@
 use crate::support::guest::*;
 use crate::support::msr::*;
 use crate::support::offers::*;
+use cpu::msr::*;
 use harness::prelude::*;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ fn instructions(counter: Counter) -> Result<u64> {
 }
 
 /// Where nothing but the guest adds to a count, a loop that is twice as long adds exactly its own instructions.
-#[pmu_case(counting, needs::no_skid)]
+#[pmu_case(counting, no_skid)]
 #[test_case(=> 2 * N)]
 fn exact_instructions() -> Result<u64> {
     let mut guest = guest()?;
@@ -149,7 +150,6 @@ fn nested_svm(_: &Host) -> Gate {
 #[test_case(GUESTONLY, true => NOTHING)]
 #[test_case(HOSTONLY | GUESTONLY, true => About(N))]
 fn host_and_guest_bits(bits: u64, has_svm_on: bool) -> Result<u64> {
-    const MSR_EFER: u32 = 0xc000_0080;
     const EFER_SVME: u64 = 1 << 12;
     let mut guest = guest_that_counts()?;
     guest.start(FIRST, ON | bits | BRANCHES, 0)?;

@@ -76,6 +76,7 @@ fn saved_registers_when_off() -> Result<u64> {
 
 /// It offers neither the core counters nor PerfMonV2 then. The result is the feature's bit, and EAX and EBX of that leaf.
 #[pmu_case(pmu_off)]
+#[uses(NoEvent)]
 #[test_case(=> (0, 0, 0).since("kvm-perfmon-v2-cpuid", (0, 1, 6)))]
 fn cpuid_when_off() -> Result<(u32, u32, u32)> {
     let (features, leaf) = (offered(Cpuid::EXTENDED_FEATURES)?.ecx, offered(Cpuid::PERFMON_V2)?);

@@ -31,7 +31,7 @@ fn host_count(flags: u64) -> Result<u64> {
     let event = branches(flags | flag::DISABLED).open(Target::SELF)?;
     event.during(|| guest.run(Plain, LONG))??;
     // A mediated PMU stops the event's time as well, while the guest has the counters.
-    needs::undisturbed_count(&event)
+    undisturbed_count(&event)
 }
 
 /// A sample that is taken in the guest says so, with the guest's ring and its address.
@@ -45,7 +45,7 @@ fn guest_samples(ring: Ring) -> Result<u16> {
     let event = attr.open(Target::SELF)?;
     let mut buffer = ring::Ring::map(&event)?;
     event.during(|| guest.run(Plain, LONG))??;
-    needs::undisturbed_count(&event)?;
+    undisturbed_count(&event)?;
     let samples = buffer.samples()?;
     let [first, second] = &samples[..] else { bail!("{} samples in two and a half periods", samples.len()) };
     for ip in [first.ip, second.ip].into_iter().flatten() {
@@ -58,7 +58,7 @@ fn guest_samples(ring: Ring) -> Result<u16> {
 /// Takes every counter of the row's CPU that can be had, with events that count in guests too.
 fn take_every_counter(flags: u64) -> Result<Vec<Event>> {
     const MORE_THAN_ANY_PROCESSOR_HAS: usize = 16;
-    let cpu = needs::pin()?;
+    let cpu = pin()?;
     let mut events = Vec::new();
     for _ in 0..MORE_THAN_ANY_PROCESSOR_HAS {
         events.push(branches(flags).open(Target::cpu(cpu))?);
@@ -79,7 +79,7 @@ fn beside_flexible_events() -> Result<u64> {
 
 /// Events that are pinned to the host's CPU take a guest's counter. It keeps its value, and counts again once the guest
 /// programs it anew. The result is its total over three loops, of which the host has the second.
-#[pmu_case(counting, not_mediated, system_wide, needs::disposable)]
+#[pmu_case(counting, not_mediated, system_wide, disposable)]
 #[test_case(=> About(2 * N))]
 fn beside_pinned_events() -> Result<u64> {
     let mut guest = guest()?;
@@ -88,7 +88,7 @@ fn beside_pinned_events() -> Result<u64> {
     let events = take_every_counter(flag::PINNED)?;
     guest.run(Plain, N)?;
     for event in events {
-        let count = needs::undisturbed_count(&event)?;
+        let count = undisturbed_count(&event)?;
         ensure!(count >= N, "one of the host's events counted only {count} branches");
     }
     guest.write(FIRST.select(), 0)?;
@@ -98,12 +98,12 @@ fn beside_pinned_events() -> Result<u64> {
 }
 
 /// With a mediated PMU the guest has the counters whatever the host has pinned, and neither sees the other's counts.
-#[pmu_case(counting, mediated, system_wide, needs::disposable)]
+#[pmu_case(counting, mediated, system_wide, disposable)]
 #[test_case(=> About(LONG))]
 fn mediated_beside_pinned_events() -> Result<u64> {
     let mut guest = warm_guest()?;
     guest.start(FIRST, ON | BRANCHES, 0)?;
-    let _alone = needs::Alone::start();
+    let _alone = Alone::start();
     let events = take_every_counter(flag::PINNED | flag::EXCLUDE_GUEST)?;
     guest.run(Plain, LONG)?;
     for event in events {
@@ -122,7 +122,7 @@ fn event_beside_mediated_guest() -> Result<Answer> {
 }
 
 /// And while there is such an event, no machine can get one.
-#[pmu_case(vpmu, mediated, own_task, needs::disposable)]
+#[pmu_case(vpmu, mediated, own_task, disposable)]
 #[test_case(=> Refused(EBUSY))]
 fn mediated_guest_beside_event() -> Result<Answer> {
     drop(guest().context("the valid twin was refused")?);

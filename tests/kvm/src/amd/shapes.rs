@@ -9,6 +9,7 @@ use harness::prelude::*;
 
 /// KVM offers the core counters if the host has them, and never IBS, which it does not virtualise.
 #[pmu_case(vpmu)]
+#[uses(NoEvent)]
 #[test_case(X86_FEATURE_PERFCTR_CORE => host.cpu.has_flag("perfctr_core"))]
 #[test_case(X86_FEATURE_IBS => false)]
 fn cpuid_feature(feature: u32) -> Result<bool> {
@@ -19,6 +20,7 @@ fn cpuid_feature(feature: u32) -> Result<bool> {
 
 /// An AMD host has no architectural PMU of Intel's, and so offers none.
 #[pmu_case(amd_host)]
+#[uses(NoEvent)]
 #[test_case(=> 0.since("kvm-intel-leaf-on-amd", 1..))]
 fn cpuid_intel_leaf() -> Result<u64> {
     ensure!(offered(Cpuid::FEATURES)?.edx != 0, "KVM offers no features at all");
@@ -27,6 +29,7 @@ fn cpuid_intel_leaf() -> Result<u64> {
 
 /// With PerfMonV2 a guest is told of six counters, and of none of the host's other features in that leaf.
 #[pmu_case(vpmu, perfmon_v2)]
+#[uses(NoEvent)]
 #[test_case(=> [X86_FEATURE_PERFMON_V2, 6, 0, 0])]
 fn cpuid_perfmon_v2() -> Result<[u32; 4]> {
     guest()?.cpuid(Cpuid::PERFMON_V2)

@@ -12,7 +12,7 @@ const HOST_WORK: u64 = LONG / 2;
 fn event_and_guest(code: u64, change: impl FnOnce(Attr) -> Attr) -> Result<(Event, Guest)> {
     let mut guest = guest()?;
     guest.run(1)?;
-    let attr = needs::the_core_pmu()?.event(code).with(flag::DISABLED | flag::PINNED).read_format(format::TIMES);
+    let attr = the_core_pmu()?.event(code).with(flag::DISABLED | flag::PINNED).read_format(format::TIMES);
     Ok((change(attr).open(Target::SELF)?, guest))
 }
 
@@ -27,7 +27,7 @@ fn arm_host_count(flags: u64, level: Level) -> Result<u64> {
     let (event, mut guest) = event_and_guest(INST_RETIRED, |attr| attr.with(flags))?;
     guest.level = level;
     event.during(|| guest.run(LONG))??;
-    needs::undisturbed_count(&event)
+    undisturbed_count(&event)
 }
 
 /// An event that excludes the host counts none of its user mode, before or after a guest has run.
@@ -39,7 +39,7 @@ fn arm_host_user_mode() -> Result<u64> {
         workload::spin(N);
         guest.run(N).inspect(|()| workload::spin(N))
     })??;
-    needs::undisturbed_count(&event)
+    undisturbed_count(&event)
 }
 
 /// Samples that are taken in the guest say so, with the guest's level and its address.
@@ -52,7 +52,7 @@ fn arm_guest_samples(level: Level) -> Result<u16> {
     let mut buffer = ring::Ring::map(&event)?;
     guest.level = level;
     event.during(|| guest.run(LONG))??;
-    needs::undisturbed_count(&event)?;
+    undisturbed_count(&event)?;
     let samples = buffer.samples()?;
     let in_loop = |sample: &&ring::Sample| sample.ip.is_some_and(|ip| vm::arm::LOOP_ADDRESSES.contains(&ip));
     let modes: Vec<u16> = samples.iter().filter(in_loop).map(|sample| sample.misc & misc::MODE).collect();
@@ -68,7 +68,7 @@ fn arm_guest_samples(level: Level) -> Result<u16> {
 
 fn may_allow_user_access(host: &Host) -> Gate {
     require(host.read(host::path::USER_ACCESS).is_some(), "the kernel lacks user access", "boot 5.17 or later")?;
-    needs::disposable(host)?;
+    disposable(host)?;
     root(host)
 }
 
@@ -77,7 +77,7 @@ fn may_allow_user_access(host: &Host) -> Gate {
 #[test_case(=> About(N))]
 fn arm_host_access() -> Result<u64> {
     const RDPMC: u64 = 1 << 1;
-    let _setting = needs::Setting::new("perf_user_access", 1)?;
+    let _setting = Setting::new("perf_user_access", 1)?;
     let own = |attr: Attr| attr.config1(RDPMC).with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST);
     let (event, mut guest) = event_and_guest(INST_RETIRED, own)?;
     let page = ring::Ring::map_pages(&event, 0, ring::Mode::Keep)?;

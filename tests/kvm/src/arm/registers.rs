@@ -19,7 +19,7 @@ const USERENR_CR: u64 = 1 << 2;
 const USERENR_ER: u64 = 1 << 3;
 
 fn user_reads_trap(host: &Host) -> Gate {
-    needs::without_qemu_arm_erratum(host, "lets a guest's user mode read the host's counters")
+    without_qemu_arm_erratum(host, "lets a guest's user mode read the host's counters")
 }
 
 /// The guest's user mode reads a register only if `PMUSERENR_EL0` allows it that kind.
@@ -84,7 +84,7 @@ fn arm_fewer_counters() -> Result<bool> {
 fn can_choose_pmu(_: &Host) -> Gate {
     const NO_SUCH_PMU: u32 = i32::MAX as u32;
     let answer = |kind| Guest::new(true).ok().map(|mut guest| Answer::of(guest.control(Control::SetPmu(kind))));
-    let is_unknown = needs::the_core_pmu().is_ok_and(|pmu| answer(pmu.kind) == answer(NO_SUCH_PMU));
+    let is_unknown = the_core_pmu().is_ok_and(|pmu| answer(pmu.kind) == answer(NO_SUCH_PMU));
     require(!is_unknown, "KVM lacks KVM_ARM_VCPU_PMU_V3_SET_PMU", "boot 5.18 or later")
 }
 
@@ -94,7 +94,7 @@ fn can_choose_pmu(_: &Host) -> Gate {
 #[test_case(32 => Refused(EINVAL).since("kvm-arm-set-nr-counters", Refused(ENXIO)))]
 fn arm_set_counters(counters: u32) -> Result<Answer> {
     let mut guest = unborn_guest()?;
-    let twin = guest.control(Control::SetPmu(needs::the_core_pmu()?.kind));
+    let twin = guest.control(Control::SetPmu(the_core_pmu()?.kind));
     let answer = Answer::beside(twin, || guest.control(Control::SetCounters(counters)))?;
     if answer == Accepted {
         let seen = view(guest)?;

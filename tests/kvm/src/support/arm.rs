@@ -36,7 +36,7 @@ pub const fn short_of_overflow(events: u64) -> u64 {
 /// KVM can give its guests a PMUv3, of which the rows use two counters.
 pub fn vpmu(host: &Host) -> Gate {
     arm_host(host)?;
-    needs::pmuv3(host)?;
+    pmuv3(host)?;
     require(
         vm::arm::has_pmu().unwrap_or(true),
         "KVM has no PMU for its guests",
@@ -49,7 +49,7 @@ pub fn vpmu(host: &Host) -> Gate {
 /// And what they count is the guest's own work.
 pub fn counting(host: &Host) -> Gate {
     vpmu(host)?;
-    needs::private_counters(host)
+    private_counters(host)
 }
 
 fn offers_pmuv3p5() -> Result<bool> {
@@ -70,9 +70,9 @@ pub fn short_counters(_: &Host) -> Gate {
 
 /// A guest that has not run yet, so that its VMM can still shape its PMU.
 pub fn unborn_guest() -> Result<Guest> {
-    needs::pin()?;
+    pin()?;
     if own_task(host::current()).is_ok() {
-        note_if_counters_are_scarce(Attr::new(needs::the_core_pmu()?.kind, SW_INCR), 2);
+        note_if_counters_are_scarce(Attr::new(the_core_pmu()?.kind, SW_INCR), 2);
     }
     Guest::new(true)
 }

@@ -51,7 +51,7 @@ impl From<Option<u64>> for Access {
 pub fn note_if_counters_are_scarce(event: Attr, wanted: usize) {
     let pinned = event.with(flag::PINNED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST).read_format(format::TIMES);
     let events: Vec<Event> = (0..wanted).filter_map(|_| pinned.open(Target::SELF).ok()).collect();
-    if events.iter().any(|event| needs::undisturbed_count(event).is_err()) {
-        needs::disturbed("events that are pinned on the host leave too few counters for the guest");
+    if events.iter().any(|event| undisturbed_count(event).is_err()) {
+        disturbed("events that are pinned on the host leave too few counters for the guest");
     }
 }

@@ -4,6 +4,7 @@ pub use crate::support::counts::*;
 use crate::support::hypervisor::is_mediated;
 use crate::support::msr::*;
 use crate::support::offers::{Shape, Whole};
+use cpu::msr::*;
 use harness::prelude::*;
 pub use vm::Loop::*;
 pub use vm::{Loop, Ring, Vcpu, Vm};
@@ -24,7 +25,7 @@ pub fn add_cpu(vm: &Vm, id: u64, shape: Shape) -> Result<Vcpu> {
 
 /// The only vCPU of a new machine.
 pub fn guest_with(shape: Shape) -> Result<Vcpu> {
-    needs::pin()?;
+    pin()?;
     if own_task(host::current()).is_ok() {
         note_if_counters_are_scarce(Attr::raw(BRANCHES), MOST_AT_ONCE);
     }
@@ -70,7 +71,6 @@ pub trait Counting {
 
     /// Turns the x2APIC on, with this in `APIC_LVTPC`.
     fn route_pmi(&mut self, lvtpc: u64) -> Result<()> {
-        const MSR_IA32_APICBASE: u32 = 0x1b;
         const XAPIC_AND_X2APIC_ENABLE: u64 = 0xc00;
         const X2APIC_SPIV: u32 = 0x80f;
         const APIC_SPIV_APIC_ENABLED: u64 = 1 << 8;

@@ -1,16 +1,12 @@
 //! A guest's registers and their bits, by the kernel's names.
 
-pub const MSR_K7_EVNTSEL0: u32 = 0xc001_0000;
-pub const MSR_K7_PERFCTR0: u32 = 0xc001_0004;
-pub const MSR_F15H_PERF_CTL: u32 = 0xc001_0200;
-pub const MSR_F15H_PERF_CTR: u32 = 0xc001_0201;
-/// These four are `MSR_AMD64_PERF_CNTR_` and the name.
-pub const GLOBAL_STATUS: u32 = 0xc000_0300;
-pub const GLOBAL_CTL: u32 = 0xc000_0301;
-pub const GLOBAL_STATUS_CLR: u32 = 0xc000_0302;
-pub const GLOBAL_STATUS_SET: u32 = 0xc000_0303;
-/// Intel's, which no guest on AMD has.
-pub const MSR_CORE_PERF_GLOBAL_CTRL: u32 = 0x38f;
+pub use cpu::msr::*;
+
+pub use cpu::msr::{
+    MSR_AMD64_PERF_CNTR_GLOBAL_CTL as GLOBAL_CTL, MSR_AMD64_PERF_CNTR_GLOBAL_STATUS as GLOBAL_STATUS,
+    MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_CLR as GLOBAL_STATUS_CLR,
+    MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET as GLOBAL_STATUS_SET,
+};
 
 /// Bits of a select register: `ARCH_PERFMON_EVENTSEL_` and the name.
 pub const USR: u64 = 1 << 16;

@@ -61,7 +61,7 @@ pub fn vpmu(host: &Host) -> Gate {
 pub fn counting(host: &Host) -> Gate {
     vpmu(host)?;
     // An ordinary user may be unable to ask, and yet have a guest count.
-    if own_task(host).is_ok() { needs::pmu_interrupt(host) } else { Ok(()) }
+    if own_task(host).is_ok() { pmu_interrupt(host) } else { Ok(()) }
 }
 
 /// KVM was loaded with the PMU off.

@@ -4,7 +4,6 @@ use crate::support::extensions::cgroups;
 use crate::support::rig::dummy;
 use crate::support::time::{MS, sleep};
 use harness::prelude::*;
-use needs::disposable;
 use nix::mount::{MsFlags, mount, umount};
 use nix::sched::{CloneFlags, unshare};
 use std::fs::{self, File};

@@ -35,7 +35,7 @@ pub fn for_cpu(attr: Attr, cpu: usize) -> Attr {
 }
 
 pub fn counts_cycles(host: &Host) -> Gate {
-    needs::generic_event(host, hardware::CYCLES)
+    generic_event(host, hardware::CYCLES)
 }
 
 /// Whether sixteen periods give at least eight samples, or get the event throttled.
@@ -44,14 +44,14 @@ fn interrupts_keep_coming() -> Result<bool> {
     let mut ring = Ring::map(&event)?;
     event.during(|| spin(16 * PERIOD))?;
     let records = ring.drain()?;
-    let is_throttled = records.iter().any(|record| matches!(record.body, Body::Throttle(_)));
+    let is_throttled = records.iter().any(|record| matches!(record.body, Body::Throttle { .. }));
     Ok(is_throttled || records.len() as u64 >= event.count()? / PERIOD / 2)
 }
 
 /// The PMU interrupts more than once. A KVM without `kvm-lvtpc-mask` does not, which is for `pmc` to show as that fix's
 /// symptom. Only a guest that has been told its host's version is asked, since any other must fail.
 pub fn steady_interrupts(host: &Host) -> Gate {
-    needs::pmu_interrupt(host)?;
+    pmu_interrupt(host)?;
     let is_asked = host.is_live && host.kvm_version().is_some();
     let cause = "the hypervisor loses the PMU's interrupts, as pmc::overflow_interrupt shows";
     require(!is_asked || interrupts_keep_coming().unwrap_or(true), cause, "use a host that has kvm-lvtpc-mask")

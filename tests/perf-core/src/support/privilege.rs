@@ -2,9 +2,8 @@
 
 use crate::support::rig::*;
 use harness::prelude::*;
-use needs::{Setting, disposable};
-use process::privilege::drop_to;
-use process::{Child, Ending};
+use os::process::privilege::drop_to;
+use os::process::{Child, Ending};
 
 /// No capabilities.
 pub const ANYONE: u64 = 0;
@@ -25,10 +24,10 @@ pub fn may_keep_only(host: &Host, capabilities: u64) -> Gate {
         // Capabilities in a user namespace do not count, and this tells them apart.
         system_wide(host)?;
         let held = host.capabilities() & capabilities == capabilities;
-        require(held, "the row needs a capability that this process lacks", "run as root")?;
+        require(held, "the row needs a capability that this process lacks", as_root("run as root"))?;
     }
     let drops = || {
-        let child = Child::fork(PATIENCE, |_| i32::from(drop_to(capabilities).is_err()));
+        let child = Child::fork(TIMEOUT, |_| i32::from(drop_to(capabilities).is_err()));
         child.is_ok_and(|mut child| matches!(child.finish(), Ok(Ending::Exited(0))))
     };
     let remedy = "run as an ordinary user, or with CAP_SETUID and CAP_SETGID outside a user namespace";
@@ -38,16 +37,16 @@ pub fn may_keep_only(host: &Host, capabilities: u64) -> Gate {
 /// The answer that `attempt` gets at `level`, in a child that has only `capabilities` and can open a plain event.
 pub fn answer_to(level: i32, capabilities: u64, attempt: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
     let _level = Setting::new("perf_event_paranoid", level.into())?;
-    let mut child = Child::fork(PATIENCE, |link| {
+    let mut child = Child::fork(TIMEOUT, |link| {
         let answer = drop_to(capabilities).context("dropping privileges").and_then(|()| {
             dummy().open(Target::SELF).context("the valid twin was refused")?;
             attempt()
         });
         let message = match answer {
             Ok(Accepted) => 0.to_string(),
-            Ok(Refused(errno)) if needs::is_short_of_resources(errno) => needs::to_relay(&errno.into()),
+            Ok(Refused(errno)) if is_short_of_resources(errno) => to_relay(&errno.into()),
             Ok(Refused(errno)) => (errno as i32).to_string(),
-            Err(error) => needs::to_relay(&error),
+            Err(error) => to_relay(&error),
         };
         i32::from(link.send(message.as_bytes()).is_err())
     })?;
@@ -55,6 +54,6 @@ pub fn answer_to(level: i32, capabilities: u64, attempt: impl FnOnce() -> Result
     match message.parse() {
         Ok(0) => Ok(Accepted),
         Ok(errno) => Ok(Refused(Errno::from_raw(errno))),
-        Err(_) => Err(needs::relayed(message.as_bytes())),
+        Err(_) => Err(relayed(message.as_bytes())),
     }
 }

@@ -1,19 +1,19 @@
 //! The events and the exact workloads that the tables share.
 
 use harness::prelude::*;
-use needs::sysctl;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::wait::waitpid;
 use nix::sys::{prctl, ptrace};
 use nix::unistd::Pid;
-use process::{Child, Ending, Link};
-use ring::{Body, Fields, Record, Ring, Sample, WholeRecord};
+use os::process;
+use os::process::{Child, Ending, Link};
+use ring::{Body, Record, Ring, Sample};
 use std::ffi::CString;
 use std::time::Duration;
 use workload::Pages;
 
 /// How long a row waits for another process.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What any user may measure.
 pub const USER_ONLY: u64 = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
@@ -86,16 +86,16 @@ pub fn names(records: &[Record]) -> Result<Vec<usize>> {
 pub fn held_child(work: impl FnOnce() -> Result<()>) -> Result<Child> {
     let body = |link: &mut Link| match link.hear().map_err(Error::from).and_then(|_| work()) {
         Ok(()) => 0,
-        Err(error) => link.send(needs::to_relay(&error).as_bytes()).map_or(2, |()| 1),
+        Err(error) => link.send(to_relay(&error).as_bytes()).map_or(2, |()| 1),
     };
-    Ok(Child::fork(PATIENCE, body)?)
+    Ok(Child::fork(TIMEOUT, body)?)
 }
 
 /// Lets a [`held_child`] run to its end.
 pub fn release(child: &mut Child) -> Result<()> {
     child.link.tell(0)?;
     match child.link.receive() {
-        Ok(complaint) => return Err(needs::relayed(&complaint)),
+        Ok(complaint) => return Err(relayed(&complaint)),
         Err(process::Error::Gone) => {}
         Err(error) => return Err(error.into()),
     }
@@ -119,9 +119,9 @@ pub fn pinned_self() -> Result<Target> {
 
 /// The suite knows how this architecture numbers its registers.
 pub fn known_registers(host: &Host) -> Gate {
-    needs::procfs(host)?;
+    procfs(host)?;
     let cause = "the suite knows the sampled registers of x86, POWER and 64-bit Arm only";
-    require(host.cpu.vendor() != Vendor::Other || needs::arm64(host).is_ok(), cause, use_the_lab("zen4"))
+    require(host.cpu.vendor() != Vendor::Other || arm64(host).is_ok(), cause, use_the_lab("zen4"))
 }
 
 /// Which of the faults of [`fault`] was at `address`, counting from 1.
@@ -166,16 +166,16 @@ pub fn own_ids() -> ring::Ids {
 }
 
 /// Drains a ring that other tasks write to as well, and may have filled.
-pub fn drain_shared(ring: &mut Ring) -> Result<Vec<WholeRecord>> {
+pub fn drain_shared(ring: &mut Ring) -> Result<Vec<Record>> {
     if ring.is_nearly_full() {
-        needs::disturbed("other tasks filled the ring");
+        disturbed("other tasks filled the ring");
     }
-    Ok(ring.drain_whole()?)
+    Ok(ring.drain()?)
 }
 
 /// What the records say, without their headers.
-pub fn fields_of(records: Vec<WholeRecord>) -> Vec<Fields> {
-    records.into_iter().map(|record| record.fields).collect()
+pub fn fields_of(records: Vec<Record>) -> Vec<Body> {
+    records.into_iter().map(|record| record.body).collect()
 }
 
 /// How many of `samples` are of faults on `pages`.

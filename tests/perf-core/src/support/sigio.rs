@@ -2,7 +2,7 @@
 
 use harness::prelude::*;
 use nix::sys::signal::Signal;
-use process::Mailbox;
+use os::process::Mailbox;
 use std::time::Duration;
 
 /// Milliseconds to wait for a wake-up that is due. It comes from an interrupt, so load does not delay it.

@@ -2,7 +2,6 @@
 
 use crate::support::maps::region;
 use harness::prelude::*;
-use needs::{disposable, no_lockdown};
 use std::ffi::CString;
 use std::hint::black_box;
 

@@ -2,7 +2,6 @@
 
 use crate::support::rig::dummy;
 use harness::prelude::*;
-use needs::without_qemu_power_erratum;
 use workload::Pages;
 
 pub const WORD: u64 = 8;

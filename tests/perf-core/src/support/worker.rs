@@ -1,19 +1,19 @@
 //! A child that stays alive, and does one piece of work each time that it is asked.
 
-use crate::support::rig::PATIENCE;
+use crate::support::rig::TIMEOUT;
 use harness::prelude::*;
-use process::Child;
+use os::process::Child;
 
 pub struct Worker(Child);
 
 impl Worker {
     /// Forks, and waits until the child is ready. `work` is given the number that comes with each request.
     pub fn start(mut work: impl FnMut(usize) -> Result<()>) -> Result<Self> {
-        let mut child = Child::fork(PATIENCE, |link| {
+        let mut child = Child::fork(TIMEOUT, |link| {
             let mut complaint = String::new();
             while link.send(complaint.as_bytes()).is_ok() {
                 let Ok(number) = link.hear() else { break };
-                complaint = work(number as usize).err().map(|error| needs::to_relay(&error)).unwrap_or_default();
+                complaint = work(number as usize).err().map(|error| to_relay(&error)).unwrap_or_default();
             }
             0
         })?;
@@ -29,7 +29,7 @@ impl Worker {
     pub fn ask(&mut self, number: usize) -> Result<()> {
         self.0.link.tell(number as u64)?;
         let complaint = self.0.link.receive()?;
-        if complaint.is_empty() { Ok(()) } else { Err(needs::relayed(&complaint)) }
+        if complaint.is_empty() { Ok(()) } else { Err(relayed(&complaint)) }
     }
 
     /// Has the child exit, and waits for it.

@@ -16,6 +16,12 @@ pub enum Method {
     Msr,
 }
 
+impl Method {
+    pub fn uses(self) -> harness::Uses {
+        if self == Self::Perf { harness::Uses::Pmu } else { harness::Uses::Registers }
+    }
+}
+
 impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if *self == Self::Perf { "perf" } else { "msr" })
@@ -120,6 +126,6 @@ impl Access {
         let Counter { bank, index } = self.counter;
         let kind = if bank == Fixed { "fixed" } else { "general" };
         let hint = if host::current().is_guest() { "; a watchdog or profiler on the host may hold it" } else { "" };
-        bail!("{}{}{hint}", harness::BROKEN_UNIT, blame(&format!("{kind} counter {index} ran but counted nothing")))
+        Err(harness::broken_unit(blame(&format!("{kind} counter {index} ran but counted nothing")) + hint))
     }
 }

@@ -1,6 +1,6 @@
 //! The banks of counters that CPUID advertises, and where their registers are.
 
-use crate::support::msr::*;
+use cpu::msr::*;
 use cpuinfo::Cpuid;
 use harness::prelude::*;
 use std::fmt;

@@ -2,11 +2,10 @@
 
 use crate::support::bank::*;
 use crate::support::by_perf::is_the_watchdogs;
-use crate::support::msr::MSR_IA32_PERF_CAPABILITIES;
+use cpu::msr::MSR_IA32_PERF_CAPABILITIES;
 use cpuinfo::Cpuid;
 use harness::prelude::*;
 use msr_dev::{Msr, Restore, SavedMsrs};
-use needs::Alone;
 
 const SELECT_USER: u64 = 1 << 16;
 const SELECT_KERNEL: u64 = 1 << 17;

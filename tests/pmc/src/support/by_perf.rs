@@ -8,7 +8,7 @@ use ring::Ring;
 ///
 /// A host that lends its whole PMU to guests refuses any event that does not exclude them.
 pub fn core_event(code: u64, user: bool, kernel: bool) -> Result<Attr> {
-    let pmu = needs::the_core_pmu()?;
+    let pmu = the_core_pmu()?;
     let excluded = if user { 0 } else { flag::EXCLUDE_USER } | if kernel { 0 } else { flag::EXCLUDE_KERNEL };
     Ok(pmu.event(code).with(excluded | flag::EXCLUDE_GUEST).read_format(format::TIMES))
 }
@@ -33,7 +33,7 @@ pub fn is_the_watchdogs(host: &Host, counter: Counter) -> bool {
 /// An event can be put on this counter, and seen to be there.
 pub fn placeable(host: &Host, counter: Counter) -> Gate {
     own_task(host)?;
-    needs::rdpmc_is_on(host)?;
+    rdpmc_is_on(host)?;
     require(!is_the_watchdogs(host, counter), "the NMI watchdog holds this counter", "sysctl kernel.nmi_watchdog=0")
 }
 

@@ -85,9 +85,13 @@ impl Kind {
 pub fn countable(host: &Host, counter: Counter, kind: Kind) -> Gate {
     const BULLDOZER: u32 = 0x15;
     let marked_absent = counter.bank == General && host.probes.cpuid.marks_absent(kind.architectural().1);
-    require(!marked_absent, format!("CPUID marks the event {kind:?} as absent"), "run on a processor that has it")?;
+    require(
+        !marked_absent,
+        format!("CPUID marks the event {kind:?} as absent"),
+        Remedy::new(Lack::Hardware, "run on a processor that has it"),
+    )?;
     if matches!(kind, BranchMisses | LlcReferences | LlcMisses) {
-        needs::caches(host)?;
+        caches(host)?;
     }
     let tied = family(host) == BULLDOZER && counter.index > 2 && matches!(kind, Cycles | LlcReferences);
     require(!tied, "family 15h counts this event on its first three counters only", "none: that is its design")

@@ -5,5 +5,4 @@ pub mod bank;
 pub mod by_msr;
 pub mod by_perf;
 pub mod events;
-pub mod msr;
 pub mod overflow;

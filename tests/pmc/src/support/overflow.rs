@@ -3,7 +3,7 @@
 use crate::support::bank::*;
 use crate::support::by_msr::{DirectCounters, is_in_use, read_on_test_cpu, writable};
 use crate::support::events::*;
-use crate::support::msr::*;
+use cpu::msr::*;
 use cpuinfo::Cpuid;
 use harness::prelude::*;
 

@@ -1,15 +1,16 @@
 //! An EBB event and the branches that it causes: what the EBB tables are written with.
 
 use crate::support::counter::{CYCLES, Counter};
-use ebb::{Rearm, Register};
 use harness::prelude::*;
-use process::{Child, Ending, Link};
+use os::process::{Child, Ending, Link};
 use std::time::{Duration, Instant};
+use workload::ebb;
+use workload::ebb::{Rearm, Register};
 
 /// Cycles from one branch to the next.
 pub const PERIOD: u32 = 1_000_000;
 /// How long either process waits for the other.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 /// What every EBB event must be: a task's own, pinned and exclusive.
 pub fn ebb_attr(code: u64) -> Attr {
@@ -84,11 +85,11 @@ impl Peer {
     pub fn start(body: impl FnOnce(&mut Link) -> Result<()>) -> Result<Self> {
         let report = |link: &mut Link| {
             body(link).map_or_else(
-                |error| link.send(needs::to_relay(&error.context("the child failed")).as_bytes()).map_or(2, |()| 1),
+                |error| link.send(to_relay(&error.context("the child failed")).as_bytes()).map_or(2, |()| 1),
                 |()| 0,
             )
         };
-        Ok(Self(Child::fork(PATIENCE, report)?))
+        Ok(Self(Child::fork(TIMEOUT, report)?))
     }
 
     pub fn target(&self) -> Target {
@@ -98,7 +99,7 @@ impl Peer {
     /// Waits for the child's next number.
     pub fn hear(&mut self) -> Result<u64> {
         match self.0.link.receive() {
-            Ok(message) => message.try_into().map(u64::from_ne_bytes).map_err(|text| needs::relayed(&text)),
+            Ok(message) => message.try_into().map(u64::from_ne_bytes).map_err(|text| relayed(&text)),
             Err(error) => bail!("{error}: the child ended as {:?}", self.0.kill()?),
         }
     }

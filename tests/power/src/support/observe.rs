@@ -1,8 +1,8 @@
 //! Reads the control registers as the driver programmed them, from a sample.
 
 use crate::support::platform::{layout, native};
+use cpu::power::{Bits, Layout, Mmcr, Registers};
 use harness::prelude::*;
-use power_code::{Bits, Layout, Mmcr, Registers};
 use ring::{Ring, Sample};
 
 pub const INSTRUCTIONS_ON_PMC1: u64 = 0x1_0002;
@@ -66,7 +66,7 @@ fn is_shared() -> Result<bool> {
 fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
     pin()?;
     if is_shared()? {
-        needs::disturbed("another user's pinned event is on the PMU, and shows in its registers");
+        disturbed("another user's pinned event is on the PMU, and shows in its registers");
     }
     // This keeps every other event off the PMU, unless that is pinned too.
     let leader = leader.with(flag::PINNED | flag::EXCLUSIVE);

@@ -1,8 +1,8 @@
 //! Which POWER this is, which driver it has, and what rows require of both.
 
+use cpu::power::Layout;
 use cpuinfo::Pvr;
 use harness::prelude::*;
-use power_code::Layout;
 
 /// Bits of `AT_HWCAP2`.
 const ISA_3_0: u64 = 0x0080_0000;
@@ -16,7 +16,7 @@ pub fn layout(host: &Host) -> Layout {
 
 /// POWER9 or later, with some core driver.
 pub fn power(host: &Host) -> Gate {
-    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", use_the_lab("power10"))?;
+    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))?;
     require(!host.cpu.is_mambo(), "the Mambo simulator does not model the PMU", use_the_lab("power10"))?;
     let can_run = !host.is_live || cfg!(target_endian = "little");
     require(can_run, "the workloads are for little-endian POWER", use_the_lab("power10"))?;

@@ -74,7 +74,7 @@ pub fn registered(host: &Host, unit: Unit) -> Gate {
         && matches!(host.cpu.family_and_model(), Some((0x19, 0x10..=0x1f | 0xa0..=0xaf)));
     require(is_genoa, "the row is for the uncore of Zen 4's server processors", use_the_lab("zen4-uncore"))?;
     host.sysfs()?;
-    let remedy = "modprobe amd-uncore, on bare metal; or: cargo xtask lab --machine zen4-uncore";
+    let remedy = Remedy::in_the_lab(Lack::Other, "modprobe amd-uncore, on bare metal; or", "--machine zen4-uncore");
     require(host.pmu(&unit.to_string()).is_some(), format!("the kernel registered no {unit}"), remedy)
 }
 

@@ -26,7 +26,7 @@ pub fn test_port(host: &Host, unit: Unit) -> Gate {
         "the row needs the test port of the lab's model",
         use_the_lab("snowridge"),
     )?;
-    needs::no_lockdown(host, "writes to PCI configuration space")?;
+    no_lockdown(host, "writes to PCI configuration space")?;
     extended_config(host, unit)
 }
 

@@ -3,6 +3,7 @@
 use crate::support::unit::*;
 use harness::prelude::*;
 use msr_dev::Msr;
+use os::mmio;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -70,14 +71,14 @@ pub fn extended_config(host: &Host, unit: Unit) -> Gate {
 pub fn idle(host: &Host, unit: Unit) -> Gate {
     usable(host, unit)?;
     let is_readable = host.is_live && reachable(host, unit).is_ok();
-    let is_in_use = is_readable && Registers::of_idle(unit).is_err_and(|error| needs::is_inconclusive(&error));
+    let is_in_use = is_readable && Registers::of_idle(unit).is_err_and(|error| is_inconclusive(&error));
     require(!is_in_use, format!("another program is using the {unit} box"), "stop that program")
 }
 
 /// For a row that needs all of the box's counters, and could not see whether they were free.
 pub fn allow_for_unseen_users(unit: Unit) {
     if reachable(host::current(), unit).is_err() {
-        needs::disturbed("the box's registers cannot be read, so pmucheck could not tell whether others are using it");
+        disturbed("the box's registers cannot be read, so pmucheck could not tell whether others are using it");
     }
 }
 

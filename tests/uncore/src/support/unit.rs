@@ -76,7 +76,7 @@ impl Unit {
 /// A Snow Ridge whose uncore driver is running.
 pub fn driver(host: &Host) -> Gate {
     const SNOW_RIDGE: (u32, u32) = (6, 0x86);
-    needs::procfs(host)?;
+    procfs(host)?;
     let is_snow_ridge = host.cpu.vendor() == Vendor::Intel && host.cpu.family_and_model() == Some(SNOW_RIDGE);
     require(is_snow_ridge, "not a Snow Ridge processor", use_the_lab("snowridge"))?;
     require(!host.cpu.is_guest(), "the uncore driver does not run under a hypervisor", use_the_lab("snowridge"))?;

@@ -1,17 +1,10 @@
 //! Decides which reports are compared with which, and what came of it.
 
-use super::columns::{Column, Step};
+use super::columns::{Column, machine_of};
 use crate::fixes::{is_feature, union};
 use crate::words::counted;
-use report::{Presence, Verdict};
+use report::{Change, Judged, Presence, Results, Step, Verdict};
 use std::collections::BTreeSet;
-
-/// Two reports that are compared, with the rows in which they differ.
-pub(super) struct Pair<'c, 'a> {
-    pub before: &'c Column<'a>,
-    pub after: &'c Column<'a>,
-    pub changes: Vec<Step<'a>>,
-}
 
 /// Reports in chains, in which each is compared with the one before it.
 pub struct Comparison<'a> {
@@ -19,26 +12,61 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    /// A chain for each machine. If no machine has two reports, the user must mean to compare them all the same.
-    pub fn of(columns: Vec<Column<'a>>) -> Self {
-        let comparison = Self::by_machine(columns);
-        if comparison.has_pairs() {
-            comparison
-        } else {
-            Self { chains: vec![comparison.chains.into_iter().flatten().collect()] }
-        }
+    /// One chain of these runs, whatever their machines.
+    pub fn in_a_row(runs: &'a [Judged]) -> Self {
+        Self::grouped(runs, |_| String::new())
     }
 
-    /// A chain for each machine, in the order of `columns`.
-    pub fn by_machine(columns: Vec<Column<'a>>) -> Self {
+    /// A chain for each machine, in the order of `runs`.
+    pub fn by_machine(runs: &'a [Judged]) -> Self {
+        Self::grouped(runs, |run| machine_of(&run.report))
+    }
+
+    fn grouped(runs: &'a [Judged], key: impl Fn(&Judged) -> String) -> Self {
         let mut chains: Vec<Vec<Column>> = Vec::new();
-        for column in columns {
-            match chains.iter_mut().find(|chain| chain[0].machine() == column.machine()) {
-                Some(chain) => chain.push(column),
-                None => chains.push(vec![column]),
+        for run in runs {
+            match chains.iter_mut().find(|chain| key(chain[0].run) == key(run)) {
+                Some(chain) => chain.push(Column::after(chain[chain.len() - 1].report, run)),
+                None => chains.push(vec![Column::after(&run.report, run)]),
             }
         }
         Self { chains }
+    }
+
+    /// What keeps it from being whole, one sentence each.
+    pub(super) fn gaps(&self) -> Vec<String> {
+        let mut gaps = Vec::new();
+        for chain in &self.chains {
+            if let [lone] = &chain[..] {
+                gaps.push(format!("{} is compared with nothing: no other report is of {}", lone.name, lone.machine()));
+            }
+            for column in chain.iter().filter(|column| column.report.incomplete) {
+                gaps.push(format!("{} is from an interrupted run", column.name));
+            }
+        }
+        for (before, after) in self.pairs() {
+            let selections = before.report.selection.as_ref().zip(after.report.selection.as_ref());
+            let has_more = after.steps.values().any(|step| step.change == Change::Added);
+            if let Some((was, _)) = selections.filter(|(was, is)| was != is && !was.is_empty() && has_more) {
+                gaps.push(format!("{} has only a part of the rows of {}: {was}", before.name, after.name));
+            }
+        }
+        // As in one run, reading sysfs on both sides is not enough if there were rows for events.
+        let steps = self.pairs().flat_map(|(_, after)| after.steps.values());
+        let opens_an_event = |step: &Step| step.after.or(step.before).is_some_and(|row| row.opens_an_event());
+        let needs_an_event = steps.clone().any(opens_an_event);
+        let is_compared =
+            |step: &&Step| step.verdicts().iter().all(|verdict| verdict.is_some_and(Verdict::is_conclusive));
+        if !steps.filter(is_compared).any(|step| opens_an_event(step) || !needs_an_event) {
+            gaps.push("nothing was compared: no row of a driver ran on both sides".into());
+        }
+        gaps
+    }
+
+    /// The later report of each pair, in which exactly the regressions are red.
+    pub fn results(&self) -> Results {
+        let judged = |(_, after): (_, &Column)| after.run.clone().by_steps(after.steps.values().copied());
+        Results { runs: self.pairs().map(judged).collect(), gaps: self.gaps(), ..Results::default() }
     }
 
     /// Whether anything is compared.
@@ -46,14 +74,13 @@ impl<'a> Comparison<'a> {
         self.chains.iter().any(|chain| chain.len() > 1)
     }
 
-    pub(super) fn pairs(&self) -> impl Iterator<Item = Pair<'_, 'a>> {
-        let neighbours = self.chains.iter().flat_map(|chain| chain.windows(2));
-        neighbours.map(|two| Pair { before: &two[0], after: &two[1], changes: two[1].changes_from(&two[0]) })
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (&Column<'a>, &Column<'a>)> + Clone {
+        self.chains.iter().flat_map(|chain| chain.iter().zip(&chain[1..]))
     }
 
     /// How many times a row has regressed.
     pub fn regressions(&self) -> usize {
-        self.pairs().flat_map(|pair| pair.changes).filter(|step| step.is_regression()).count()
+        self.pairs().map(|(_, after)| after.regressions()).sum()
     }
 
     /// Such as `1 regression` or `no regressions`.
@@ -71,8 +98,7 @@ impl<'a> Comparison<'a> {
 
     /// The keys that went from `was` to `is` on some machine.
     pub(super) fn fixes_that_turned(&self, was: Presence, is: Presence) -> BTreeSet<&'a str> {
-        let neighbours = self.chains.iter().flat_map(|chain| chain.windows(2));
-        let changes = neighbours.flat_map(|two| two[1].fix_changes_from(&two[0]));
+        let changes = self.pairs().flat_map(|(before, after)| after.fix_changes_from(before));
         changes.filter(|(_, before, after)| (*before, *after) == (was, is)).map(|(key, ..)| key).collect()
     }
 
@@ -93,21 +119,9 @@ impl<'a> Comparison<'a> {
 
     /// The rows that fail in both of some machine's last two reports.
     pub(super) fn still_failing(&self) -> BTreeSet<&'a str> {
-        let mut ids = BTreeSet::new();
-        for chain in &self.chains {
-            if let [.., before, after] = &chain[..] {
-                let steps = after.rows.keys().map(|id| after.step_from(before, id));
-                ids.extend(steps.filter(|step| step.verdicts() == [Some(Verdict::Fail); 2]).map(|step| step.id));
-            }
-        }
-        ids
-    }
-
-    /// A sentence for each report that has no other of its machine.
-    pub(super) fn unpaired(&self) -> impl Iterator<Item = String> {
-        let lone = self.chains.iter().filter(|chain| chain.len() == 1).map(|chain| &chain[0]);
-        lone.map(|column| {
-            format!("{} is compared with nothing: no other report is of {}", column.name, column.machine())
-        })
+        let compared = self.chains.iter().filter_map(|chain| chain[1..].last());
+        let steps = compared.flat_map(|column| column.steps.values());
+        let is_as_before = |step: &&Step| step.change == Change::Same && step.verdicts()[1] == Some(Verdict::Fail);
+        steps.filter(is_as_before).map(|step| step.id).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::columns::Column;
 use super::comparison::Comparison;
-use crate::stored::age;
+use crate::age::age;
 
 /// A report in its place, with the one that it is compared with.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use super::grid::{Cell, Grid};
 use crate::fixes::{is_feature, union};
 use crate::words::counted;
 use report::text::{one_line, tally};
-use report::{Evidence, Presence, Verdict};
+use report::{Change, Evidence, Presence, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 
 const STYLE: &str = include_str!("page.css");
@@ -34,8 +34,8 @@ fn line(name: &str, small_print: &str, cells: impl Iterator<Item = String>) -> S
     format!("<tr><th scope=\"row\">{}{small_print}</th>{}</tr>\n", escape(name), cells.collect::<String>())
 }
 
-fn machine_cell(Cell { column, before }: Cell) -> String {
-    let regressions = column.changes_from(before).into_iter().filter(|step| step.is_regression()).count();
+fn machine_cell(Cell { column, .. }: Cell) -> String {
+    let regressions = column.regressions();
     let (class, alarm) = match (regressions, column.report.count(Verdict::Fail)) {
         (1.., _) => ("regression", format!("▼ {}", counted(regressions, "regression", "regressions"))),
         (_, 1..) => ("fail", String::new()),
@@ -61,20 +61,21 @@ enum Fate {
 }
 
 /// A line for each row, under its fate. Machines that agree on a row share the line, and those that only skip it have none.
-fn row_lines(grid: &Grid) -> BTreeMap<Fate, Vec<String>> {
+fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
     let columns = grid.kernels.iter().flatten().flatten().map(|cell| cell.column);
-    let ids: BTreeSet<&str> = columns.flat_map(|column| column.rows.keys().copied()).collect();
+    let ids: BTreeSet<&str> = columns.flat_map(|column| column.steps.keys().copied()).collect();
     let mut lines = BTreeMap::<Fate, Vec<String>>::new();
     for id in ids {
         let mut alike = BTreeMap::new();
         for (machine, name) in grid.machines.iter().enumerate() {
-            let steps: Vec<_> =
-                grid.line(machine).map(|cell| cell.map(|cell| cell.column.step_from(cell.before, id))).collect();
+            let absent = report::Step { id, before: None, after: None, change: Change::Same };
+            let step_in = |cell: Cell<'_, 'a>| cell.column.steps.get(id).copied().unwrap_or(absent);
+            let steps: Vec<_> = grid.line(machine).map(|cell| cell.map(step_in)).collect();
             let verdicts: Vec<_> = steps.iter().map(|step| step.map(|step| step.verdicts()[1])).collect();
             let fate = match verdicts.iter().flatten().last() {
-                _ if steps.iter().flatten().any(|step| step.is_regression()) => Fate::Regressed,
+                _ if steps.iter().flatten().any(|step| step.change == Change::Regressed) => Fate::Regressed,
                 Some(Some(Verdict::Fail)) => Fate::Failing,
-                _ if steps.iter().flatten().any(|step| step.is_change()) => Fate::Changed,
+                _ if steps.iter().flatten().any(|step| step.change != Change::Same) => Fate::Changed,
                 Some(Some(Verdict::Skip)) if grid.machines.len() > 1 => continue,
                 Some(Some(_)) => Fate::Unchanged,
                 _ => continue,
@@ -86,7 +87,11 @@ fn row_lines(grid: &Grid) -> BTreeMap<Fate, Vec<String>> {
                 let Some(step) = step else { return NO_REPORT.into() };
                 let detail =
                     step.after.filter(|record| record.verdict != Verdict::Pass).map_or("", |record| &record.detail);
-                cell(step.after.map_or("absent", |record| record.verdict.name()), detail, step.is_regression())
+                cell(
+                    step.after.map_or("absent", |record| record.verdict.name()),
+                    detail,
+                    step.change == Change::Regressed,
+                )
             });
             let machines = if grid.machines.len() > 1 { machines.join(", ") } else { String::new() };
             lines.entry(fate).or_default().push(line(id, &machines, cells));
@@ -178,13 +183,16 @@ pub fn page(comparison: &Comparison) -> String {
         grid.titles().iter().map(|title| format!(r#"<th scope="col">{}</th>"#, escape(title))).collect();
     let links: String = sections.iter().map(Section::link).collect();
     let tables: String = sections.iter().map(|section| section.html(&heads)).collect();
-    let of_pairs = comparison.pairs().flat_map(|pair| pair.after.caveats_after(pair.before));
-    let caveats: BTreeSet<String> = of_pairs.chain(comparison.unpaired().filter(|_| comparison.has_pairs())).collect();
+    let gaps = if comparison.has_pairs() { comparison.gaps() } else { vec![] };
+    let of_pairs = comparison.pairs().flat_map(|(before, after)| after.caveats_after(before));
+    let caveats: BTreeSet<String> = of_pairs.chain(gaps.clone()).collect();
     let caveats: String =
         caveats.iter().map(|caveat| format!("<p class=\"caveat\">{}</p>\n", escape(caveat))).collect();
     let has_models = comparison.latest().any(|column| column.report.host.machine.is_some());
     let models = if has_models { " The lab's machines are models, not silicon." } else { "" };
-    let (result, is_good) = if comparison.has_pairs() {
+    let (result, is_good) = if comparison.regressions() == 0 && !gaps.is_empty() {
+        ("incomplete".into(), false)
+    } else if comparison.has_pairs() {
         (comparison.count_regressions(), comparison.regressions() == 0)
     } else {
         // The lab has run one kernel, so nothing can have regressed.

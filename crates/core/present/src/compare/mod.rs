@@ -6,7 +6,7 @@ mod grid;
 mod html;
 mod text;
 
-pub use columns::Column;
+pub use columns::machine_of;
 pub use comparison::Comparison;
 pub use html::page;
 pub(crate) use text::changes;

@@ -1,10 +1,10 @@
 //! The comparison for a terminal.
 
-use super::columns::{Column, Step};
-use super::comparison::{Comparison, Pair};
-use crate::words::{rows, wrapped_list};
+use super::columns::Column;
+use super::comparison::Comparison;
+use crate::words::wrapped_list;
 use report::text::{Palette, headline, one_line, tally};
-use report::{Presence, Verdict};
+use report::{Change, Results, Status, Step, Verdict};
 use std::collections::BTreeMap;
 
 /// More changes than this, other than regressions, are only counted.
@@ -34,46 +34,45 @@ fn harmless_changes(steps: &[&Step], verbose: bool) -> String {
     format!("changed    {}; -v lists the rows\n", counts.join(", "))
 }
 
-fn paragraph(pair: &Pair, verbose: bool, palette: Palette) -> String {
-    let Pair { before, after, changes } = pair;
-    let (regressions, others): (Vec<&Step>, Vec<&Step>) = changes.iter().partition(|step| step.is_regression());
+fn paragraph(before: &Column, after: &Column, verbose: bool, palette: Palette) -> String {
+    let having =
+        |changes: &[Change]| Vec::from_iter(after.steps.values().filter(|step| changes.contains(&step.change)));
+    let mut text = title("---", before) + &title("+++", after);
+    for caveat in after.caveats_after(before) {
+        text += &format!("note       {}\n", one_line(&caveat));
+    }
     // A newer pmucheck may bring hundreds of rows, which need no line each.
-    let (added, changed): (Vec<&Step>, Vec<&Step>) = others.iter().partition(|step| step.before.is_none());
-    let new_rows = tally(added.iter().filter_map(|step| step.after));
-    let fix_line = |(key, was, is): (&str, Presence, Presence)| {
-        format!("fix        {} {} -> {}\n", one_line(key), was.name(), is.name())
-    };
-    // A kernel that dies early loses a thousand rows for one reason.
-    let is_folded = |step: &&&Step| step.after.is_none() && after.report.incomplete && !verbose;
-    let (unreached, regressions): (Vec<&&Step>, Vec<&&Step>) = regressions.iter().partition(is_folded);
-    let alarm = palette.paint(Verdict::Fail, "REGRESSION");
-    let parts: [String; 9] = [
-        title("---", before),
-        title("+++", after),
-        after.caveats_after(before).iter().map(|caveat| format!("note       {}\n", one_line(caveat))).collect(),
-        if added.is_empty() { String::new() } else { format!("new rows   {new_rows}\n") },
-        harmless_changes(&changed, verbose),
-        after.fix_changes_from(before).into_iter().map(fix_line).collect(),
-        if unreached.is_empty() {
-            String::new()
-        } else {
-            format!("{alarm} {} passed, and did not get to run\n", rows(unreached.len()))
-        },
-        regressions.iter().map(|step| format!("{alarm} {}", change(step))).collect(),
-        if changes.is_empty() { "no verdict changed\n\n" } else { "\n" }.into(),
-    ];
-    parts.concat()
+    let added = having(&[Change::Added]);
+    if !added.is_empty() {
+        text += &format!("new rows   {}\n", tally(added.iter().filter_map(|step| step.after)));
+    }
+    text += &harmless_changes(&having(&[Change::Gained, Change::Lapsed]), verbose);
+    for (key, was, is) in after.fix_changes_from(before) {
+        text += &format!("fix        {} {} -> {}\n", one_line(key), was.name(), is.name());
+    }
+    for step in having(&[Change::Regressed]) {
+        text += &format!("{} {}", palette.paint(Verdict::Fail, "REGRESSION"), change(step));
+    }
+    if having(&[Change::Same]).len() == after.steps.len() {
+        text += "no verdict changed\n";
+    }
+    text + "\n"
 }
 
 /// One paragraph for each pair of reports, and then what is still wrong at the end.
 pub fn changes(comparison: &Comparison, verbose: bool, palette: Palette) -> String {
-    let mut text: String = comparison.pairs().map(|pair| paragraph(&pair, verbose, palette)).collect();
-    text.extend(comparison.unpaired().map(|note| format!("note: {}\n", one_line(&note))));
+    let mut text: String =
+        comparison.pairs().map(|(before, after)| paragraph(before, after, verbose, palette)).collect();
     text += &wrapped_list("Missing at the end", comparison.still_missing());
     text + &wrapped_list("Failing before and after", comparison.still_failing())
 }
 
-/// The changes, and the count of regressions.
-pub fn write(comparison: &Comparison, verbose: bool, palette: Palette) -> String {
-    changes(comparison, verbose, palette) + &comparison.count_regressions() + "\n"
+/// The changes, and the count of regressions. `results` are the comparison's.
+pub fn write(comparison: &Comparison, results: &Results, verbose: bool, palette: Palette) -> String {
+    let mut text = changes(comparison, verbose, palette);
+    text.extend(results.gaps.iter().map(|gap| format!("note: {}\n", one_line(gap))));
+    if results.status() == Status::Untested {
+        return text + "INCOMPLETE: the reports cannot show that nothing has regressed\n";
+    }
+    text + &comparison.count_regressions() + "\n"
 }

@@ -11,7 +11,7 @@ pub enum Outcome {
     /// It fails the run.
     Failed,
     /// It is inconclusive, and was not expected to be.
-    Spoiled,
+    Inconclusive,
     /// It neither passed nor fails the run: a skip, a tolerated `unfixed`, or an expected failure.
     Excused,
 }
@@ -31,12 +31,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn of_row(record: &Record, policy: &Policy, rerun: &dyn Fn(&str) -> String) -> Self {
+    pub fn of_row(record: &Record, policy: &Policy, rerun: &str) -> Self {
         let (verdict, expected) = (record.verdict, policy.expectations.get(&record.id));
         let outcome = match verdict {
             _ if policy.rejects(record) => Outcome::Failed,
             Verdict::Pass => Outcome::Passed,
-            Verdict::Inconclusive if expected.is_none() => Outcome::Spoiled,
+            Verdict::Inconclusive if expected.is_none() => Outcome::Inconclusive,
             _ => Outcome::Excused,
         };
         let preface = match expected {
@@ -52,7 +52,7 @@ impl Entry {
             outcome,
             kind: verdict.name(),
             message: format!("{preface}{}{remedy}", record.detail),
-            explanation: if is_plain { String::new() } else { explain(record, &rerun(&record.id)) },
+            explanation: if is_plain { String::new() } else { explain(record, rerun) },
             ms: record.ms,
         }
     }
@@ -65,16 +65,20 @@ impl Entry {
 
     /// One entry per row, then a failure if the run was cut short.
     pub fn of_rows(run: &Judged) -> Vec<Self> {
-        let rows = run.report.cases.iter().map(|record| Self::of_row(record, &run.policy, &run.rerun));
+        let rows = run.report.cases.iter().map(|record| Self::of_row(record, &run.policy, &run.rerun(record)));
         rows.chain(run.report.incomplete.then(Self::of_interruption)).collect()
     }
 
     /// A failure for each unmet `--require`, and for each other objection to the whole.
     pub fn of_whole(results: &Results) -> Vec<Self> {
         let unmet = results.unmet_suites().into_iter();
-        let unmet = unmet.map(|(suite, message)| Self::of_run(&suite, "required", message));
+        let unmet = unmet.map(|(suite, message)| Self::of_run(suite, "required", message));
         let objections = results.objections.iter().map(|what| Self::of_run("pmucheck", "objection", what.clone()));
-        unmet.chain(objections).collect()
+        let gap = |what: &String| Self {
+            outcome: Outcome::Inconclusive,
+            ..Self::of_run("pmucheck", "untested", what.clone())
+        };
+        unmet.chain(objections).chain(results.gaps.iter().map(gap)).collect()
     }
 
     pub fn of_interruption() -> Self {
@@ -98,16 +102,16 @@ pub(super) mod tests {
     }
 
     /// A run of the runner, or of a lab with one guest of each name.
-    pub fn results_of<'a>(report: &'a Report, policy: &Policy, guests: &[&str]) -> Results<'a> {
+    pub fn results_of(report: &Report, required: &[&str], guests: &[&str]) -> Results {
         let run = |name: &&str| Judged {
             name: name.to_string(),
-            report,
-            processor: Default::default(),
-            policy: Policy { required: vec![], ..policy.clone() },
-            rerun: Box::new(str::to_owned),
+            report: report.clone(),
+            policy: Policy::default(),
+            rerun: ("pmucheck run".into(), String::new()),
         };
         let runs = if guests.is_empty() { &[""] } else { guests }.iter().map(run).collect();
-        Results { runs, is_lab: !guests.is_empty(), required: policy.required.clone(), ..Results::default() }
+        let required = required.iter().map(|suite| suite.to_string()).collect();
+        Results { runs, is_lab: !guests.is_empty(), required, ..Results::default() }
     }
 
     /// Text made of what XML, KTAP and terminals give a meaning to.
@@ -117,29 +121,29 @@ pub(super) mod tests {
     #[test_case(Verdict::Unfixed, true, None => Outcome::Failed)]
     #[test_case(Verdict::Fail, false, Some(Verdict::Fail) => Outcome::Excused)]
     #[test_case(Verdict::Pass, false, Some(Verdict::Fail) => Outcome::Failed)]
-    #[test_case(Verdict::Inconclusive, false, None => Outcome::Spoiled)]
+    #[test_case(Verdict::Inconclusive, false, None => Outcome::Inconclusive)]
     fn outcome(verdict: Verdict, strict: bool, expected: Option<Verdict>) -> Outcome {
         let expectations = expected.map(|expected| ("s::row".into(), expected)).into_iter().collect();
-        let policy = Policy { strict, expectations, required: vec![] };
-        Entry::of_row(&Record::new("s::row", verdict, ""), &policy, &str::to_owned).outcome
+        let policy = Policy { strict, expectations };
+        Entry::of_row(&Record::new("s::row", verdict, ""), &policy, "").outcome
     }
 
     proptest! {
         #[test]
         fn entries_agree_with_the_exit_status(rows in prop::collection::vec((0..5usize, 0..15usize), 0..4), strict: bool, required: bool) {
             let mut report = Report::new(HostSummary::default());
-            let mut policy = Policy { strict, required: required.then(|| "s".into()).into_iter().collect(), ..Policy::default() };
+            let mut policy = Policy { strict,  ..Policy::default() };
             for (n, (verdict, expected)) in rows.into_iter().enumerate() {
                 report.cases.push(Record::new(format!("s::{n}"), Verdict::ALL[verdict], ""));
                 policy.expectations.extend(Verdict::ALL.get(expected).map(|expected| (format!("s::{n}"), *expected)));
             }
-            let results = results_of(&report, &policy, &[]);
+            let mut results = results_of(&report, if required { &["s"] } else { &[] }, &[]);
+            results.runs[0].policy = policy;
             let entries: Vec<Entry> = Entry::of_rows(&results.runs[0]).into_iter().chain(Entry::of_whole(&results)).collect();
             let any = |outcome| entries.iter().any(|entry| entry.outcome == outcome);
             let status = results.status();
-            prop_assert_eq!(status, policy.status(&report.cases));
             prop_assert_eq!(any(Outcome::Failed), status == Status::Failure);
-            prop_assert_eq!(any(Outcome::Spoiled) && !any(Outcome::Failed), status == Status::Inconclusive);
+            prop_assert_eq!(any(Outcome::Inconclusive) && !any(Outcome::Failed), status == Status::Inconclusive);
         }
     }
 }

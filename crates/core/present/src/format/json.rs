@@ -6,18 +6,18 @@ use report::{Report, SCHEMA};
 use serde::Serialize;
 
 #[derive(Serialize)]
-struct Guest<R> {
+struct Guest {
     name: String,
     #[serde(flatten)]
-    report: R,
+    report: Report,
 }
 
 #[derive(Serialize)]
-struct OfTheLab<R> {
+struct OfTheLab {
     schema: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
-    guests: Vec<Guest<R>>,
+    guests: Vec<Guest>,
 }
 
 /// JSON holds verdicts alone, so one that was not the expected one has to be said in the notes.
@@ -34,15 +34,17 @@ fn with_surprises(run: &Judged) -> Report {
 /// The whole document.
 pub fn write(results: &Results) -> Result<String> {
     let unmet = results.unmet_suites().into_iter().map(|(_, message)| message);
-    let notes: Vec<String> =
-        unmet.chain(results.objections.clone()).chain(results.caveat()).chain(results.notes.clone()).collect();
+    let notes: Vec<String> = unmet
+        .chain(results.objections.clone())
+        .chain(results.gaps.clone())
+        .chain(results.caveat())
+        .chain(results.notes.clone())
+        .collect();
     let mut reports: Vec<Report> = results.runs.iter().map(with_surprises).collect();
     if let (false, [report]) = (results.is_lab, &mut reports[..]) {
         report.notes.extend(notes);
-        return Ok(report.to_json_on(results.runs[0].processor.clone()));
+        return Ok(report.to_json());
     }
-    let guests = results.runs.iter().zip(&reports);
-    let guests =
-        guests.map(|(run, report)| Guest { name: run.name.clone(), report: report.stored_on(run.processor.clone()) });
+    let guests = results.runs.iter().zip(reports).map(|(run, report)| Guest { name: run.name.clone(), report });
     Ok(serde_json::to_string_pretty(&OfTheLab { schema: SCHEMA, notes, guests: guests.collect() })? + "\n")
 }

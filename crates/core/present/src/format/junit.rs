@@ -22,7 +22,7 @@ fn test_case(entry: &Entry, class: &str) -> TestCase {
     let mut status = match entry.outcome {
         Outcome::Passed => TestCaseStatus::success(),
         Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Outcome::Spoiled | Outcome::Excused => TestCaseStatus::skipped(),
+        Outcome::Inconclusive | Outcome::Excused => TestCaseStatus::skipped(),
     };
     status.set_type(entry.kind).set_message(attribute(&entry.message));
     if !entry.explanation.is_empty() {
@@ -36,18 +36,19 @@ fn test_case(entry: &Entry, class: &str) -> TestCase {
     case
 }
 
-fn properties(report: &Report) -> impl Iterator<Item = Property> {
+fn properties(report: &Report) -> Vec<Property> {
     let host = &report.host;
+    let platform = host.platform.name().to_owned();
     let facts = [
         ("release", Some(&host.release)),
         ("version", host.version.as_ref()),
         ("vendor", Some(&host.vendor)),
         ("cpu", host.cpu.as_ref()),
-        ("platform", Some(&host.platform)),
+        ("platform", Some(&platform)),
         ("machine", host.machine.as_ref()),
     ];
     let notes = report.notes.iter().map(|note| ("note", Some(note)));
-    facts.into_iter().chain(notes).filter_map(|(name, value)| Some(Property::new(name, attribute(value?))))
+    facts.into_iter().chain(notes).filter_map(|(name, value)| Some(Property::new(name, attribute(value?)))).collect()
 }
 
 fn suite_of(entry: &Entry) -> &str {
@@ -66,7 +67,7 @@ fn by_suite(results: &Results) -> Vec<TestSuite> {
     for entry in results.runs.iter().flat_map(Entry::of_rows).chain(Entry::of_whole(results)) {
         cases.entry(suite_of(&entry).into()).or_default().push(test_case(&entry, suite_of(&entry)));
     }
-    let report = results.runs.first().map(|run| run.report);
+    let report = results.runs.first().map(|run| &run.report);
     cases.into_iter().map(|(name, cases)| test_suite(&name, cases, report)).collect()
 }
 
@@ -76,7 +77,7 @@ fn by_guest(results: &Results) -> Vec<TestSuite> {
         let cases = entries.iter().map(|entry| test_case(entry, &format!("{name}.{}", suite_of(entry)))).collect();
         test_suite(name, cases, report)
     };
-    let guests = results.runs.iter().map(|run| of(&run.name, Entry::of_rows(run), Some(run.report)));
+    let guests = results.runs.iter().map(|run| of(&run.name, Entry::of_rows(run), Some(&run.report)));
     let whole = Some(Entry::of_whole(results)).filter(|entries| !entries.is_empty());
     guests.chain(whole.map(|entries| of("lab", entries, None))).collect()
 }
@@ -92,19 +93,17 @@ mod tests {
     use super::super::entry::tests::{AWKWARD, report_full_of, results_of};
     use super::*;
     use proptest::prelude::*;
-    use report::Policy;
 
     #[test]
     fn the_lab_has_a_suite_for_each_guest_and_one_for_what_fails_the_whole() {
-        let policy = Policy { required: vec!["ibs".into()], ..Policy::default() };
-        insta::assert_snapshot!(write(&results_of(&report_full_of("x"), &policy, &["k10-7.3", "zen4-7.3"])).unwrap());
+        insta::assert_snapshot!(write(&results_of(&report_full_of("x"), &["ibs"], &["k10-7.3", "zen4-7.3"])).unwrap());
     }
 
     proptest! {
         #[test]
         fn text_from_the_machine_stays_text(text in AWKWARD) {
             let report = report_full_of(&text);
-            let xml = write(&results_of(&report, &Policy::default(), &[])).unwrap();
+            let xml = write(&results_of(&report, &[], &[])).unwrap();
             let document = roxmltree::Document::parse(&xml).unwrap();
             let count = |tag| document.descendants().filter(|node| node.has_tag_name(tag)).count();
             prop_assert_eq!(["testcase", "failure", "error", "skipped"].map(count), [5, 1, 0, 3]);

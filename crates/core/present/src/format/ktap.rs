@@ -5,7 +5,7 @@
 use super::entry::{Entry, Outcome};
 use crate::Results;
 use report::text::{headline, one_line};
-use report::{HostSummary, Policy, Record, Report};
+use report::{Policy, Record};
 
 /// On a result line, `#` starts a directive.
 fn without_hash(text: &str) -> String {
@@ -25,26 +25,21 @@ fn result(entry: &Entry, number: usize) -> String {
             Outcome::Passed => format!("ok {number} {id}\n"),
             Outcome::Failed => format!("not ok {number} {id} # {message}\n"),
             // Parsers that do not know XFAIL would count these as passes.
-            Outcome::Spoiled | Outcome::Excused => format!("ok {number} {id} # SKIP {message}\n"),
+            Outcome::Inconclusive | Outcome::Excused => format!("ok {number} {id} # SKIP {message}\n"),
         }
 }
 
-/// Gives the document piece by piece.
-pub struct Ktap<'a> {
-    policy: &'a Policy,
-    rerun: &'a dyn Fn(&str) -> String,
-    results: usize,
+/// Gives the runner's document piece by piece.
+#[derive(Default)]
+pub struct Ktap {
+    written: usize,
 }
 
-impl<'a> Ktap<'a> {
-    /// `rerun` gives the command that runs one row, given its id.
-    pub fn new(policy: &'a Policy, rerun: &'a dyn Fn(&str) -> String) -> Self {
-        Self { policy, rerun, results: 0 }
-    }
-
+impl Ktap {
     /// The plan comes first, so each required suite has a result whether or not it is met.
-    pub fn head(&self, host: &HostSummary, rows: usize) -> String {
-        format!("KTAP version 1\n1..{}\n{}", rows + self.policy.required.len(), diagnostic("host", &headline(host)))
+    pub fn head(results: &Results, rows: usize) -> String {
+        let host = diagnostic("host", &headline(&results.runs[0].report.host));
+        format!("KTAP version 1\n1..{}\n{host}", rows + results.required.len())
     }
 
     /// The line that comes before a row runs.
@@ -53,38 +48,37 @@ impl<'a> Ktap<'a> {
     }
 
     fn next(&mut self, entry: &Entry) -> String {
-        self.results += 1;
-        result(entry, self.results)
+        self.written += 1;
+        result(entry, self.written)
     }
 
     /// The result of the next row, under what is expected of it.
-    pub fn row(&mut self, record: &Record, policy: &Policy) -> String {
-        self.next(&Entry::of_row(record, policy, self.rerun))
+    pub fn row(&mut self, record: &Record, policy: &Policy, rerun: &str) -> String {
+        self.next(&Entry::of_row(record, policy, rerun))
     }
 
     /// Whatever has not been written yet. An interrupted run has fewer results than its plan.
-    pub fn tail(&mut self, report: &Report) -> String {
-        let policy = self.policy;
-        let mut text: String = report.cases.iter().skip(self.results).map(|record| self.row(record, policy)).collect();
-        let notes = report.notes.iter().cloned().chain(Policy::caveat(&report.cases));
-        text.extend(notes.map(|note| diagnostic("note", &note)));
-        if report.incomplete {
+    pub fn tail(&mut self, results: &Results) -> String {
+        let (run, mut text) = (&results.runs[0], String::new());
+        for record in run.report.cases.iter().skip(self.written) {
+            text += &self.row(record, &run.policy, &run.rerun(record));
+        }
+        text.extend(run.report.notes.iter().chain(&results.caveat()).map(|note| diagnostic("note", note)));
+        if run.report.incomplete {
             return text + &self.next(&Entry::of_interruption());
         }
-        let unmet = self.policy.unmet_suites(&report.cases);
-        for suite in &self.policy.required {
-            let entry = match unmet.iter().find(|(name, _)| name == suite) {
-                Some((_, message)) => Entry::of_run(suite, "required", message.clone()),
+        for suite in &results.required {
+            text += &self.next(&match results.unmet(suite) {
+                Some(message) => Entry::of_run(suite, "required", message),
                 None => Entry { outcome: Outcome::Passed, ..Entry::of_run(suite, "required", String::new()) },
-            };
-            text += &self.next(&entry);
+            });
         }
         text
     }
 
     /// The whole document, for a run of `rows` that is over.
-    pub fn whole(mut self, report: &Report, rows: usize) -> String {
-        self.head(&report.host, rows) + &self.tail(report)
+    pub fn whole(results: &Results, rows: usize) -> String {
+        Self::head(results, rows) + &Self::default().tail(results)
     }
 }
 
@@ -115,15 +109,14 @@ mod tests {
 
     #[test]
     fn the_lab_numbers_the_results_of_all_its_guests_in_one_plan() {
-        let policy = Policy { required: vec!["ibs".into()], ..Policy::default() };
-        insta::assert_snapshot!(of_lab(&results_of(&report_full_of("x"), &policy, &["k10-7.3", "zen4-7.3"])));
+        insta::assert_snapshot!(of_lab(&results_of(&report_full_of("x"), &["ibs"], &["k10-7.3", "zen4-7.3"])));
     }
 
     proptest! {
         #[test]
         fn text_from_the_machine_stays_text(text in AWKWARD) {
             let report = report_full_of(&text);
-            let ktap = Ktap::new(&Policy::default(), &str::to_owned).whole(&report, report.cases.len());
+            let ktap = Ktap::whole(&results_of(&report, &[], &[]), report.cases.len());
             prop_assert!(ktap.lines().all(|line| !line.starts_with("# Subtest:") && !line.contains(char::is_control)));
             let results = ktap.lines().skip(2).filter(|line| !line.starts_with("# "));
             let shapes: Vec<_> = results.map(|line| (line.starts_with("ok "), line.matches('#').count(), line.contains("# SKIP"))).collect();

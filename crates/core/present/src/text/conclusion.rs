@@ -1,12 +1,12 @@
 //! The last line of a report.
 
-use super::missing::Lack;
+use super::missing::Absence;
 use super::red::count_causes;
 use crate::Results;
 use crate::compare::Comparison;
 use crate::words::{counted, rows};
-use report::text::Palette;
-use report::{Reach, Status, Verdict};
+use report::text::{Palette, one_line};
+use report::{Status, Uses, Verdict};
 
 fn of_failure(results: &Results) -> String {
     match results.rejected().count() {
@@ -27,13 +27,10 @@ fn of_success(results: &Results) -> String {
         0 => " and none failed".into(),
         failed => format!(" and {failed} failed as expected"),
     };
-    if let missing @ 1.. = Lack::Fix.keys(results).len() {
+    if let missing @ 1.. = Absence::Fix.keys(results).len() {
         text += &format!(", though {} missing", counted(missing, "fix is", "fixes are"));
     }
-    let mut of_hardware = results
-        .records()
-        .filter(|record| record.suite() != "perf-core" && Reach::of(&record.id) == Reach::Event)
-        .peekable();
+    let mut of_hardware = results.records().filter(|record| record.uses == Some(Uses::Pmu)).peekable();
     if of_hardware.peek().is_some() && of_hardware.all(|record| record.verdict == Verdict::Skip) {
         text += "; no hardware PMU was tested";
     }
@@ -42,7 +39,7 @@ fn of_success(results: &Results) -> String {
 
 /// One sentence that gives the status and its reason.
 pub fn sentence(results: &Results, palette: Palette) -> String {
-    let spoiled = results.rows().filter(|(run, record)| run.is_spoiled(record)).count();
+    let spoiled = results.rows().filter(|(run, record)| run.is_inconclusive(record)).count();
     let (colour, word, reason) = match results.status() {
         _ if results.is_incomplete() && results.rejected().next().is_none() => {
             (Verdict::Inconclusive, "INCOMPLETE", format!("the run stopped after {}", rows(results.records().count())))
@@ -54,7 +51,10 @@ pub fn sentence(results: &Results, palette: Palette) -> String {
         Status::Inconclusive => {
             (Verdict::Inconclusive, "INCONCLUSIVE", format!("no row failed, but the environment spoiled {spoiled}"))
         }
-        Status::AllSkipped => (Verdict::Unfixed, "NOTHING WAS TESTED", "no row could reach a driver here".into()),
+        Status::Untested if !results.is_empty_handed() => {
+            (Verdict::Inconclusive, "INCOMPLETE", format!("no row failed, but {}", one_line(&results.gaps[0])))
+        }
+        Status::Untested => (Verdict::Unfixed, "NOTHING WAS TESTED", "no row could reach a driver here".into()),
         _ if results.records().all(|record| record.verdict != Verdict::Pass) => {
             let ran = results.records().filter(|record| record.verdict != Verdict::Skip).count();
             (

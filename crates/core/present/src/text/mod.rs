@@ -8,8 +8,6 @@ mod skips;
 mod tests;
 mod trust;
 
-pub use trust::tables as tables_of_trust;
-
 use crate::compare::{self, Comparison};
 use crate::words::wrapped_list;
 use crate::{Judged, Results};
@@ -20,10 +18,6 @@ use report::{Record, Verdict};
 const FEW_ROWS: usize = 6;
 /// Causes of skips are shown while the page stays within this many lines. The lab also prints its progress.
 const PAGE_LINES: usize = 20;
-
-fn writer<'a>(run: &'a Judged, palette: Palette) -> Writer<'a> {
-    Writer { policy: &run.policy, palette, list_passes: true, rerun: &run.rerun }
-}
 
 fn lines(sentences: impl IntoIterator<Item = String>) -> String {
     sentences.into_iter().map(|sentence| one_line(&sentence) + "\n").collect()
@@ -47,10 +41,10 @@ fn few_rows(results: &Results, palette: Palette) -> String {
     if ran.clone().count() > FEW_ROWS {
         return String::new();
     }
-    let calm = ran.filter(|(run, record)| !run.policy.rejects(record) && !run.is_spoiled(record));
+    let calm = ran.filter(|(run, record)| !run.policy.rejects(record) && !run.is_inconclusive(record));
     let line = |(run, record): (&Judged, &Record)| {
         let place = if results.runs.len() > 1 { format!(" on {}", one_line(&run.name)) } else { String::new() };
-        format!("{}{place}: {}\n", writer(run, palette).line(record), one_line(&record.detail))
+        format!("{}{place}: {}\n", Writer { run, palette }.line(record), one_line(&record.detail))
     };
     calm.map(line).collect()
 }
@@ -68,7 +62,7 @@ fn suites(results: &Results) -> String {
 fn remarks(results: &Results) -> String {
     let notes = results.notes.iter().cloned().chain(results.caveat()).map(|note| format!("note: {note}"));
     let unmet = results.unmet_suites().into_iter().map(|(_, message)| message);
-    lines(notes.chain(unmet).chain(results.objections.clone()))
+    lines(notes.chain(unmet).chain(results.objections.clone()).chain(results.gaps.clone()))
 }
 
 fn notes_of_runs(results: &Results) -> String {
@@ -87,7 +81,7 @@ fn paragraphs(parts: &[String]) -> String {
 pub fn brief(results: &Results, palette: Palette) -> String {
     let before = [head(results), few_rows(results, palette), red::rows(results, palette)];
     let findings =
-        red::spoiled(results, palette) + &missing::fixes(results) + &notes_of_runs(results) + &remarks(results);
+        red::inconclusive(results, palette) + &missing::fixes(results) + &notes_of_runs(results) + &remarks(results);
     let ending = suites(results) + &trust::answers(results, palette) + &conclusion::sentence(results, palette);
     let page = |skips: String| paragraphs(&[&before[..], &[findings.clone() + &skips, ending.clone()]].concat());
     // One more line is for the gap that comes with the first skip.
@@ -99,7 +93,7 @@ pub fn brief(results: &Results, palette: Palette) -> String {
 pub fn verbose(results: &Results, palette: Palette) -> String {
     let of_run = |run: &Judged| {
         let title = if results.is_lab { format!("== {}\n", one_line(&run.name)) } else { String::new() };
-        title + &writer(run, palette).write(run.report)
+        title + &Writer { run, palette }.write()
     };
     let mut parts: Vec<String> = results.runs.iter().map(of_run).collect();
     parts.extend((results.runs.len() > 1).then(|| head(results)));
@@ -110,6 +104,6 @@ pub fn verbose(results: &Results, palette: Palette) -> String {
 /// The report of `--baseline`. `results` has the new kernel's runs, in which exactly the regressions are red.
 pub fn against_baseline(results: &Results, comparison: &Comparison, verbose: bool, palette: Palette) -> String {
     let changes = compare::changes(comparison, verbose, palette);
-    let findings = red::spoiled(results, palette) + &notes_of_runs(results) + &remarks(results);
+    let findings = red::inconclusive(results, palette) + &notes_of_runs(results) + &remarks(results);
     changes + &findings + &conclusion::against_baseline(results, comparison, palette)
 }

@@ -3,7 +3,7 @@
 use crate::words::{self, wrapped_list};
 use crate::{Judged, Results};
 use report::text::{Palette, Writer, explain, one_line};
-use report::{BROKEN_UNIT, Record, Verdict};
+use report::{Record, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Besides the row that is explained, so many others of its cause are named.
@@ -22,11 +22,11 @@ enum Cause<'a> {
 
 impl<'a> Cause<'a> {
     fn of(record: &'a Record) -> Self {
-        if record.detail.starts_with(BROKEN_UNIT) {
+        if record.broken_unit {
             Self::BrokenUnit(&record.detail)
         } else if !record.fixes.is_empty() && !record.off_symptom {
             Self::Fixes(&record.fixes, record.verdict)
-        } else if record.suite() == "lab" {
+        } else if record.suite() == Record::LAB {
             Self::Table(vec![&record.id], record.verdict)
         } else {
             Self::Table(record.id.split("::").take(2).collect(), record.verdict)
@@ -34,9 +34,9 @@ impl<'a> Cause<'a> {
     }
 }
 
-type Rows<'a> = Vec<(&'a Judged<'a>, &'a Record)>;
+type Rows<'a> = Vec<(&'a Judged, &'a Record)>;
 
-fn by_cause<'a>(results: &'a Results<'a>) -> BTreeMap<Cause<'a>, Rows<'a>> {
+fn by_cause<'a>(results: &'a Results) -> BTreeMap<Cause<'a>, Rows<'a>> {
     let mut groups = BTreeMap::<Cause, Rows>::new();
     for (run, record) in results.rejected() {
         groups.entry(Cause::of(record)).or_default().push((run, record));
@@ -52,8 +52,8 @@ pub fn count_causes(results: &Results) -> usize {
 /// The first row in full, and the others by name.
 fn one_cause(rows: &Rows, names_guests: bool, palette: Palette) -> String {
     let (run, first) = rows[0];
-    let writer = Writer { policy: &run.policy, palette, list_passes: false, rerun: &run.rerun };
-    let mut text = format!("{}\n{}", writer.line(first), explain(first, &(run.rerun)(&first.id)));
+    let writer = Writer { run, palette };
+    let mut text = format!("{}\n{}", writer.line(first), explain(first, &run.rerun(first)));
     let mut seen = BTreeSet::from([&first.id]);
     let others: Vec<&Record> =
         rows.iter().map(|(_, record)| *record).filter(|record| seen.insert(&record.id)).collect();
@@ -77,9 +77,9 @@ pub fn rows(results: &Results, palette: Palette) -> String {
 }
 
 /// A line for each thing that made rows inconclusive.
-pub fn spoiled(results: &Results, palette: Palette) -> String {
+pub fn inconclusive(results: &Results, palette: Palette) -> String {
     let mut groups = BTreeMap::<String, Rows>::new();
-    for (run, record) in results.rows().filter(|(run, record)| run.is_spoiled(record)) {
+    for (run, record) in results.rows().filter(|(run, record)| run.is_inconclusive(record)) {
         // The same trouble comes with other figures from row to row.
         let wording = record.detail.replace(|c: char| c.is_ascii_digit(), "");
         groups.entry(wording).or_default().push((run, record));

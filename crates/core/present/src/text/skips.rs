@@ -3,16 +3,8 @@
 use crate::Results;
 use crate::words::{counted, rows};
 use report::text::{group, one_line};
-use report::{Record, Status, Verdict};
+use report::{Lack, Record, Verdict};
 use std::cmp::Reverse;
-
-/// How the remedy starts when nothing but another machine would help.
-const NEEDS_OTHER_HARDWARE: [&str; 3] =
-    ["run these rows on a model", "run on a processor", "turn on the guest's virtual"];
-
-fn needs_other_hardware(record: &Record) -> bool {
-    record.remedy.as_ref().is_some_and(|remedy| NEEDS_OTHER_HARDWARE.iter().any(|start| remedy.starts_with(start)))
-}
 
 /// A line for each cause, the commonest first, in at most `room` lines.
 fn by_cause(skipped: &[&Record], room: usize) -> String {
@@ -37,7 +29,7 @@ fn by_cause(skipped: &[&Record], room: usize) -> String {
 /// The skips, in about `room` lines. Where nothing was tested they are the news, so even missing hardware is spelled out.
 pub fn causes(results: &Results, room: usize) -> String {
     let skipped: Vec<&Record> = results.records().filter(|record| record.verdict == Verdict::Skip).collect();
-    if skipped.is_empty() || results.status() == Status::AllSkipped {
+    if skipped.is_empty() || results.is_empty_handed() {
         return by_cause(&skipped, room.max(3));
     }
     if results.is_lab {
@@ -46,7 +38,10 @@ pub fn causes(results: &Results, room: usize) -> String {
             rows(skipped.len())
         );
     }
-    match skipped.into_iter().partition::<Vec<_>, _>(|record| needs_other_hardware(record)) {
+    match skipped
+        .into_iter()
+        .partition::<Vec<_>, _>(|record| matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware)))
+    {
         (of_hardware, others) if of_hardware.is_empty() => by_cause(&others, room),
         (of_hardware, others) => {
             let count = rows(of_hardware.len());

@@ -3,13 +3,26 @@
 use super::*;
 use Verdict::*;
 use insta::assert_snapshot;
-use report::{HostSummary, Policy, Report};
+use report::Platform::{self, *};
+use report::{HostSummary, Lack, Policy, Report, Trust, Uses};
 
 const OTHER_HARDWARE: &str = "run these rows on a model: cargo xtask lab --machine snowridge";
 
 /// `count` rows of a table.
 fn table(name: &str, count: usize, verdict: Verdict, detail: &str) -> Vec<Record> {
-    (0..count).map(|n| Record::new(format!("{name}::row_{n}"), verdict, detail)).collect()
+    let row = |n| Record {
+        uses: Some(if name.starts_with("perf-core") { Uses::AnyEvent } else { Uses::Pmu }),
+        broken_unit: detail.starts_with("broken unit"),
+        vouches_for: match name {
+            "pmc::generic_event" => Some(Trust::Counting),
+            "pmc::overflow_interrupt" => Some(Trust::Sampling),
+            "pmc::privilege_filters" => Some(Trust::PrivilegeFilters),
+            "arm::count_by_page" | "pmc::rdpmc_agrees_with_read" => Some(Trust::Rdpmc),
+            _ => None,
+        },
+        ..Record::new(format!("{name}::row_{n}"), verdict, detail)
+    };
+    (0..count).map(row).collect()
 }
 
 fn of_fix(key: &str, records: Vec<Record>) -> Vec<Record> {
@@ -17,28 +30,32 @@ fn of_fix(key: &str, records: Vec<Record>) -> Vec<Record> {
 }
 
 fn skipped(name: &str, count: usize, cause: &str, remedy: &str) -> Vec<Record> {
-    table(name, count, Skip, cause).into_iter().map(|record| Record { remedy: Some(remedy.into()), ..record }).collect()
+    let lacks = Some(if remedy == OTHER_HARDWARE || remedy.ends_with("PMU") { Lack::Vendor } else { Lack::Other });
+    table(name, count, Skip, cause)
+        .into_iter()
+        .map(|record| Record { lacks, remedy: Some(remedy.into()), ..record })
+        .collect()
 }
 
-fn report(platform: &str, pmus: &[&str], tables: &[Vec<Record>]) -> Report {
+fn report(platform: Platform, pmus: &[&str], tables: &[Vec<Record>]) -> Report {
     let host = HostSummary {
         release: "6.12.117".into(),
         version: Some("6.12.117".into()),
         cpu: Some("AMD EPYC".into()),
-        platform: platform.into(),
+        platform,
+        core_pmu: pmus.contains(&"cpu").then(|| "cpu".into()),
         pmus: pmus.iter().map(|pmu| pmu.to_string()).collect(),
         ..HostSummary::default()
     };
     Report { cases: tables.concat(), ..Report::new(host) }
 }
 
-fn results<'a>(reports: &[(&str, &'a Report)]) -> Results<'a> {
-    let judged = |&(name, report): &(&str, &'a Report)| Judged {
+fn results(reports: &[(&str, &Report)]) -> Results {
+    let judged = |&(name, report): &(&str, &Report)| Judged {
         name: name.into(),
-        report,
-        processor: Default::default(),
+        report: report.clone(),
         policy: Policy::default(),
-        rerun: Box::new(|id| format!("pmucheck run {id}")),
+        rerun: ("pmucheck run".into(), String::new()),
     };
     Results { runs: reports.iter().map(judged).collect(), is_lab: reports.len() > 1, ..Results::default() }
 }
@@ -57,7 +74,7 @@ fn green() -> Report {
         skipped("power::code", 282, "not a POWER processor", OTHER_HARDWARE),
         skipped("perf-core::tracepoint", 12, "tracefs is not mounted", "mount it"),
     ];
-    report("metal", &["cpu"], &tables)
+    report(Metal, &["cpu"], &tables)
 }
 
 #[test]
@@ -82,7 +99,7 @@ fn red_rows_are_grouped_by_cause() {
         table("perf-core::refresh", 1, Fail, "expected 3, but saw 4"),
         table("perf-core::times", 3, Inconclusive, "another task had the CPU"),
     ];
-    assert_snapshot!(page(&report("metal", &["cpu"], &tables)));
+    assert_snapshot!(page(&report(Metal, &["cpu"], &tables)));
 }
 
 #[test]
@@ -94,7 +111,7 @@ fn a_virtual_pmu_is_judged() {
         skipped("arm::count_by_page", 2, "not a 64-bit Arm processor", OTHER_HARDWARE),
         skipped("pmc::rdpmc_agrees_with_read", 6, "rdpmc is switched off", "switch it on"),
     ];
-    assert_snapshot!(page(&report("guest", &["cpu"], &tables)));
+    assert_snapshot!(page(&report(Guest, &["cpu"], &tables)));
 }
 
 #[test]
@@ -103,25 +120,25 @@ fn a_guest_without_a_pmu_does_not_pass_for_a_test_of_hardware() {
         table("perf-core::count", 400, Pass, ""),
         skipped("pmc::generic_event", 8, "the hypervisor exposes no PMU", "turn on the guest's virtual PMU"),
     ];
-    assert_snapshot!(page(&report("guest", &["software"], &tables)));
+    assert_snapshot!(page(&report(Guest, &["software"], &tables)));
 }
 
 #[test]
 fn a_run_that_tests_nothing_gives_the_causes() {
-    assert_snapshot!(page(&report("metal", &[], &[skipped("uncore::group", 9, "not a Snow Ridge", OTHER_HARDWARE)])));
+    assert_snapshot!(page(&report(Metal, &[], &[skipped("uncore::group", 9, "not a Snow Ridge", OTHER_HARDWARE)])));
 }
 
 #[test]
 fn an_interrupted_run_of_few_rows() {
     assert_snapshot!(page(&Report {
         incomplete: true,
-        ..report("metal", &[], &[table("ibs::period", 2, Pass, "saw 1")])
+        ..report(Metal, &[], &[table("ibs::period", 2, Pass, "saw 1")])
     }));
 }
 
 #[test]
 fn guests_share_the_explanation_of_a_cause() {
-    let (green, red) = (green(), report("lab", &["cpu"], &[table("pmc::first_count", 2, Fail, "saw 0")]));
+    let (green, red) = (green(), report(Lab, &["cpu"], &[table("pmc::first_count", 2, Fail, "saw 0")]));
     assert_snapshot!(brief(
         &results(&[("zen4-6.12", &green), ("k10-6.12", &red), ("zen3-6.12", &red)]),
         Palette::PLAIN
@@ -132,5 +149,5 @@ fn guests_share_the_explanation_of_a_cause() {
 fn every_row_is_listed_on_request() {
     let tables =
         [table("ibs::period", 7, Pass, "saw 1"), skipped("uncore::group", 2, "not a Snow Ridge", OTHER_HARDWARE)];
-    assert_snapshot!(verbose(&results(&[("", &report("metal", &[], &tables))]), Palette::PLAIN));
+    assert_snapshot!(verbose(&results(&[("", &report(Metal, &[], &tables))]), Palette::PLAIN));
 }

@@ -3,43 +3,14 @@
 use crate::Results;
 use crate::words::{counted, rows};
 use report::text::{Palette, one_line};
-use report::{Record, Verdict};
+use report::{Lack, Platform, Record, Trust, Verdict};
 
-/// Each question, with the tables that answer it on x86, Arm and POWER.
-const QUESTIONS: [(&str, &[&str]); 4] = [
-    (
-        "counting",
-        &[
-            "pmc::all_at_once",
-            "pmc::amd_event",
-            "pmc::fixed_event",
-            "pmc::generic_event",
-            "pmc::intel_event",
-            "pmc::msr_alias",
-            "pmc::msr_amd_width",
-            "pmc::msr_full_width",
-            "pmc::stopped_counter",
-            "arm::all_at_once",
-            "arm::cycles",
-            "arm::instructions",
-            "arm::past_32_bits",
-            "power::cycles",
-            "power::instructions",
-        ],
-    ),
-    ("sampling", &["pmc::overflow_interrupt", "arm::spacing", "power::sampled_registers"]),
-    ("privilege filters", &["pmc::privilege_filters", "arm::modes", "power::excluded_instructions"]),
-    ("rdpmc", &["pmc::rdpmc_agrees_with_msr", "pmc::rdpmc_agrees_with_read", "arm::count_by_page"]),
+const QUESTIONS: [(&str, Trust); 4] = [
+    ("counting", Trust::Counting),
+    ("sampling", Trust::Sampling),
+    ("privilege filters", Trust::PrivilegeFilters),
+    ("rdpmc", Trust::Rdpmc),
 ];
-
-/// The tables on which the answers rest, as `suite::table`.
-pub fn tables() -> impl Iterator<Item = &'static str> {
-    QUESTIONS.iter().flat_map(|(_, tables)| tables.iter().copied())
-}
-
-fn is_of(table: &str, record: &Record) -> bool {
-    record.id.strip_prefix(table).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-}
 
 /// Yes, no or unknown, as a verdict, with the grounds.
 fn answer(records: &[&Record]) -> (Verdict, String) {
@@ -54,8 +25,7 @@ fn answer(records: &[&Record]) -> (Verdict, String) {
         (Verdict::Pass, format!("{} passed", rows(passes)))
     } else {
         // Rows for other architectures skip too, and say nothing about this one.
-        let is_foreign = |record: &Record| record.detail.starts_with("not a");
-        let skipped = records.iter().min_by_key(|record| is_foreign(record));
+        let skipped = records.iter().min_by_key(|record| record.lacks == Some(Lack::Vendor));
         (Verdict::Skip, skipped.map_or("none of its rows was selected".into(), |record| record.detail.clone()))
     }
 }
@@ -63,14 +33,11 @@ fn answer(records: &[&Record]) -> (Verdict, String) {
 /// For one run in a guest, whether each use of its PMU can be trusted. A run of rows for only one use is not about that.
 pub fn answers(results: &Results, palette: Palette) -> String {
     let [run] = &results.runs[..] else { return String::new() };
-    let rows_for = |tables: &[&str]| -> Vec<&Record> {
-        run.report.cases.iter().filter(|record| tables.iter().any(|table| is_of(table, record))).collect()
-    };
-    let evidence = QUESTIONS.map(|(_, tables)| rows_for(tables));
-    let pmus = &run.report.host.pmus;
+    let rows_for = |trust| Vec::from_iter(run.report.cases.iter().filter(|record| record.vouches_for == Some(trust)));
+    let (evidence, host) = (QUESTIONS.map(|(_, trust)| rows_for(trust)), &run.report.host);
     // With no PMU at all, sysfs is hidden and tells nothing.
-    let lacks_core_pmu = !pmus.is_empty() && !pmus.iter().any(|pmu| pmu.starts_with("cpu") || pmu.starts_with("armv"));
-    let is_guest = ["guest", "lab"].contains(&run.report.host.platform.as_str());
+    let lacks_core_pmu = !host.pmus.is_empty() && host.core_pmu.is_none();
+    let is_guest = host.platform != Platform::Metal;
     if !is_guest || evidence.iter().all(Vec::is_empty) {
         return String::new();
     }

@@ -118,7 +118,7 @@ pub fn compile(build: &Build, tree: &Path, probes: &[Probe], profiled: &[String]
         if kept.len() == before {
             return Err(failure(&complaints));
         }
-        eprintln!("lab: {} probes do not compile, and are left out", before - kept.len());
+        report::note!("lab: {} probes do not compile, and are left out", before - kept.len());
     }
 }
 

@@ -86,7 +86,7 @@ pub fn is_among(file: &str, profiled: &[String]) -> bool {
 
 /// What a guest has executed of these folders and files.
 pub fn collect(guest: &mut Guest, build: &Build, profiled: &[String]) -> Result<Coverage> {
-    let (scratch, mut gcov) = (tempfile::tempdir()?, Command::new(build.port.tool("gcov")));
+    let (scratch, mut gcov) = (lab::Scratch::new()?, Command::new(build.port.tool("gcov")));
     gcov.args(["--json-format", "--stdout"]);
     let objects = build.objects();
     let is_wanted = |notes: &DirEntry| {

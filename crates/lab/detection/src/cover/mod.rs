@@ -7,8 +7,8 @@ mod patch;
 use crate::c::probes;
 use crate::kbuild::{Edits, failure};
 use crate::port::rank;
-use crate::runner::in_parallel;
 use crate::subject::Subject;
+use crate::subject::for_each;
 use crate::survey::{Survey, survey};
 use anyhow::{Result, ensure};
 use gcov::{Coverage, tally};
@@ -19,7 +19,6 @@ use std::path::Path;
 
 /// What a run showed.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Findings {
     /// The table, or the account of a patch.
     pub text: String,
@@ -47,7 +46,7 @@ fn trouble(survey: &Survey) -> Vec<String> {
         .map(|(record, _)| record)
         .filter(|record| matches!(record.verdict, Verdict::Fail | Verdict::Inconclusive));
     let red = red.map(|record| format!("{} is {}: {}", record.id, record.verdict, record.detail));
-    red.chain(survey.complaints.clone()).map(|line| format!("{}: {line}", survey.machine)).collect()
+    red.chain(survey.splats.clone()).map(|line| format!("{}: {line}", survey.machine)).collect()
 }
 
 /// Measures, and writes `lcov.info` and the pages into `out`. With a `revision`, it also tells which rows execute the
@@ -68,8 +67,7 @@ pub fn run(subject: &Subject, revision: Option<&str>, out: &Path) -> Result<Find
         true => build.try_compile(&Edits::new(), &profiled)?.map_err(|complaints| failure(&complaints))?,
         false => probes::compile(&build, &tree, &probes, &profiled)?,
     };
-    let programs = tempfile::tempdir()?;
-    let results = in_parallel(&subject.stations(&kernel, programs.path())?, |station| {
+    let results = for_each(&subject.stations(&kernel)?, |station| {
         let (survey, mut guest) = survey(station, !probes.is_empty())?;
         Ok((survey, gcov::collect(&mut guest, &build, &profiled)?))
     })?;

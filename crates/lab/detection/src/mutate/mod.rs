@@ -7,10 +7,10 @@ mod trial;
 use crate::c::faults::{Fault, faults_in};
 use crate::c::probes::{self, Probe};
 use crate::port::Port;
-use crate::runner::in_parallel;
+use crate::subject::for_each;
 use crate::subject::{Station, Subject};
 use crate::survey::{Survey, survey};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use fate::{Fate, Ledger, Outcome};
 use lab::Usage;
 use std::fs;
@@ -22,7 +22,6 @@ const DRAWN_FOR_EACH: usize = 3;
 
 /// Which mutants to try.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Campaign {
     /// The seed of the sample.
     pub seed: u64,
@@ -48,7 +47,7 @@ fn draw(campaign: &Campaign, port: &Port, tree: &Path) -> Result<(Vec<Fault>, St
     }
     Ok((
         sample::draw(faults, campaign.seed, DRAWN_FOR_EACH.saturating_mul(campaign.sample)),
-        lab::sha256_of(texts.as_bytes()),
+        lab::fetch::sha256_of(texts.as_bytes()),
     ))
 }
 
@@ -57,7 +56,7 @@ fn surveys(stations: &[Station], file: &Path) -> Result<Vec<Survey>> {
     if let Some(known) = fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
         return Ok(known);
     }
-    let surveys = in_parallel(stations, |station| Ok(survey(station, true)?.0))?;
+    let surveys = for_each(stations, |station| Ok(survey(station, true)?.0))?;
     fs::write(file, serde_json::to_vec(&surveys)?)?;
     Ok(surveys)
 }
@@ -84,13 +83,13 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
     let build = subject.open_build()?;
     let kernel =
         probes::compile(&build, &tree, &Vec::<Probe>::from_iter(faults.iter().map(|fault| fault.probe.clone())), &[])?;
-    let programs = tempfile::tempdir()?;
-    let stations = subject.stations(&kernel, programs.path())?;
+    let stations = subject.stations(&kernel)?;
 
-    let runner = lab::sha256(&programs.path().join("pmucheck"))?[..12].to_owned();
+    let program = stations.first().and_then(|station| station.setup.rows_program());
+    let runner = lab::fetch::sha256(program.context("no machine was chosen")?)?[..12].to_owned();
     let inputs =
         format!("{sources} {} {:?} {:?} {:?}", campaign.seed, subject.config, subject.machines, subject.filters);
-    let name = format!("seed-{}-{}", campaign.seed, &lab::sha256_of(inputs.as_bytes())[..12]);
+    let name = format!("seed-{}-{}", campaign.seed, &lab::fetch::sha256_of(inputs.as_bytes())[..12]);
     let surveys = surveys(&stations, &out.join(format!("{name}-{}-{runner}.json", faults.len())))?;
     let is_executed = |number: &usize| surveys.iter().any(|survey| is_reached(*number, survey));
     let numbers: Vec<usize> = (0..faults.len()).filter(is_executed).take(campaign.sample).collect();
@@ -99,7 +98,7 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
 
     let ledger = Mutex::new(Ledger::open(&out.join(format!("{name}.jsonl")))?);
     let lock = || ledger.lock().map_err(|_| anyhow!("another trial has panicked"));
-    let outcomes = in_parallel(&numbers, |&number| {
+    let outcomes = for_each(&numbers, |&number| {
         let Fault { function, line, change, probe: Probe { file, .. } } = faults[number].clone();
         let earlier = lock()?.outcomes.clone();
         let known = earlier.iter().rfind(|outcome| outcome.number == number && outcome.change == change);
@@ -110,7 +109,7 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
         let proven: Vec<String> = neighbours.filter_map(|outcome| outcome.fate.killer().map(String::from)).collect();
         let fate = trial::trial(&stations, number, file.starts_with("kernel/"), &proven)?;
         let place = numbers.partition_point(|other| *other <= number);
-        eprintln!("lab: mutant {place} of {}, {file}:{line}: {fate:?}", numbers.len());
+        report::note!("lab: mutant {place} of {}, {file}:{line}: {fate:?}", numbers.len());
         let outcome = Outcome { number, file, line, function, change, fate, runner: runner.clone() };
         lock()?.add(outcome.clone()).map(|()| outcome)
     })?;

@@ -2,18 +2,20 @@
 
 use crate::c::probes::SWITCH;
 use crate::mutate::fate::Fate;
-use crate::runner::{Ending, run_rows};
 use crate::subject::Station;
 use crate::survey::Survey;
 use anyhow::Result;
-use kernel_log::Kind;
-use lab::Guest;
-use report::{Record, Verdict};
+use lab::rows::{Done, Pass};
+use lab::{Guest, Lost};
+use os::kernel_log;
+use os::kernel_log::Kind;
+use os::process;
+use report::{Plan, Verdict};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 /// No row that is tried takes a tenth of this on a sound kernel.
-const ROW_PATIENCE: Duration = Duration::from_secs(30);
+const ROW_TIMEOUT: Duration = Duration::from_secs(30);
 /// A row that takes longer on the guest's clock waits for a timer, and would seem overdue.
 const SLOWEST_MS: f64 = 3000.0;
 const ROWS_FILE: &str = "/rows";
@@ -48,36 +50,40 @@ fn likeliest_first<'a>(survey: &'a Survey, number: usize, proven: &[String]) -> 
 
 /// The fate of a mutant whose kernel has died, or has complained while `row` ran.
 fn by_console(console: &str, row: &str) -> Fate {
-    match kernel_log::complaints(console).first() {
-        Some(complaint) if complaint.kind == Kind::Warning => Fate::Warned(row.into()),
+    match kernel_log::splats(console).first() {
+        Some(splat) if splat.kind == Kind::Warning => Fate::Warned(row.into()),
         _ => Fate::Crashed,
     }
 }
 
 fn try_on(station: &Station, number: usize, rows: &[&str]) -> Result<Fate> {
     let mut setup = station.setup.clone();
-    setup.tuning.append = format!("{SWITCH}{number}");
-    setup.tuning.patience = ROW_PATIENCE + ROW_PATIENCE / 3;
+    setup.options.append = format!("{SWITCH}{number}");
+    setup.options.timeout = Some(ROW_TIMEOUT + ROW_TIMEOUT / 3);
     let list = tempfile::NamedTempFile::new()?;
     std::fs::write(&list, rows.join("\n"))?;
     setup.files.push((ROWS_FILE.into(), list.path().into()));
     let mut guest = Guest::start(&setup)?;
     let booted = guest.await_init();
-    if process::interrupt::received().is_none()
-        && (booted.is_err() || !kernel_log::complaints(&guest.console()).is_empty())
+    if process::interrupt::received().is_none() && (booted.is_err() || !kernel_log::splats(&guest.console()).is_empty())
     {
         return Ok(if booted.is_ok() { by_console(&guest.console(), "lab::kernel_log::boot") } else { Fate::Crashed });
     }
-    let has_failed = |record: &Record| record.verdict == Verdict::Fail;
-    let pass = run_rows(&mut guest, &[format!("--rows={ROWS_FILE}")], ROW_PATIENCE, has_failed)?;
-    let failed = pass.rows.into_iter().map(|(record, _)| record).find(has_failed);
-    let unregistered = pass.pmus.and_then(|pmus| setup.missing_pmus(&pmus).pop());
-    let row = pass.unfinished.unwrap_or("lab::kernel_log::probing".into());
-    Ok(match (failed.or(unregistered), pass.ending) {
+    let has_failed = |done: &&Done| done.record.verdict == Verdict::Fail;
+    let (plan, mut is_overdue) = (Plan { listed_in: Some(ROWS_FILE.into()), ..Plan::default() }, false);
+    let (pass, ending) = Pass::run(&mut guest, &plan, |pass| {
+        is_overdue |= pass.last_heard.is_some_and(|then| then.elapsed() > ROW_TIMEOUT);
+        is_overdue || pass.done.iter().any(|done| has_failed(&done))
+    });
+    let failed = pass.done.iter().find(has_failed).map(|done| done.record.clone());
+    let unregistered = pass.host.and_then(|host| setup.missing_pmus(&host.pmus).pop());
+    let row = pass.running.map_or("lab::kernel_log::probing".into(), |running| running.row.id);
+    Ok(match (failed.or(unregistered), ending) {
+        (_, Err(Lost::Lab(error))) => return Err(error),
         (Some(record), _) => Fate::Failed(record.id),
-        (None, Ending::Done) => Fate::Survived,
-        (None, Ending::Stuck) => Fate::Overdue(row),
-        (None, Ending::Lost(_)) => by_console(&guest.console(), &row),
+        (None, Ok(_)) if is_overdue => Fate::Overdue(row),
+        (None, Ok(exit)) if exit.status == 0 => Fate::Survived,
+        (None, _) => by_console(&guest.console(), &row),
     })
 }
 
@@ -106,7 +112,7 @@ mod tests {
     #[test_case(&[], &["s::a::2"] => "s::a::2 s::a::1 s::b::1"; "a proven row leads")]
     #[test_case(&[0], &[] => "s::a::1 s::b::1 s::a::2 s::c::1"; "boot code concerns every row")]
     fn order(at_boot: &[usize], proven: &[&str]) -> String {
-        let row = |id, verdict, reached| (Record::new(id, verdict, ""), BTreeSet::from([reached]));
+        let row = |id, verdict, reached| (report::Record::new(id, verdict, ""), BTreeSet::from([reached]));
         let passing = [("s::a::1", 0), ("s::a::2", 0), ("s::b::1", 0), ("s::c::1", 1)]
             .map(|(id, probe)| row(id, Verdict::Pass, probe));
         let rows = [&passing[..], &[row("s::red::1", Verdict::Fail, 0)]].concat();

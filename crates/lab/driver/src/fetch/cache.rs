@@ -1,8 +1,10 @@
 //! The cache. An entry is a folder that appears whole or not at all, and that is made again if it is damaged.
+//!
+//! Its name comes from all that goes into it, so a run never finds another run's contents under its own name.
 
-pub use super::manifest::{sha256, sha256_of};
-
-use super::manifest;
+use super::bound;
+use super::manifest::{self, sha256_of};
+use crate::Scratch;
 use anyhow::{Context, Result};
 use nix::fcntl::{Flock, FlockArg};
 use std::env;
@@ -14,6 +16,16 @@ pub fn root() -> Result<PathBuf> {
     let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = configured.or_else(|| Some(Path::new(&env::var_os("HOME")?).join(".cache")));
     Ok(base.context("set XDG_CACHE_HOME or HOME, so that the lab has a cache")?.join("pmucheck"))
+}
+
+/// The error of a cache that cannot be written, which says nothing against what was to go into it.
+#[derive(Debug)]
+pub struct Unwritable(PathBuf);
+
+impl std::fmt::Display for Unwritable {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "cannot write to the cache {}; XDG_CACHE_HOME can name another place", self.0.display())
+    }
 }
 
 /// The name of an entry that is made from `inputs`. When any of them changes, so does the name.
@@ -37,7 +49,7 @@ pub fn mark(name: &str) -> Result<()> {
     Ok(fs::create_dir_all(root()?.join(name))?)
 }
 
-/// The cache entry `name`, made by `fill` if it is missing or damaged. `what` names it for the user.
+/// The cache entry `name`, made by `fill` if it is missing or damaged. `what` tells the user, as in `fetching QEMU`.
 ///
 /// `fill` is given an empty directory for the entry and another for scratch. Of two runs that want an entry at once,
 /// one waits for the other.
@@ -63,36 +75,44 @@ fn fetch_in(
     fill: impl FnOnce(&Path, &Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let entry = root.join(name);
-    if manifest::verify(&entry).is_ok() && is_current(&entry) {
+    // It is held first, so that no other run can remove it once it has been seen whole.
+    let check = || bound::hold(&entry).map_err(anyhow::Error::from).and_then(|()| manifest::verify(&entry));
+    if check().is_ok() && is_current(&entry) {
         return Ok(entry);
     }
-    fs::create_dir_all(root).with_context(|| format!("cannot create the cache {}", root.display()))?;
-    let lock = File::create(root.join(format!("{name}.lock")))?;
-    let _lock = Flock::lock(lock, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
-    match manifest::verify(&entry) {
+    let (limit, unwritable) = (bound::limit()?, || Unwritable(root.into()));
+    let lock = fs::create_dir_all(root).and_then(|()| File::create(root.join(format!("{name}.lock"))));
+    let _lock = Flock::lock(lock.with_context(unwritable)?, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+    match check() {
         // Another run made it while this one waited.
         Ok(()) if is_current(&entry) => return Ok(entry),
-        Err(damage) if entry.is_dir() => eprintln!("lab: the cache entry {name} is damaged: {damage}"),
+        Err(damage) if entry.is_dir() => report::note!("lab: the cache entry {name} is damaged: {damage}"),
         _ => {}
     }
-    eprintln!("lab: {} {what}", if name.starts_with("snapshot-") { "taking" } else { "fetching" });
-    let partial = root.join(format!("{name}.partial"));
-    // An interrupted run may have left this behind.
-    let _ = fs::remove_dir_all(&partial);
-    let made = make(&partial, &entry, fill);
-    fs::remove_dir_all(&partial)?;
-    made.with_context(|| format!("cannot fetch {what}"))?;
+    report::note!("lab: {what}");
+    let partial = Scratch::within(root).with_context(unwritable)?;
+    if let Err(error) = make(partial.path(), &entry, fill) {
+        let is_full =
+            nix::sys::statvfs::statvfs(root).is_ok_and(|disk| disk.blocks_available() * disk.block_size() < 1 << 20);
+        return Err(if is_full { error.context(unwritable()) } else { error.context(format!("while {what}")) });
+    }
+    drop(partial);
+    if let Err(error) = bound::trim(root, limit) {
+        report::note!("lab: cannot trim the cache: {error}");
+    }
     Ok(entry)
 }
 
 fn make(partial: &Path, entry: &Path, fill: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<()> {
     let (draft, scratch) = (partial.join("entry"), partial.join("scratch"));
-    fs::create_dir_all(&draft)?;
+    fs::create_dir(&draft)?;
     fs::create_dir(&scratch)?;
     fill(&draft, &scratch)?;
     // The scratch may hold hard links to the entry's files, and removing one counts as touching the file.
     fs::remove_dir_all(&scratch)?;
     manifest::write(&draft)?;
+    // The lock goes with the folder when that is renamed.
+    bound::hold(&draft)?;
     if entry.exists() {
         fs::rename(entry, partial.join("old"))?;
     }

@@ -109,7 +109,7 @@ pub fn builds_in(suite: &str, series: &Series, max_age: Duration) -> Result<Vec<
         let written = fs::metadata(entry.join(LIST)).and_then(|metadata| metadata.modified());
         written.is_ok_and(|written| written.elapsed().unwrap_or_default() <= max_age)
     };
-    let what = format!("the list of {} kernels in {suite}", arch.name());
+    let what = format!("fetching the list of {} kernels in {suite}", arch.name());
     let entry = cache::fetch_current(&name, &what, &is_current, |entry, scratch| fill(suite, series, entry, scratch))?;
     Ok(serde_json::from_slice(&fs::read(entry.join(LIST))?)?)
 }

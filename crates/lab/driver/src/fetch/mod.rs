@@ -1,10 +1,11 @@
 //! What the lab downloads, and where it keeps it.
 
 pub mod apt;
+pub mod bound;
 pub mod cache;
-pub mod cross;
-pub mod index;
+pub(crate) mod index;
 mod manifest;
-pub mod qemu;
-pub mod source;
-pub mod tools;
+pub(crate) mod qemu;
+pub(crate) mod tools;
+
+pub use manifest::{sha256, sha256_of};

@@ -52,7 +52,7 @@ impl Qemu {
         }
         let packages: Vec<&str> = Arch::ALL.iter().map(|arch| arch.table().emulator_package).collect();
         let name = cache::key("qemu", &[&format!("{SERIES:?}"), &SUITES.join(" "), &packages.join(" ")]);
-        let tree = cache::fetch_once(&name, "QEMU", |tree, scratch| {
+        let tree = cache::fetch_once(&name, "fetching QEMU", |tree, scratch| {
             let apt = Apt::update(scratch, Arch::HOST.debian(), &SUITES)?;
             apt::unpack(&apt.download_with_dependencies(SUITES[1], &packages)?, tree)
         })?;

@@ -61,7 +61,7 @@ fn fill(arch: Arch, entry: &Path, scratch: &Path) -> Result<()> {
 /// The tools' files: each one's path in the guest, and here.
 pub fn files(arch: Arch) -> Result<Vec<(PathBuf, PathBuf)>> {
     let name = cache::key(&format!("tools-{}", arch.name()), &[SUITES[0], &PACKAGES.join(" "), HOME]);
-    let what = format!("BusyBox and perf for {}", arch.table().title);
+    let what = format!("fetching BusyBox and perf for {}", arch.table().title);
     let entry = cache::fetch_once(&name, &what, |entry, scratch| fill(arch, entry, scratch))?;
     let below_folders = WalkDir::new(&entry).min_depth(2).sort_by_file_name().into_iter().flatten();
     let files = below_folders.filter(|file| file.file_type().is_file()).map(walkdir::DirEntry::into_path);

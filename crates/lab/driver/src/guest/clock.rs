@@ -38,9 +38,8 @@ fn obstacle(qemu: &Qemu, plugin: &Path) -> Result<Option<String>> {
     if !qemu.is_of_known_series() {
         return Ok(Some(format!("the plugin does not know the internals of QEMU {}", qemu.version)));
     }
-    let scratch = tempfile::tempdir()?;
-    let mut settings = PluginSettings::default();
-    settings.shared_thread = true;
+    let scratch = crate::Scratch::new()?;
+    let settings = PluginSettings { shared_thread: true, ..PluginSettings::default() };
     let mut trial = qemu.command();
     add_plugin(&mut trial, plugin, &settings, scratch.path())?;
     fs::write(scratch.path().join("commands"), "quit\n")?;
@@ -70,7 +69,7 @@ impl Chooser {
         }
         let obstacle = obstacle(qemu, plugin)?;
         if let Some(why) = &obstacle {
-            eprintln!(
+            report::note!(
                 "lab: {why}, so machines with several CPUs run on the host's clock, where its load can change verdicts"
             );
         }

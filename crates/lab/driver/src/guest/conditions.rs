@@ -1,6 +1,7 @@
 //! What each condition takes, and which machines it applies to. The guest's init does the rest.
 
 use crate::Machine;
+use host::Property;
 use lab_link::Condition;
 
 impl Machine {
@@ -35,6 +36,14 @@ pub fn kernel_options(condition: &Condition) -> String {
         Condition::NoInterrupt => "nolapic".into(),
         _ => String::new(),
     }
+}
+
+/// Whether a machine lacks a property of its own while it is under a condition.
+pub fn ends(condition: Condition, property: Property) -> bool {
+    matches!(
+        (condition, property),
+        (Condition::Rough, Property::NoSkid) | (Condition::Contended, Property::NoOtherUser)
+    )
 }
 
 /// Whether a kernel is right not to register this PMU under a condition.

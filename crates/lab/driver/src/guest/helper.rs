@@ -2,6 +2,7 @@
 
 use crate::command::tail;
 use anyhow::{Context, Result};
+use os::process;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;

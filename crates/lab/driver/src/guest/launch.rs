@@ -57,7 +57,7 @@ impl Setup {
             .collect();
         let [_, server] = self.models.as_ref().filter(|_| !functions.is_empty())?;
         let mut command = Command::new(server);
-        command.args(self.tuning.fault.map(|fault| format!("fault={}", fault.name()))).args(functions);
+        command.args(self.options.fault.map(|fault| format!("fault={}", fault.name()))).args(functions);
         Some(command)
     }
 
@@ -65,7 +65,10 @@ impl Setup {
         let (machine, arch) = (self.machine, self.machine.arch().table());
         let for_clock = if self.clock == Clock::Instructions { &machine.board.instruction_clock.append } else { "" };
         let for_conditions: Vec<String> = self.options.conditions.iter().map(conditions::kernel_options).collect();
-        let properties = machine.properties().filter(|property| *property != Property::NoSkid || self.seed().is_none());
+        let holds = |property: &Property| {
+            self.options.conditions.iter().all(|condition| !conditions::ends(*condition, *property))
+        };
+        let properties = machine.properties().filter(holds);
         let console = format!("console={} PMUCHECK_LINK=/dev/{}", arch.console, arch.link);
         let parts = [
             console.as_str(),
@@ -75,27 +78,28 @@ impl Setup {
             &machine.board.append,
             for_clock,
             &format!("pmucheck.lab={}", machine.name),
+            &self.kernel_option(),
             &Property::kernel_option(properties),
             &format!("{}={}", Condition::VARIABLE, Condition::join(&self.options.conditions)),
             &for_conditions.join(" "),
             // Symbols then stand where the kernel's own files say, in every boot.
             if self.has_tools() { "nokaslr" } else { "" },
             &machine.append,
-            &self.tuning.append,
+            &self.options.append,
         ];
         parts.join(" ")
     }
 
     fn plugin_settings(&self, start: Start) -> PluginSettings {
-        let mut settings = PluginSettings::default();
-        settings.units = self.machine.units.iter().filter(|unit| unit.pci_function().is_none()).cloned().collect();
-        settings.cpus_per_package = self.machine.topology.cores;
-        settings.shared_thread = self.clock == Clock::Instructions && self.machine.topology.cpus() > 1;
-        settings.fault = self.tuning.fault;
-        settings.rough = self.seed();
-        settings.state_file = (start != Start::Cold).then(|| MODEL_STATE.into());
-        settings.trace = self.options.trace;
-        settings
+        PluginSettings {
+            units: self.machine.units.iter().filter(|unit| unit.pci_function().is_none()).cloned().collect(),
+            cpus_per_package: self.machine.topology.cores,
+            shared_thread: self.clock == Clock::Instructions && self.machine.topology.cpus() > 1,
+            fault: self.options.fault,
+            rough: self.seed(),
+            state_file: (start != Start::Cold).then(|| MODEL_STATE.into()),
+            trace: self.options.trace,
+        }
     }
 
     /// What a guest needs beyond its usual memory. Without it, the kernel would go on without the last files of the initramfs.

@@ -3,6 +3,7 @@
 mod clock;
 mod conditions;
 mod helper;
+mod identity;
 mod initramfs;
 mod launch;
 mod memory;
@@ -13,5 +14,6 @@ mod snapshot;
 mod transfer;
 
 pub(crate) use launch::GDB_SOCKET;
-pub use running::{Guest, Lost};
-pub use setup::{Options, RUNNER, Setup, Tuning};
+pub use running::{Guest, Loss, Lost};
+pub(crate) use setup::ROWS_PROGRAM;
+pub use setup::{Options, Setup};

@@ -7,12 +7,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The socket's name in a guest's scratch directory.
 pub const SOCKET: &str = "qmp";
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Qmp(BufReader<UnixStream>);
 
@@ -28,7 +28,7 @@ impl Qmp {
             }
             std::thread::sleep(POLL_INTERVAL);
         };
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
         let mut qmp = Self(BufReader::new(socket));
         qmp.execute("qmp_capabilities", json!({}))?;
         Ok(qmp)
@@ -57,14 +57,16 @@ impl Qmp {
         self.execute("migrate-set-capabilities", mapped_ram)?;
         self.execute("migrate-set-parameters", json!({ "max-bandwidth": 1u64 << 40 }))?;
         self.execute(command, json!({ "uri": format!("file:{file}") }))?;
-        let start = Instant::now();
+        // Polls are counted, since the clock goes on while the lab is suspended.
+        let mut waited = Duration::ZERO;
         loop {
             let progress = self.execute("query-migrate", json!({})).context("during a migration")?;
             match progress["status"].as_str() {
                 Some("completed") => return Ok(()),
                 Some("failed") => bail!("the migration failed: {}", progress["error-desc"]),
-                _ => ensure!(start.elapsed() < PATIENCE, "the migration did not end"),
+                _ => ensure!(waited < TIMEOUT, "the migration did not end"),
             }
+            waited += POLL_INTERVAL;
             std::thread::sleep(POLL_INTERVAL);
         }
     }

@@ -3,24 +3,46 @@
 use super::helper::Helper;
 use super::launch::{CONSOLE, Start};
 use super::memory::Memory;
-use super::setup::{RUNNER, Setup};
+use super::setup::{Options, Setup};
+use crate::Scratch;
 use crate::command::tail;
 use anyhow::{Context, Error, Result, anyhow};
-use lab_link::{BootReport, Exit, Job, MARK, Notice, Request, WRITE_MARK};
+use lab_link::{BootReport, Exit, Job, MARK, Notice, Reply, Request, WRITE_MARK};
+use os::kernel_log;
+use os::process;
 use std::fs;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
-use tempfile::TempDir;
+use std::time::Duration;
+
+/// How a guest's kernel went down.
+#[derive(Clone, Debug)]
+pub struct Loss {
+    /// For a kernel that only fell silent, how long the lab waited.
+    pub hung_for: Option<Duration>,
+    /// Its first splat, or else the end of its console.
+    pub excerpt: String,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let what = self.hung_for.map_or("crashed".into(), |time| format!("hung for {time:?}"));
+        if self.excerpt.is_empty() {
+            write!(f, "{what}, and printed nothing")
+        } else {
+            write!(f, "{what}; its console:\n{}", self.excerpt)
+        }
+    }
+}
 
 /// Why a guest gave no answer.
 #[derive(Debug)]
 pub enum Lost {
-    /// Its kernel panicked or hung; the text has the end of the console log. Another boot may go better.
-    Kernel(String),
+    /// Its kernel panicked or hung. Another boot may go better.
+    Kernel(Loss),
     /// QEMU or a model failed, or the user interrupted.
     Lab(Error),
 }
@@ -51,29 +73,31 @@ pub struct Guest {
     uncore: Option<Helper>,
     lines: Receiver<String>,
     /// How long it may stay silent.
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
+    /// Its job may be silent for any time, as long as its init answers within the timeout.
+    pub(crate) is_pinged: bool,
+    setup: Setup,
     pub(super) memory: Option<Memory>,
     /// For a guest from a snapshot: what its init reported, and its console until then.
     pub(super) restored: Option<(BootReport, String)>,
     /// The start of a line of the guest's, into which one of the plugin's has come.
     unfinished: String,
-    pub(crate) scratch: TempDir,
+    pub(crate) scratch: Scratch,
 }
 
-fn start_uncore(command: Command, scratch: &Path, patience: Duration) -> Result<Helper> {
+fn start_uncore(command: Command, scratch: &Path, timeout: Duration) -> Result<Helper> {
     let mut uncore = Helper::spawn(command, scratch, "uncore-model")?;
-    let ready = uncore.lines()?.recv_timeout(patience);
+    let ready = uncore.lines()?.recv_timeout(timeout);
     ready.map_err(|_| anyhow!("the uncore model did not start\n{}", uncore.complaints()))?;
     Ok(uncore)
 }
 
 impl Guest {
     pub(super) fn launch(setup: &Setup, start: Start) -> Result<Self> {
-        let scratch =
-            tempfile::Builder::new().prefix("pmucheck-lab-").tempdir().context("cannot make a temporary directory")?;
-        let patience = setup.tuning.patience;
+        let scratch = Scratch::new()?;
+        let timeout = setup.options.timeout.unwrap_or(Options::TIMEOUT);
         let uncore =
-            setup.uncore_command().map(|command| start_uncore(command, scratch.path(), patience)).transpose()?;
+            setup.uncore_command().map(|command| start_uncore(command, scratch.path(), timeout)).transpose()?;
         let moves_files = start != Start::Cold || setup.has_tools() || setup.options.moves_files;
         let memory =
             moves_files.then(|| Memory::new(setup.machine.board.memory_start, setup.memory_mib())).transpose()?;
@@ -81,7 +105,18 @@ impl Guest {
         memory.iter().for_each(|memory| memory.give_to(&mut command));
         let mut qemu = Helper::spawn(command, scratch.path(), "QEMU")?;
         let lines = qemu.lines()?;
-        Ok(Self { lines, qemu, uncore, patience, memory, restored: None, unfinished: String::new(), scratch })
+        Ok(Self {
+            lines,
+            qemu,
+            uncore,
+            timeout,
+            is_pinged: false,
+            setup: setup.clone(),
+            memory,
+            restored: None,
+            unfinished: String::new(),
+            scratch,
+        })
     }
 
     /// Another handle on the line to the guest.
@@ -89,9 +124,9 @@ impl Guest {
         Ok(self.qemu.child.stdin.as_ref().context("the link is closed")?.as_fd().try_clone_to_owned()?.into())
     }
 
-    /// Waits until the guest can run jobs.
-    pub fn await_init(&mut self) -> Result<()> {
-        self.boot().map(drop).map_err(Lost::while_booting)
+    /// Waits until the guest can run jobs, and gives what its init found.
+    pub fn await_init(&mut self) -> Result<BootReport> {
+        self.boot().map_err(Lost::while_booting)
     }
 
     /// Waits until the guest can run jobs, and gives what its init found.
@@ -102,26 +137,21 @@ impl Guest {
         let mut report = None;
         self.next_notice(&mut |line| report = serde_json::from_str(line).ok(), &mut || false)?;
         let report: BootReport = report.ok_or_else(|| Lost::Lab(anyhow!("the guest's init gave no report")))?;
+        self.prove_identity()?;
         match report.failed_conditions.first() {
             Some(failure) => Err(Lost::Lab(anyhow!("the guest cannot have the condition {failure}"))),
             None => Ok(report),
         }
     }
 
-    /// The PMUs that the kernel has registered.
-    pub fn pmus(&mut self) -> Result<Vec<String>> {
-        #[derive(serde::Deserialize)]
-        struct Diagnosis {
-            host: report::HostSummary,
-        }
-        let job = Job {
-            program: RUNNER.into(),
-            arguments: vec!["doctor".into(), "--format=json".into()],
-            environment: vec![],
+    pub(super) fn prove_identity(&mut self) -> Result<(), Lost> {
+        let mut reply = None;
+        self.send(&Request::Identify);
+        self.next_notice(&mut |line| reply = serde_json::from_str(line).ok(), &mut || false)?;
+        let Some(Reply::Identity(identity)) = reply else {
+            return Err(Lost::Lab(anyhow!("the guest did not say which kernel it has")));
         };
-        let mut json = String::new();
-        let exit = self.run(job, |line| json += line, || false)?;
-        Ok(serde_json::from_str::<Diagnosis>(&json).context(exit.stderr)?.host.pmus)
+        self.setup.check_identity(&identity).map_err(Lost::Lab)
     }
 
     /// All that the kernel has printed.
@@ -130,17 +160,13 @@ impl Guest {
         before_the_snapshot + &String::from_utf8_lossy(&fs::read(self.scratch.path().join(CONSOLE)).unwrap_or_default())
     }
 
-    fn kernel_lost(&self, what: &str) -> Lost {
+    fn kernel_lost(&self, hung_for: Option<Duration>) -> Lost {
         const LINES: usize = 40;
         let console = self.console();
-        // The first complaint is the cause; the panic's own trace may fill the rest.
-        let first_complaint = kernel_log::complaints(&console).into_iter().next();
-        let excerpt = first_complaint.map_or_else(|| tail(&console, LINES), |complaint| complaint.text);
-        Lost::Kernel(if excerpt.is_empty() {
-            format!("{what}, and printed nothing")
-        } else {
-            format!("{what}; its console:\n{excerpt}")
-        })
+        // The first splat is the cause; the panic's own trace may fill the rest.
+        let first = kernel_log::splats(&console).into_iter().next();
+        let excerpt = first.map_or_else(|| tail(&console, LINES), |splat| splat.text);
+        Lost::Kernel(Loss { hung_for, excerpt })
     }
 
     fn check_model(&mut self) -> Result<(), Lost> {
@@ -158,13 +184,13 @@ impl Guest {
             (Err(lost), _) => lost,
             (_, Err(error)) => Lost::Lab(error.into()),
             (_, Ok(status)) if status.success() && !complaints.contains("terminating on signal") => {
-                self.kernel_lost("crashed")
+                self.kernel_lost(None)
             }
             (_, Ok(status)) => Lost::Lab(anyhow!("QEMU died ({status})\n{complaints}")),
         }
     }
 
-    pub(crate) fn send(&mut self, request: &impl serde::Serialize) {
+    pub(crate) fn send(&mut self, request: &Request) {
         // If QEMU has gone, the next wait finds out why.
         if let (Some(link), Ok(line)) = (&mut self.qemu.child.stdin, serde_json::to_string(request)) {
             let _ = link.write_all((line + "\n").as_bytes());
@@ -177,7 +203,8 @@ impl Guest {
         should_kill: &mut dyn FnMut() -> bool,
     ) -> Result<Notice, Lost> {
         const POLL_INTERVAL: Duration = Duration::from_millis(50);
-        let (mut last_heard, mut killed) = (Instant::now(), false);
+        // Silence is counted in polls, and not by the clock, which goes on while the lab is suspended.
+        let (mut silence, mut is_killed, mut has_pinged) = (Duration::ZERO, false, false);
         loop {
             let received = self.lines.recv_timeout(POLL_INTERVAL);
             if process::interrupt::received().is_some() {
@@ -187,38 +214,45 @@ impl Guest {
             self.check_model()?;
             match received {
                 Ok(line) => {
-                    last_heard = Instant::now();
-                    if !killed && should_kill() {
-                        killed = true;
-                        self.send(&Request::Kill);
+                    (silence, has_pinged) = (Duration::ZERO, false);
+                    match self.take_line(line, output)? {
+                        Some(Notice::Alive) | None => {}
+                        Some(notice) => return Ok(notice),
                     }
-                    if let Some(mark) = line.find(WRITE_MARK) {
-                        self.unfinished += &line[..mark];
-                        output(&line[mark..]);
-                        continue;
-                    }
-                    let line = std::mem::take(&mut self.unfinished) + &line;
-                    let Some((unfinished, notice)) = line.split_once(MARK) else {
-                        output(&line);
-                        continue;
-                    };
-                    if !unfinished.is_empty() {
-                        output(unfinished);
-                    }
-                    return serde_json::from_str(notice)
-                        .map_err(|error| Lost::Lab(anyhow!("the guest said {notice:?}: {error}")));
                 }
                 Err(RecvTimeoutError::Disconnected) => return Err(self.explain_exit()),
-                Err(RecvTimeoutError::Timeout) if last_heard.elapsed() > self.patience => {
-                    return Err(self.kernel_lost(&format!("hung for {:?}", self.patience)));
-                }
-                Err(RecvTimeoutError::Timeout) if !killed && should_kill() => {
-                    killed = true;
-                    self.send(&Request::Kill);
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => silence += POLL_INTERVAL,
+            }
+            if silence > self.timeout {
+                return Err(self.kernel_lost(Some(self.timeout)));
+            }
+            if self.is_pinged && !has_pinged && silence > self.timeout / 2 {
+                has_pinged = true;
+                self.send(&Request::Ping);
+            }
+            if should_kill() && !is_killed {
+                is_killed = true;
+                self.send(&Request::Kill);
             }
         }
+    }
+
+    /// Passes on what a line has of the job's output and of the plugin's, and gives init's notice if it has one.
+    fn take_line(&mut self, line: String, output: &mut dyn FnMut(&str)) -> Result<Option<Notice>, Lost> {
+        if let Some(mark) = line.find(WRITE_MARK) {
+            self.unfinished += &line[..mark];
+            output(&line[mark..]);
+            return Ok(None);
+        }
+        let line = std::mem::take(&mut self.unfinished) + &line;
+        let Some((unfinished, notice)) = line.split_once(MARK) else {
+            output(&line);
+            return Ok(None);
+        };
+        if !unfinished.is_empty() {
+            output(unfinished);
+        }
+        serde_json::from_str(notice).map_err(|error| Lost::Lab(anyhow!("the guest said {notice:?}: {error}")))
     }
 
     /// Runs a job, and passes each line that it prints to `output`. The job is killed once `should_kill` says so.
@@ -231,7 +265,7 @@ impl Guest {
         self.send(&Request::Run(job));
         match self.next_notice(&mut output, &mut should_kill)? {
             Notice::Exited(exit) => Ok(exit),
-            Notice::Ready => Err(self.kernel_lost("restarted")),
+            Notice::Ready | Notice::Alive => Err(self.kernel_lost(None)),
         }
     }
 }

@@ -5,38 +5,27 @@ use super::conditions::excuses_pmu;
 use crate::fetch::qemu::Qemu;
 use crate::fetch::tools;
 use crate::machine::KVM_MODULE;
-use crate::{Arch, Kernel, Machine, build};
+use crate::{Arch, Kernel, Machine, Scratch, Supply};
 use anyhow::Result;
 use lab_link::{CATALOGUE_DIRECTORY, Condition, Fault, MODULE_DIRECTORY};
-use report::{Record, Verdict};
+use report::Record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-/// The runner's path in the guest.
-pub const RUNNER: &str = "/bin/pmucheck";
+/// Where a guest has the program that runs rows.
+pub const ROWS_PROGRAM: &str = "/bin/pmucheck-rows";
 
 /// What the user may change about a guest.
-#[derive(Clone, Debug)]
-pub struct Tuning {
+#[derive(Clone, Debug, Default)]
+pub struct Options {
     /// More for the kernel's command line.
     pub append: String,
     /// A way for the models to misbehave.
     pub fault: Option<Fault>,
-    /// How long a guest may stay silent, while it boots or in one row.
-    pub patience: Duration,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { append: String::new(), fault: None, patience: Duration::from_secs(100) }
-    }
-}
-
-/// What else the user may change about a guest.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
+    /// How long a guest may stay silent, while it boots or in one row, if not for as long as usual.
+    pub timeout: Option<Duration>,
     /// The guest's clock follows the host's, and its CPUs run at the same time. Races are then hit more often.
     pub host_clock: bool,
     /// The ways in which the guest is untidy. Each guest gets those that apply to its machine.
@@ -45,14 +34,19 @@ pub struct Options {
     pub seed: u64,
     /// The guest may start from a snapshot instead of booting.
     pub snapshots: bool,
-    /// It has BusyBox and `perf`.
+    /// It has BusyBox, `perf` and `pmucheck`.
     pub tools: bool,
     /// Files can be pushed into it and pulled out of it.
     pub moves_files: bool,
     /// It waits for a debugger before its first instruction.
     pub gdb: bool,
-    /// Rows show their calls, and the models the writes to their MSRs.
+    /// The models show the writes to their MSRs.
     pub trace: bool,
+}
+
+impl Options {
+    /// The usual [`Options::timeout`].
+    pub const TIMEOUT: Duration = Duration::from_secs(100);
 }
 
 /// A machine with a kernel, ready to boot.
@@ -63,25 +57,30 @@ pub struct Setup {
     /// Its kernel.
     pub kernel: Kernel,
     /// The user's changes.
-    pub tuning: Tuning,
+    pub options: Options,
     /// The guest's files: each one's path there, and here.
     pub files: Vec<(PathBuf, PathBuf)>,
     /// Those of BusyBox and `perf`, in the same form.
     pub(crate) tools: Vec<(PathBuf, PathBuf)>,
-    pub(crate) options: Options,
     /// On a nested machine, the kernel of the KVM guest. `files` and `tools` are then that guest's.
     pub(crate) inner_kernel: Option<Kernel>,
     pub(crate) qemu: Qemu,
     pub(crate) clock: Clock,
     /// The plugin, and the uncore's server.
     pub(super) models: Option<[PathBuf; 2]>,
+    /// The folder with this run's copy of the programs, which stays as it is when the checkout is built again.
+    _copies: Arc<Scratch>,
 }
 
 /// The files of every guest of an architecture.
-fn common_files(arch: Arch) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let [init, runner] = build::guest_programs(arch)?;
-    let mut files = vec![("/init".into(), init), (RUNNER.into(), runner)];
-    for entry in catalogue::source_directory().read_dir()? {
+fn common_files(arch: Arch, has_tools: bool, supply: &dyn Supply, copies: &Scratch) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let [init, rows] = supply.guest_programs(arch)?;
+    let mut files = vec![(PathBuf::from("/init"), init)];
+    files.push(if has_tools { ("/bin/pmucheck".into(), supply.runner(arch)?) } else { (ROWS_PROGRAM.into(), rows) });
+    for (index, (_, program)) in files.iter_mut().enumerate() {
+        *program = copies.keep(program, &format!("{}-{index}", arch.name()))?;
+    }
+    for entry in supply.data().join("fixes").read_dir()? {
         let entry = entry?;
         if entry.file_type()?.is_file() {
             files.push((Path::new(CATALOGUE_DIRECTORY).join(entry.file_name()), entry.path()));
@@ -103,40 +102,56 @@ fn quoted(word: &str) -> String {
 
 impl Setup {
     /// Fetches and builds what these guests need, each thing once.
-    pub fn prepare(guests: Vec<(&'static Machine, Kernel)>, tuning: &Tuning) -> Result<Vec<Self>> {
-        Self::prepare_with(guests, tuning, &Options::default())
-    }
-
-    /// The same, with options.
-    pub fn prepare_with(
+    pub fn prepare(
         guests: Vec<(&'static Machine, Kernel)>,
-        tuning: &Tuning,
         options: &Options,
+        supply: &dyn Supply,
     ) -> Result<Vec<Self>> {
-        let models = guests.iter().any(|(machine, _)| machine.is_modelled()).then(build::models).transpose()?;
+        let (copies, mut models) = (Arc::new(Scratch::new()?), None);
+        if guests.iter().any(|(machine, _)| machine.is_modelled()) {
+            let [plugin, server] = supply.models()?;
+            models = Some([copies.keep(&plugin, "model.so")?, copies.keep(&server, "pmucheck-lab-snr")?]);
+        }
         let mut by_arch = BTreeMap::new();
         let mut clocks = clock::Chooser::default();
         let mut setups = Vec::new();
         for (machine, kernel) in guests {
             let (qemu, files) = match by_arch.get(&kernel.arch) {
                 Some(known) => Clone::clone(known),
-                None => (Qemu::find(kernel.arch)?, common_files(kernel.arch)?),
+                None => (Qemu::find(kernel.arch)?, common_files(kernel.arch, options.tools, supply, &copies)?),
             };
             by_arch.insert(kernel.arch, (qemu.clone(), files.clone()));
             let plugin = models.as_ref().map(|[plugin, _]| plugin.as_path());
             let clock = if options.host_clock { Clock::Host } else { clocks.for_machine(machine, &qemu, plugin)? };
-            let tuning = Tuning { fault: tuning.fault.filter(|fault| machine.can_have(*fault)), ..tuning.clone() };
             let tools = if options.tools { tools::files(kernel.arch)? } else { vec![] };
             let mut options = options.clone();
+            options.fault = options.fault.filter(|fault| machine.can_have(*fault));
             options.conditions.retain(|condition| machine.allows(*condition));
             let inner_kernel = machine.nested.then(|| Kernel::default_for(kernel.arch)).transpose()?;
             let models = models.clone();
-            let mut setup = Self { machine, kernel, tuning, files, tools, options, inner_kernel, qemu, clock, models };
+            let mut setup = Self {
+                machine,
+                kernel,
+                files,
+                tools,
+                options,
+                inner_kernel,
+                qemu,
+                clock,
+                models,
+                _copies: copies.clone(),
+            };
             let (kernel, order) = setup.modules_for_jobs();
             setup.files.extend(module_files(kernel, &order));
             setups.push(setup);
         }
         Ok(setups)
+    }
+
+    /// The host's copy of the program that runs rows.
+    pub fn rows_program(&self) -> Option<&Path> {
+        let (_, on_host) = self.files.iter().find(|(in_guest, _)| in_guest == Path::new(ROWS_PROGRAM))?;
+        Some(on_host)
     }
 
     pub(crate) fn has_tools(&self) -> bool {
@@ -177,17 +192,17 @@ impl Setup {
         let missing =
             missing.filter(|pmu| !self.options.conditions.iter().any(|condition| excuses_pmu(condition, pmu)));
         let detail = |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
-        missing.map(|pmu| Record::new(format!("lab::registers::{pmu}"), Verdict::Fail, detail(pmu))).collect()
+        missing.map(|pmu| Record::of_the_lab(&format!("registers::{pmu}"), detail(pmu))).collect()
     }
 
     /// The options of a command line that give this guest again.
     pub fn arguments(&self) -> String {
         let mut words = format!("--machine {} --kernel {}", self.machine.name, quoted(&self.kernel.argument));
-        if let Some(fault) = self.tuning.fault {
+        if let Some(fault) = self.options.fault {
             words += &format!(" --fault {}", fault.name());
         }
-        if !self.tuning.append.is_empty() {
-            words += &format!(" --append {}", quoted(&self.tuning.append));
+        if !self.options.append.is_empty() {
+            words += &format!(" --append {}", quoted(&self.options.append));
         }
         words.extend(self.options.conditions.iter().map(|condition| format!(" --condition {condition}")));
         if let Some(seed @ 1..) = self.seed() {

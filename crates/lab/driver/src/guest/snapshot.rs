@@ -7,15 +7,15 @@ use super::setup::Setup;
 use crate::fetch::cache;
 use anyhow::{Context, Result};
 use lab_link::{Condition, Extent};
+use os::process;
 use serde_json::json;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The files of a cache entry, besides QEMU's and the plugin's.
-const INPUTS: &str = "inputs";
+/// The file of a cache entry, besides QEMU's and the plugin's.
 const BOOT: &str = "boot.json";
 /// Raise this when what an entry holds changes.
-const RECIPE: &str = "3";
+const RECIPE: &str = "4";
 /// A saved guest has a buffer of this size ready for the runner. Making one is most of the time that a push takes.
 const ROOM_BYTES: u64 = 14 << 20;
 
@@ -32,8 +32,8 @@ impl Setup {
             && !self.options.conditions.iter().any(keeps_counting)
             && self.kernel.package.is_some()
             && self.mib_for_large_files() == 0
-            && self.tuning.fault.is_none()
-            && self.tuning.append.is_empty()
+            && self.options.fault.is_none()
+            && self.options.append.is_empty()
     }
 
     /// All that a snapshot depends on.
@@ -41,36 +41,22 @@ impl Setup {
         let booted_with = self.files_for_boot(Start::ToSave).into_iter().map(|(_, file)| file);
         let plugin = self.models.iter().filter(|_| self.machine.is_modelled()).map(|[plugin, _]| plugin.clone());
         let mut lines = vec![
-            format!("{:?}\n{:?}", self.qemu, self.machine),
+            format!("{:?}\n{:?}\n{:?}", self.qemu, self.machine, self.clock),
             RECIPE.into(),
             self.kernel.sha256.clone(),
             self.kernel_command_line(),
         ];
         for file in booted_with.chain(plugin) {
             // The name of a cache entry already stands for its contents.
-            lines.push(if cache::holds(&file) { file.display().to_string() } else { cache::sha256(&file)? });
+            lines.push(if cache::holds(&file) { file.display().to_string() } else { crate::fetch::sha256(&file)? });
         }
         Ok(lines.join("\n"))
     }
 
-    /// The cache has one entry for each kind of guest, and replaces it when any of its inputs changes.
     fn snapshot(&self) -> Result<PathBuf> {
-        let kind = format!(
-            "{} {} {:?} {}",
-            self.kernel.label,
-            Condition::join(&self.options.conditions),
-            self.clock,
-            self.has_tools()
-        );
-        let name = cache::key(
-            &format!("snapshot-{}", self.machine.name),
-            &[&kind, &crate::installed::root().unwrap_or(crate::workspace::workspace()).to_string_lossy()],
-        );
-        let inputs = self.snapshot_inputs()?;
-        let is_current = |entry: &Path| fs::read_to_string(entry.join(INPUTS)).is_ok_and(|stored| stored == inputs);
-        cache::fetch_current(&name, &format!("a snapshot of {}", self.name()), &is_current, |entry, _| {
-            Guest::launch(self, Start::ToSave)?.save(entry)?;
-            Ok(fs::write(entry.join(INPUTS), &inputs)?)
+        let name = cache::key(&format!("snapshot-{}", self.machine.name), &[&self.snapshot_inputs()?]);
+        cache::fetch_once(&name, &format!("taking a snapshot of {}", self.name()), |entry, _| {
+            Guest::launch(self, Start::ToSave)?.save(entry)
         })
     }
 }
@@ -83,7 +69,7 @@ impl Guest {
                 Ok(guest) => return Ok(guest),
                 Err(error) if process::interrupt::received().is_some() => return Err(error),
                 // A boot shows what is wrong in the usual way.
-                Err(error) => eprintln!(
+                Err(error) => report::note!(
                     "lab: {} boots without a snapshot: {}",
                     setup.name(),
                     error.root_cause().to_string().lines().next().unwrap_or_default()
@@ -119,6 +105,7 @@ impl Guest {
         guest.qmp().and_then(resume).with_context(|| guest.qemu.complaints())?;
         let (report, console, room): (_, _, Vec<Extent>) = serde_json::from_slice(&fs::read(entry.join(BOOT))?)?;
         guest.restored = Some((report, console));
+        guest.prove_identity()?;
         let booted_with = setup.files_for_boot(Start::ToSave);
         let others: Vec<_> = setup.files.iter().filter(|file| !booted_with.contains(file)).cloned().collect();
         guest.push_into(&room, &others)?;

@@ -4,7 +4,7 @@ use super::memory::Memory;
 use super::running::Guest;
 use crate::Usage;
 use anyhow::{Context, Result, bail, ensure};
-use lab_link::{Errand, Extent, Reply};
+use lab_link::{Extent, Reply, Request};
 use std::fs;
 use std::path::PathBuf;
 
@@ -16,10 +16,10 @@ impl Guest {
         self.memory.as_ref().context("the guest was started without shared memory")
     }
 
-    /// Has the guest run an errand, and gives the extents of the buffer that it offers, if any.
-    fn ask(&mut self, errand: &Errand) -> Result<Vec<Extent>> {
+    /// Has the guest serve a request, and gives the extents of the buffer that it offers, if any.
+    fn ask(&mut self, request: &Request) -> Result<Vec<Extent>> {
         let mut reply = None;
-        self.send(errand);
+        self.send(request);
         self.next_notice(&mut |line| reply = serde_json::from_str(line).ok(), &mut || false)?;
         match reply {
             Some(Reply::Buffer(list)) => Ok(serde_json::from_slice(&self.memory()?.read(&list)?)?),
@@ -67,18 +67,18 @@ impl Guest {
 
     /// Has the guest make a buffer.
     pub(super) fn reserve(&mut self, bytes: u64) -> Result<Vec<Extent>> {
-        self.ask(&Errand::Reserve(bytes))
+        self.ask(&Request::Reserve(bytes))
     }
 
     fn store(&mut self, buffer: &[Extent], contents: &[u8], names: Listing) -> Result<()> {
         self.memory()?.write(buffer, contents)?;
-        self.ask(&Errand::Store(names)).map(drop)
+        self.ask(&Request::Store(names)).map(drop)
     }
 
     /// The contents of one of the guest's files.
     pub fn pull(&mut self, path: &str) -> Result<Vec<u8>> {
-        let buffer = self.ask(&Errand::Send(path.into()))?;
+        let buffer = self.ask(&Request::Send(path.into()))?;
         let contents = self.memory()?.read(&buffer)?;
-        self.ask(&Errand::Store(vec![])).map(|_| contents)
+        self.ask(&Request::Store(vec![])).map(|_| contents)
     }
 }

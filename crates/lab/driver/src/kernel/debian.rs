@@ -17,7 +17,6 @@ const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The error for a series or build that Debian has retired, or never had.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct NotServed {
     /// What was asked for.
     pub series: Series,
@@ -43,7 +42,7 @@ fn fetch(build: &Build, arch: Arch) -> Result<PathBuf> {
     let packages: Vec<&Package> = std::iter::once(&build.image).chain(modules).collect();
     let checksums: Vec<String> = packages.iter().map(|package| package.sha256.clone()).collect();
     let name = installed::entry_name(&format!("linux-{}", build.release), &checksums);
-    cache::fetch_once(&name, &format!("Linux {}", build.release), |entry, scratch| {
+    cache::fetch_once(&name, &format!("fetching Linux {}", build.release), |entry, scratch| {
         let mut files = Vec::new();
         for package in packages {
             let file = scratch.join(format!("{}.deb", package.name));
@@ -92,7 +91,7 @@ impl Kernel {
                 Ok(None) => {}
                 Err(error) if index == 0 => return Err(error),
                 // A mirror need not carry every suite, nor a keyring know the keys of the newest.
-                Err(error) => eprintln!("lab: passing over {suite}: {}", format!("{error:#}").replace('\n', " ")),
+                Err(error) => report::note!("lab: passing over {suite}: {}", format!("{error:#}").replace('\n', " ")),
             }
         }
         Err(Error::new(NotServed { series: series.clone() }))
@@ -109,7 +108,7 @@ impl Kernel {
             let builds = index::builds_in(suite, default, RECENT)?;
             let Some(newest) = builds.iter().find(|build| build.is_signed()).map(Build::upstream) else { continue };
             if let Some(series) = Series::named(arch, &format!("{}.{}", newest[0], newest[1])) {
-                eprintln!("lab: {retired}. Booting {} instead", series.name);
+                report::note!("lab: {retired}. Booting {} instead", series.name);
                 return Self::of_series(&series);
             }
         }

@@ -96,6 +96,20 @@ fn extract_vmlinux(bz_image: &Path, scratch: &Path, target: &Path) -> Result<()>
     Ok(())
 }
 
+/// The GNU build ids in an image of any form. A kernel has its own, and those of its vDSOs.
+pub fn build_ids(image: &Path, scratch: &Path) -> Result<Vec<String>> {
+    let (bytes, plain) = (fs::read(image)?, scratch.join("plain"));
+    let compressed = payload(&bytes).filter(|_| bytes.get(0x202..0x206) == Some(b"HdrS"));
+    let Some(compressed) = compressed.or(bytes.starts_with(GZIP).then_some(&bytes)) else {
+        return Ok(lab_link::build_ids(&bytes));
+    };
+    fs::write(scratch.join("payload"), compressed)?;
+    let ids = expand(&scratch.join("payload"), &plain).and_then(|()| Ok(lab_link::build_ids(&fs::read(&plain)?)));
+    let _ = [scratch.join("payload"), plain].map(fs::remove_file);
+    // The image may use a compression that only the kernel itself knows.
+    Ok(ids.unwrap_or_default())
+}
+
 /// Writes the form of `image` that boots soonest: decompressing takes seconds under emulation.
 pub fn write_quickest(image: &Path, scratch: &Path, target: &Path) -> Result<()> {
     let is_compressed = !head(image)?.starts_with(ELF);

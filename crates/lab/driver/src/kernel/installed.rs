@@ -30,6 +30,9 @@ pub struct Installed {
 struct Description {
     package: Option<String>,
     sha256: String,
+    /// That of the form which boots.
+    plain_sha256: String,
+    build_ids: Vec<String>,
     /// Their files are named from the entry's folder.
     modules: Vec<Module>,
 }
@@ -73,7 +76,7 @@ pub fn only_below(root: &Path) -> Result<Installed> {
 /// The name of the cache entry for a kernel that is made from files with these checksums.
 pub fn entry_name(title: &str, checksums: &[String]) -> String {
     /// Raise this when [`Installed::store`] changes what it writes.
-    const RECIPE: &str = "1";
+    const RECIPE: &str = "2";
     let wanted: Vec<&str> = Arch::ALL.iter().flat_map(|arch| modules_for(*arch)).collect();
     cache::key(title, &[RECIPE, &wanted.join(" "), &checksums.join(" ")])
 }
@@ -94,14 +97,17 @@ impl Installed {
         }
         image::write_quickest(&self.image, scratch, &entry.join(IMAGE))?;
         let package = version.map(|version| format!("linux-image-{} {version}", self.release));
-        let description = Description { package, sha256: cache::sha256(&self.image)?, modules };
+        let (sha256, plain_sha256) = (crate::fetch::sha256(&self.image)?, crate::fetch::sha256(&entry.join(IMAGE))?);
+        let build_ids = image::build_ids(&entry.join(IMAGE), scratch)?;
+        let description = Description { package, sha256, plain_sha256, build_ids, modules };
         Ok(fs::write(entry.join(DESCRIPTION), serde_json::to_vec_pretty(&description)?)?)
     }
 }
 
 /// The kernel in a cache entry.
 pub fn load(entry: &Path, label: &str, argument: &str) -> Result<Kernel> {
-    let Description { package, sha256, mut modules } = serde_json::from_slice(&fs::read(entry.join(DESCRIPTION))?)?;
+    let Description { package, sha256, plain_sha256, build_ids, mut modules } =
+        serde_json::from_slice(&fs::read(entry.join(DESCRIPTION))?)?;
     for module in &mut modules {
         module.file = entry.join(&module.file);
     }
@@ -110,10 +116,14 @@ pub fn load(entry: &Path, label: &str, argument: &str) -> Result<Kernel> {
         arch: image::identify(&image)?,
         label: label.into(),
         argument: argument.into(),
+        is_baseline: false,
         image,
         modules,
         package,
         sha256,
+        other_forms: vec![plain_sha256],
+        build_ids,
+        _copy: None,
     })
 }
 

@@ -2,24 +2,29 @@
 
 use super::installed::{self, Installed};
 use super::ready::Kernel;
-use super::{image, package};
-use crate::Arch;
-use crate::fetch::cache;
+use super::{image, modules, package};
+use crate::fetch::{cache, sha256};
+use crate::{Arch, Scratch};
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// What `--kernel` takes for the kernel that this machine is running.
 pub const HOST: &str = "host";
 
 /// The cache entry of the kernel in these packages.
 fn from_packages(packages: &[PathBuf], label: &str) -> Result<PathBuf> {
-    let checksums = packages.iter().map(|package| cache::sha256(package)).collect::<Result<Vec<_>>>()?;
+    let checksums = packages.iter().map(|package| sha256(package)).collect::<Result<Vec<_>>>()?;
     cache::fetch_once(
         &installed::entry_name("linux-packages", &checksums),
-        &format!("the kernel in {label}"),
+        &format!("unpacking the kernel in {label}"),
         |entry, scratch| {
             let kernel = installed::only_below(&package::unpack(packages, scratch)?)?;
+            // Otherwise the new contents would stay in the cache under the name of the old.
+            for (package, before) in packages.iter().zip(&checksums) {
+                ensure!(sha256(package)? == *before, "{} changed while it was being read", package.display());
+            }
             let own =
                 packages.iter().find(|file| file.to_string_lossy().contains(&kernel.release)).or(packages.first());
             kernel.store(own.and_then(|file| package::version(file)).as_deref(), entry, scratch)
@@ -29,32 +34,63 @@ fn from_packages(packages: &[PathBuf], label: &str) -> Result<PathBuf> {
 
 /// The cache entry of a kernel whose files are in place.
 fn from_installed(kernel: &Installed, label: &str) -> Result<PathBuf> {
-    let mut checksums = vec![cache::sha256(&kernel.image)?];
-    let directory = tempfile::tempdir()?;
-    for module in kernel.gather_modules(directory.path())? {
-        checksums.push(cache::sha256(&module.file)?);
-    }
+    // What is stored must be what the name was made of, so both come from one copy.
+    let copy = Scratch::new()?;
+    let (image, module_roots) = (copy.keep(&kernel.image, "image")?, vec![copy.path().into()]);
+    let mut checksums = vec![sha256(&image)?];
+    checksums.extend(kernel.gather_modules(copy.path())?.into_iter().map(|module| module.sha256));
+    let kernel = Installed { release: kernel.release.clone(), image, module_roots };
     let name = installed::entry_name("linux-installed", &checksums);
-    cache::fetch_once(&name, &format!("the kernel in {label}"), |entry, scratch| kernel.store(None, entry, scratch))
+    cache::fetch_once(&name, &format!("unpacking the kernel in {label}"), |entry, scratch| {
+        kernel.store(None, entry, scratch)
+    })
 }
 
-/// The image that a build has left in a tree. A vmlinux that QEMU can start saves the time that decompression takes.
-fn image_in(tree: &Path) -> Option<PathBuf> {
-    let vmlinux = Some(tree.join("vmlinux")).filter(|vmlinux| vmlinux.is_file());
-    let mut compressed = Arch::ALL.iter().filter_map(|arch| Some(tree.join(arch.table().image_in_tree?)));
-    let startable = vmlinux.clone().filter(|vmlinux| image::is_startable_vmlinux(vmlinux));
-    startable.or_else(|| compressed.find(|image| image.is_file())).or(vmlinux)
+/// The images that a build has left in a tree, with the one to boot first.
+///
+/// A vmlinux that QEMU can start saves the time that decompression takes.
+fn images_in(tree: &Path) -> Vec<PathBuf> {
+    let mut images: Vec<PathBuf> =
+        Arch::ALL.iter().filter_map(|arch| Some(tree.join(arch.table().image_in_tree?))).collect();
+    let vmlinux = tree.join("vmlinux");
+    images.insert(if image::is_startable_vmlinux(&vmlinux) { 0 } else { images.len() }, vmlinux);
+    images.retain(|image| image.is_file());
+    images
 }
 
-/// A kernel that boots from where it lies. It changes with every build, so the cache would only fill up with it.
-fn in_place(image: PathBuf, tree: Option<&Path>, label: String, argument: String) -> Result<Kernel> {
-    let arch = image::identify(&image)?;
-    image::refuse_useless_vmlinux(&image, arch)?;
-    let modules = match tree {
-        Some(tree) => super::modules::in_tree(tree, &crate::machine::modules_for(arch))?,
-        None => vec![],
-    };
-    Ok(Kernel { arch, label, argument, modules, package: None, sha256: cache::sha256(&image)?, image })
+/// A kernel that changes with every build, so that the cache would only fill up with it. The run has a copy instead.
+fn built(images: &[PathBuf], tree: Option<&Path>, label: String, argument: String) -> Result<Kernel> {
+    let (arch, copy) = (image::identify(&images[0])?, Scratch::new()?);
+    image::refuse_useless_vmlinux(&images[0], arch)?;
+    let image = copy.keep(&images[0], "image")?;
+    let (build_ids, mut other_forms) = (image::build_ids(&image, copy.path())?, Vec::new());
+    if let [first, other, ..] = images {
+        let changed = |file: &Path| fs::metadata(file)?.modified();
+        // `make vmlinux` leaves the boot image of the build before.
+        if other.ends_with("vmlinux") && changed(other)? > changed(first)? && !build_ids.is_empty() {
+            let is_stale = !image::build_ids(other, copy.path())?.iter().all(|id| build_ids.contains(id));
+            ensure!(!is_stale, "{} is from an earlier build than its vmlinux: run make", first.display());
+        }
+        if other.ends_with("vmlinux") || changed(other)? >= changed(first)? {
+            other_forms.push(sha256(other)?);
+        }
+    }
+    let available = tree.map(modules::built_in_tree).unwrap_or_default();
+    let modules = modules::gather(&available, &crate::machine::modules_for(arch), copy.path())?;
+    let (sha256, _copy) = (sha256(&image)?, Some(Arc::new(copy)));
+    Ok(Kernel {
+        arch,
+        label,
+        argument,
+        is_baseline: false,
+        image,
+        modules,
+        package: None,
+        sha256,
+        other_forms,
+        build_ids,
+        _copy,
+    })
 }
 
 fn at(path: &Path) -> Result<Kernel> {
@@ -64,9 +100,9 @@ fn at(path: &Path) -> Result<Kernel> {
     let entry = if package::is_package(&path) {
         from_packages(&[path], &label)?
     } else if !path.is_dir() {
-        return in_place(path, None, label, argument);
-    } else if let Some(image) = image_in(&path) {
-        return in_place(image, Some(&path), label, argument);
+        return built(&[path], None, label, argument);
+    } else if let images @ [_, ..] = &images_in(&path)[..] {
+        return built(images, Some(&path), label, argument);
     } else if !installed::all_below(&path).is_empty() {
         from_installed(&installed::only_below(&path)?, &label)?
     } else {
@@ -83,7 +119,17 @@ fn at(path: &Path) -> Result<Kernel> {
 impl Kernel {
     /// A user's own kernel: an image, a build tree, a `.deb` or `.rpm`, a folder of those, or an unpacked package.
     pub fn at(path: &Path) -> Result<Self> {
-        at(path).with_context(|| format!("{} is no kernel that the lab can boot", path.display()))
+        at(path).map_err(|error| {
+            let is_of_the_disk = |cause: &(dyn std::error::Error + 'static)| {
+                cause
+                    .downcast_ref::<std::io::Error>()
+                    .is_some_and(|error| error.kind() == std::io::ErrorKind::StorageFull)
+            };
+            if error.is::<cache::Unwritable>() || error.chain().any(is_of_the_disk) {
+                return error;
+            }
+            error.context(format!("{} is no kernel that the lab can boot", path.display()))
+        })
     }
 
     /// The kernel that this machine is running, from its installed files.

@@ -17,6 +17,8 @@ pub struct Module {
     /// Not compressed.
     pub file: PathBuf,
     pub depends: Vec<String>,
+    pub sha256: String,
+    pub build_ids: Vec<String>,
 }
 
 /// The file of each module that a kernel has, by name.
@@ -30,56 +32,47 @@ fn module_name(file: &Path) -> Option<String> {
 
 /// The modules below a folder. Of two with one name, that in `updates` counts, as it does for depmod.
 pub fn find_below(root: &Path) -> Available {
-    // In a build tree these hold no modules, or only copies that were made for packages.
-    let is_searched = |found: &walkdir::DirEntry| {
-        found.depth() != 1 || ![".git", "debian", "rpmbuild"].iter().any(|name| found.file_name() == *name)
-    };
-    let files = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_searched).flatten();
+    let files = WalkDir::new(root).sort_by_key(|found| (found.file_name() == "updates", found.file_name().to_owned()));
+    let files = files.into_iter().flatten();
     files.filter_map(|found| Some((module_name(found.path())?, found.into_path()))).collect()
 }
 
 /// The `depends` field of a module's `.modinfo` section.
-fn dependencies(module: &Path) -> Result<Vec<String>> {
-    let bytes = fs::read(module)?;
-    let modinfo = object::File::parse(&*bytes)?.section_by_name(".modinfo").context("it has no .modinfo")?.data()?;
+fn dependencies(module: &[u8]) -> Result<Vec<String>> {
+    let modinfo = object::File::parse(module)?.section_by_name(".modinfo").context("it has no .modinfo")?.data()?;
     let field = modinfo.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(b"depends="));
     let names = String::from_utf8_lossy(field.unwrap_or_default()).replace('_', "-");
     Ok(names.split(',').filter(|name| !name.is_empty()).map(String::from).collect())
 }
 
-/// Those of `wanted` that are available, and all that they depend on. `plain` gives a module's file without compression.
-fn closure(
-    available: &Available,
-    wanted: &[&str],
-    plain: impl Fn(&str, &Path) -> Result<PathBuf>,
-) -> Result<Vec<Module>> {
+/// Writes into `directory` those of `wanted` that are available, and all that they depend on.
+pub fn gather(available: &Available, wanted: &[&str], directory: &Path) -> Result<Vec<Module>> {
     let mut found: Vec<Module> = Vec::new();
     let mut queue: Vec<String> = wanted.iter().map(|name| name.to_string()).collect();
     while let Some(name) = queue.pop() {
         let is_new = found.iter().all(|module| module.name != name);
         if let Some(source) = available.get(&name).filter(|_| is_new) {
-            let file = plain(&name, source)?;
-            let depends = dependencies(&file).with_context(|| format!("the module {} is damaged", source.display()))?;
+            let file = directory.join(format!("{name}.ko"));
+            expand(source, &file)?;
+            let bytes = fs::read(&file)?;
+            let (sha256, build_ids) = (crate::fetch::sha256_of(&bytes), lab_link::build_ids(&bytes));
+            let depends =
+                dependencies(&bytes).with_context(|| format!("the module {} is damaged", source.display()))?;
             queue.extend(depends.iter().cloned());
-            found.push(Module { name, file, depends });
+            found.push(Module { name, file, depends, sha256, build_ids });
         }
     }
     Ok(found)
 }
 
-/// Writes into `directory` those of `wanted` that are available, and all that they depend on.
-pub fn gather(available: &Available, wanted: &[&str], directory: &Path) -> Result<Vec<Module>> {
-    closure(available, wanted, |name, source| {
-        let file = directory.join(format!("{name}.ko"));
-        expand(source, &file).map(|()| file)
-    })
-}
-
-/// The same modules, as a build has left them in its tree.
-pub fn in_tree(tree: &Path, wanted: &[&str]) -> Result<Vec<Module>> {
-    let mut available = find_below(tree);
-    available.retain(|_, file| file.extension().is_some_and(|extension| extension == "ko"));
-    closure(&available, wanted, |_, source| Ok(source.into()))
+/// The modules that the last build in a tree has made.
+///
+/// Other `.ko` files there are left from earlier builds, or are copies that were installed once.
+pub fn built_in_tree(tree: &Path) -> Available {
+    let order = fs::read_to_string(tree.join("modules.order")).unwrap_or_default();
+    // Since Linux 6.2 the file names objects, and before that it named modules.
+    let files = order.lines().map(|line| tree.join(line.trim()).with_extension("ko")).filter(|file| file.is_file());
+    files.filter_map(|file| Some((module_name(&file)?, file))).collect()
 }
 
 /// `wanted`, each after the modules that it needs. A module that is not among `modules` is named all the same.
@@ -108,6 +101,8 @@ mod tests {
         let module = |name: &str, depends: &[&str]| Module {
             name: name.into(),
             file: PathBuf::new(),
+            sha256: String::new(),
+            build_ids: vec![],
             depends: depends.iter().map(|name| name.to_string()).collect(),
         };
         let modules = [module("kvm-amd", &["kvm", "ccp"]), module("kvm", &["irqbypass"]), module("ccp", &[])];
@@ -115,9 +110,22 @@ mod tests {
     }
 
     #[test]
+    fn a_tree_has_only_the_modules_of_its_last_build() {
+        let tree = tempfile::tempdir().unwrap();
+        for file in ["arch/msr.ko", "fs/overlay.ko", "tar-install/lib/msr.ko", "out/lib/msr.ko", "arch/now-built-in.ko"]
+        {
+            fs::create_dir_all(tree.path().join(file).parent().unwrap()).unwrap();
+            fs::write(tree.path().join(file), "").unwrap();
+        }
+        fs::write(tree.path().join("modules.order"), "arch/msr.o\nfs/overlay.ko\n").unwrap();
+        let wanted = ["arch/msr.ko", "fs/overlay.ko"].map(|file| tree.path().join(file));
+        assert_eq!(Vec::from_iter(built_in_tree(tree.path()).into_values()), wanted);
+    }
+
+    #[test]
     fn modules_are_found_however_they_are_compressed_and_spelt() {
         let root = tempfile::tempdir().unwrap();
-        for file in ["kernel/a_b.ko.zst", "kernel/c.ko.xz", "updates/c.ko", "kernel/d.ko.cmd", "debian/e.ko"] {
+        for file in ["kernel/a_b.ko.zst", "kernel/c.ko.xz", "updates/c.ko", "kernel/d.ko.cmd", "weak-updates/c.ko"] {
             fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
             fs::write(root.path().join(file), "").unwrap();
         }

@@ -1,9 +1,11 @@
 //! A kernel that is ready to boot, wherever it came from.
 
 use super::modules::{self, Module};
-use crate::Arch;
 use crate::machine::KVM_MODULE;
+use crate::{Arch, Scratch};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A kernel that is ready to boot.
 #[derive(Clone, Debug)]
@@ -14,6 +16,8 @@ pub struct Kernel {
     pub label: String,
     /// What `--kernel` takes to get it again.
     pub argument: String,
+    /// Whether another kernel is judged against it.
+    pub is_baseline: bool,
     pub(crate) image: PathBuf,
     /// Those that any machine needs, with those that they need in turn.
     pub(crate) modules: Vec<Module>,
@@ -21,6 +25,12 @@ pub struct Kernel {
     pub(crate) package: Option<String>,
     /// That of the image as it was shipped.
     pub(crate) sha256: String,
+    /// Those of the other forms of the same image, such as the vmlinux within a bzImage.
+    pub(crate) other_forms: Vec<String>,
+    /// The GNU build ids in the image, of which one is the kernel's own. There are none if it cannot be read.
+    pub(crate) build_ids: Vec<String>,
+    /// The folder with this run's copy of the files, unless the cache has them.
+    pub(crate) _copy: Option<Arc<Scratch>>,
 }
 
 impl Kernel {
@@ -35,8 +45,15 @@ impl Kernel {
     }
 
     /// A package that has KVM has it as a module. Of any other kernel only booting it can tell.
-    pub(crate) fn may_have_kvm(&self) -> bool {
+    pub fn may_have_kvm(&self) -> bool {
         self.package.is_none() || self.module(KVM_MODULE).is_some()
+    }
+
+    /// Whether the two have the same image, in whatever form, and the same modules.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let is_other = |sha256: &String| *sha256 == other.sha256 || other.other_forms.contains(sha256);
+        let modules = |kernel: &Self| BTreeSet::from_iter(kernel.modules.iter().map(|module| module.sha256.clone()));
+        self.other_forms.iter().chain([&self.sha256]).any(is_other) && modules(self) == modules(other)
     }
 
     /// `wanted`, each after the modules that it needs.

@@ -1,14 +1,12 @@
 //! Runs rows in guests, and gathers a report for each.
 
-mod complaints;
-mod halt;
+mod pass;
 mod registers;
-mod remedy;
 mod run;
 mod schedule;
+mod splats;
 
-pub(crate) use complaints::is_about_the_log;
-pub(crate) use halt::Halt;
+pub use pass::{Done, Pass, Running};
 pub use run::Run;
-pub use schedule::{ensure_finished, run_all};
-pub(crate) use schedule::{run_each, run_split};
+pub use schedule::{Schedule, ensure_finished, in_parallel};
+pub(crate) use splats::is_about_the_log;

@@ -1,30 +1,30 @@
 //! The rows of one guest, over as many boots as they take.
 
-use super::complaints::{Console, Running, outside_rows};
-use super::halt::Halt;
-use super::registers::describe_write;
-use super::remedy;
-use crate::guest::RUNNER;
+use super::pass::Pass;
+use super::splats::{Console, outside_rows};
 use crate::{Guest, Lost, Setup};
-use anyhow::{Error, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use indicatif::ProgressBar;
-use lab_link::{Condition, Job, WRITE_MARK};
-use report::{Aside, HostSummary, Processor, Progress, Record, Report};
+use lab_link::Condition;
+use report::file::Output;
+use report::{HostSummary, Plan, Record, Report};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
-
-/// The keys in a report's `lab` that name a module which the guest lacked begin with this.
-const MISSING_MODULE: &str = "missing_module.";
 
 /// What one guest gave.
 #[derive(Debug)]
 pub struct Run {
     /// The guest.
     pub setup: Setup,
+    /// What it was asked.
+    pub plan: Plan,
     /// The verdicts, as far as they got.
     pub report: Report,
     /// The filters that match no row on this machine.
     pub unmatched: Vec<String>,
+    /// The modules that the machine needs and that the guest could not get, each with the reason.
+    pub missing_modules: BTreeMap<String, String>,
     /// The console of every boot.
     pub console: String,
     /// The time on the host's clock.
@@ -33,11 +33,12 @@ pub struct Run {
     pub error: Option<Error>,
     /// If they were asked for: by id, the reproducer of each row that ran, or why it has none.
     pub reproducers: BTreeMap<String, Result<String, String>>,
-    /// The guest's architecture.
-    pub processor: Processor,
+    /// The lab's own verdicts, which follow those of the rows.
+    own: Vec<Record>,
 }
 
 /// How one boot ended.
+#[derive(PartialEq)]
 enum Ending {
     /// Every row has its verdict.
     Done,
@@ -47,29 +48,48 @@ enum Ending {
     GiveUp,
 }
 
-/// Shows what a row has printed, or a register write that came while it ran, under its id.
-fn show_own_line(running: &mut Running, line: &str) {
-    const MOST_WRITES: usize = 200;
-    let text = match line.strip_prefix(WRITE_MARK) {
-        None => line.trim_start().to_owned(),
-        Some(write) => {
-            running.writes += 1;
-            match running.writes {
-                ..=MOST_WRITES => format!("    {}", describe_write(write).unwrap_or_default()),
-                writes if writes == MOST_WRITES + 1 => "    (later writes are not shown)".into(),
-                _ => return,
-            }
-        }
-    };
-    eprintln!("{}: {}", running.row.id, report::text::one_line(&text));
-}
+/// Sees a guest's latest verdict, and says whether the whole run is to stop.
+pub(super) type Halt<'a> = &'a dyn Fn(Option<&Record>) -> bool;
 
 impl Run {
+    /// A run that has not started.
+    pub fn new(setup: Setup, plan: Plan) -> Self {
+        let mut report = Report { incomplete: true, ..Report::new(HostSummary::default()) };
+        report.lab.guest_kernel = setup.inner_kernel.as_ref().and_then(|kernel| kernel.package.clone());
+        report.lab.conditions = Some(Condition::join(&setup.options.conditions)).filter(|names| !names.is_empty());
+        report.lab.fault = setup.options.fault.map(|fault| fault.name().into());
+        report.lab.shard = plan.shard.map(|shard| shard.to_string());
+        report.lab.role = setup.kernel.is_baseline.then_some(report::Role::Baseline);
+        report.selection = Some(plan.selection());
+        let facts = [
+            ("machine", Some(setup.machine.name.clone())),
+            ("kernel_package", setup.kernel.package.clone()),
+            ("kernel_sha256", Some(setup.kernel.sha256.clone())),
+            ("qemu", Some(setup.qemu.version.clone())),
+            ("clock", Some(setup.clock.name().into())),
+            ("seed", setup.seed().map(|seed| seed.to_string())),
+        ];
+        report.lab.others = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+        Self {
+            setup,
+            plan,
+            report,
+            unmatched: vec![],
+            missing_modules: BTreeMap::new(),
+            console: String::new(),
+            took: Duration::ZERO,
+            error: None,
+            reproducers: BTreeMap::new(),
+            own: vec![],
+        }
+    }
+
     /// Takes in what another guest of the same setup gave for other rows.
-    pub(crate) fn absorb(&mut self, other: Self) {
-        self.report.cases.extend(other.report.cases);
-        self.report.cases.sort_by(|a, b| (a.suite() == "lab", &a.id).cmp(&(b.suite() == "lab", &b.id)));
-        self.report.cases.dedup_by(|a, b| a.id == b.id);
+    pub(super) fn absorb(&mut self, other: Self) {
+        let cases = &mut self.report.cases;
+        cases.extend(other.report.cases);
+        cases.sort_by_cached_key(|record| (record.suite() == Record::LAB, record.id.clone()));
+        cases.dedup_by(|a, b| a.id == b.id);
         self.report.notes.extend(other.report.notes);
         self.report.incomplete |= other.report.incomplete;
         self.console += &other.console;
@@ -77,179 +97,107 @@ impl Run {
         self.error = self.error.take().or(other.error);
     }
 
-    pub(super) fn new(setup: Setup) -> Self {
-        let mut report = Report::new(HostSummary::default());
-        let facts = [
-            ("machine", Some(setup.machine.name.clone())),
-            ("kernel_package", setup.kernel.package.clone()),
-            ("kernel_sha256", Some(setup.kernel.sha256.clone())),
-            (Report::GUEST_KERNEL, setup.inner_kernel.as_ref().and_then(|kernel| kernel.package.clone())),
-            ("qemu", Some(setup.qemu.version.clone())),
-            ("clock", Some(setup.clock.name().into())),
-            ("conditions", Some(Condition::join(&setup.options.conditions)).filter(|names| !names.is_empty())),
-            ("seed", setup.seed().map(|seed| seed.to_string())),
-            ("fault", setup.tuning.fault.map(|fault| fault.name().into())),
-        ];
-        report.lab = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-        Self {
-            setup,
-            report,
-            unmatched: vec![],
-            console: String::new(),
-            took: Duration::ZERO,
-            error: None,
-            reproducers: BTreeMap::new(),
-            processor: Processor::default(),
-        }
-    }
-
-    /// The modules that the machine needs and that the guest could not get, each with the reason.
-    pub fn missing_modules(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.report.lab.iter().filter_map(|(key, reason)| Some((key.strip_prefix(MISSING_MODULE)?, reason.as_str())))
-    }
-
-    /// Takes one line from the runner.
-    fn follow(&mut self, line: &str, running: &mut Option<Running>, bar: &ProgressBar) {
-        // A row may have printed half a line before its verdict.
-        if let Some(verdict @ 1..) = line.find(r#"{"done":"#) {
-            self.follow(&line[..verdict], running, bar);
-            return self.follow(&line[verdict..], running, bar);
-        }
-        match serde_json::from_str(line) {
-            Ok(Progress::Begin { host, rows, unmatched }) => {
-                bar.set_length((self.report.cases.len() + rows) as u64);
-                (self.report.host, self.unmatched) = (host, unmatched);
-            }
-            Ok(Progress::Start(row)) => {
-                bar.set_message(row.id.clone());
-                *running = Some(Running { row, declared: vec![], writes: 0 });
-            }
-            Ok(Progress::Done(record)) => {
-                *running = None;
-                self.report.cases.push(Record { remedy: record.remedy.and_then(remedy::in_the_lab), ..record });
-                bar.set_position(self.report.cases.len() as u64);
-            }
-            Ok(Progress::Note(note)) => self.report.notes.push(note),
-            Err(_) => match (serde_json::from_str(line), running) {
-                (Ok(Aside::Processor(processor)), _) => self.processor = processor,
-                (Ok(Aside::IfLost(declared)), Some(running)) => running.declared = declared,
-                (Ok(Aside::Reproducer(program)), Some(running)) => {
-                    drop(self.reproducers.insert(running.row.id.clone(), program))
-                }
-                (_, Some(running)) if !line.is_empty() && line != running.row.id => {
-                    bar.suspend(|| show_own_line(running, line))
-                }
-                (_, None) if !line.is_empty() && !line.starts_with(WRITE_MARK) => {
-                    self.report.notes.push(format!("the guest also said: {line}"))
-                }
-                _ => {}
-            },
-        }
-    }
-
-    /// The job that runs the rows which are left.
-    fn job(&self, selection: &[String]) -> Job {
-        let mut arguments: Vec<String> =
-            ["run", "--format=stream", "--tell-processor", "--allow-msr-writes"].map(String::from).into();
-        arguments.extend(self.report.cases.last().map(|done| format!("--resume-after={}", done.id)));
-        arguments.extend(self.setup.options.trace.then(|| "--trace".into()));
-        arguments.extend(selection.iter().cloned());
-        Job { program: RUNNER.into(), arguments, environment: vec![] }
-    }
-
-    /// Boots `guest` and runs rows in it. Failures that are no row's go into `own_failures`.
-    fn continue_in(
-        &mut self,
-        guest: &mut Guest,
-        selection: &[String],
-        own_failures: &mut Vec<Record>,
-        bar: &ProgressBar,
-        halt: &Halt,
-    ) -> Result<Ending> {
+    /// Runs the rows that are left in a guest that has just been started.
+    fn continue_in(&mut self, guest: &mut Guest, bar: &ProgressBar, halt: Halt) -> Result<Ending> {
         bar.set_message("booting");
         let booted = guest.boot();
         let mut console = Console::default();
-        let boot_failure = console.at_boot(&guest.console());
-        let has_complained = boot_failure.is_some();
-        own_failures.extend(boot_failure);
-        let boot_report = match booted {
-            Ok(report) => report,
-            Err(Lost::Kernel(_)) if has_complained => return Ok(Ending::GiveUp),
+        let boot_failures = console.at_boot(&guest.console());
+        let has_splat = !boot_failures.is_empty();
+        self.own.extend(boot_failures);
+        match booted {
+            Ok(boot) => self.missing_modules.extend(boot.missing_modules),
+            Err(Lost::Kernel(_)) if has_splat => return Ok(Ending::GiveUp),
             Err(lost) => return Err(lost.while_booting()),
-        };
-        for (name, reason) in boot_report.missing_modules {
-            self.report.lab.insert(format!("{MISSING_MODULE}{name}"), reason);
         }
 
-        let (mut running, earlier_rows) = (None, self.report.cases.len());
-        let job = self.job(selection);
-        let follow = |line: &str| {
-            self.follow(line, &mut running, bar);
-            halt.consider(&self.setup, self.report.cases.last());
-        };
-        let ending = guest.run(job, follow, || halt.is_raised());
-        let complaint = console.unclaimed(&guest.console(), &self.report.cases[earlier_rows..]);
-        match (ending, running) {
-            (Ok(exit), _) if exit.status != 0 && halt.is_raised() => Ok(Ending::GiveUp),
+        let earlier = self.report.cases.len();
+        let plan = Plan { resume_after: self.report.cases.last().map(|done| done.id.clone()), ..self.plan.clone() };
+        let (pass, ending) = Pass::run(guest, &plan, |pass| {
+            bar.set_length((earlier + pass.planned) as u64);
+            bar.set_position((earlier + pass.done.len()) as u64);
+            if let Some(running) = &pass.running {
+                bar.set_message(running.row.id.clone());
+            }
+            for line in pass.printed.drain(..) {
+                bar.suspend(|| report::note!("{line}"));
+            }
+            halt(pass.done.last().map(|done| &done.record))
+        });
+        if let Some(host) = pass.host {
+            (self.report.host, self.unmatched) = (host, pass.unmatched);
+        }
+        self.report.notes.extend(pass.notes);
+        for done in pass.done {
+            self.reproducers.extend(done.reproducer.map(|program| (done.record.id.clone(), program)));
+            self.report.cases.push(done.record);
+        }
+
+        let splat = console.unclaimed(&guest.console(), &self.report.cases[earlier..]);
+        match (ending, pass.running) {
+            (Ok(exit), _) if exit.status != 0 && halt(None) => Ok(Ending::GiveUp),
             (Ok(exit), _) => {
-                ensure!(
-                    exit.status == 0,
-                    "the runner in the guest ended with status {}\n{}{}",
-                    exit.status,
-                    exit.stderr,
-                    self.report.notes.join("\n")
-                );
-                own_failures.extend(complaint.as_ref().map(outside_rows));
+                let said = exit.stderr + &self.report.notes.join("\n");
+                ensure!(exit.status == 0, "the runner in the guest ended with status {}\n{said}", exit.status);
+                self.own.extend(splat.as_ref().map(outside_rows));
                 Ok(Ending::Done)
             }
-            (Err(Lost::Kernel(what)), Some(row)) => {
-                self.report.cases.push(row.lost(&what, complaint));
-                halt.consider(&self.setup, self.report.cases.last());
-                Ok(if halt.is_raised() { Ending::GiveUp } else { Ending::Reboot })
+            (Err(Lost::Kernel(loss)), Some(row)) => {
+                self.report.cases.push(row.lost(&loss, splat));
+                Ok(if halt(self.report.cases.last()) { Ending::GiveUp } else { Ending::Reboot })
             }
-            (Err(Lost::Kernel(_)), None) if complaint.is_some() => {
-                own_failures.extend(complaint.as_ref().map(outside_rows));
+            (Err(Lost::Kernel(_)), None) if splat.is_some() => {
+                self.own.extend(splat.as_ref().map(outside_rows));
                 Ok(Ending::GiveUp)
             }
             (Err(lost), _) => Err(lost.into()),
         }
     }
 
-    /// Returns whether every row got its verdict.
-    fn boot_until_done(
-        &mut self,
-        selection: &[String],
-        own_failures: &mut Vec<Record>,
-        bar: &ProgressBar,
-        halt: &Halt,
-    ) -> Result<bool> {
-        loop {
+    fn boot_until_done(&mut self, bar: &ProgressBar, halt: Halt) -> Result<()> {
+        let mut ending = Ending::Reboot;
+        while ending == Ending::Reboot {
             let mut guest = Guest::start(&self.setup)?;
-            let ending = self.continue_in(&mut guest, selection, own_failures, bar, halt);
+            let result = self.continue_in(&mut guest, bar, halt);
             self.console += &guest.console();
-            match ending? {
-                Ending::Done => break,
-                Ending::Reboot => {}
-                Ending::GiveUp => return Ok(false),
-            }
+            ending = result?;
         }
-        // A module that came with the kernel and did not load is the kernel's failure.
-        let has_driver = |name: &str| {
-            self.setup.kernel.module(name).is_some() || self.missing_modules().all(|(missing, _)| missing != name)
-        };
-        own_failures.extend(self.setup.missing_pmus_given(&self.report.host.pmus, has_driver));
-        Ok(true)
+        if ending == Ending::Done {
+            self.report.incomplete = false;
+            // A module that came with the kernel and did not load is the kernel's failure.
+            let has_driver =
+                |name: &str| self.setup.kernel.module(name).is_some() || !self.missing_modules.contains_key(name);
+            self.own.extend(self.setup.missing_pmus_given(&self.report.host.pmus, has_driver));
+        }
+        Ok(())
     }
 
-    /// Runs `pmucheck run` with the arguments `selection`.
-    pub(super) fn execute(&mut self, selection: &[String], bar: &ProgressBar, halt: &Halt) {
-        let (start, mut own_failures) = (Instant::now(), Vec::new());
-        let finished = self.boot_until_done(selection, &mut own_failures, bar, halt);
-        // Each boot repeats the complaints of booting.
-        own_failures.sort_by(|a, b| a.id.cmp(&b.id));
-        own_failures.dedup_by(|a, b| a.id == b.id);
-        self.report.cases.extend(own_failures);
-        self.report.incomplete = !matches!(finished, Ok(true));
-        (self.took, self.error) = (start.elapsed(), finished.err());
+    pub(super) fn execute(&mut self, bar: &ProgressBar, halt: Halt) {
+        let start = Instant::now();
+        self.error = self.boot_until_done(bar, halt).err();
+        self.took = start.elapsed();
+        // Each boot repeats the splats of booting.
+        self.own.sort_by(|a, b| a.id.cmp(&b.id));
+        self.own.dedup_by(|a, b| a.id == b.id);
+        self.report.cases.append(&mut self.own);
+        for (name, reason) in &self.missing_modules {
+            self.report.lab.others.insert(format!("missing_module.{name}"), reason.clone());
+        }
+    }
+
+    /// Writes its report and its console log into a folder.
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let mut files = vec![("log", self.console.clone())];
+        if !self.report.host.release.is_empty() || !self.report.cases.is_empty() {
+            files.insert(0, ("json", self.report.to_json()));
+        }
+        // The jobs of a CI system may put their files into one folder.
+        let shard = self.plan.shard.map(|shard| format!("-shard-{shard}").replace('/', "-of-")).unwrap_or_default();
+        for (extension, contents) in files {
+            let path = folder.join(format!("{}{shard}.{extension}", self.setup.name()));
+            let written = Output::create(&path).and_then(|output| output.write(contents.as_bytes()));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
     }
 }

@@ -1,72 +1,93 @@
 //! Runs several guests at once.
 
-use super::halt::Halt;
 use super::run::Run;
 use crate::Setup;
 use anyhow::{Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use process::interrupt;
+use os::process::interrupt;
+use report::{Plan, Record};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-fn show_and_execute(run: &mut Run, selection: &[String], bars: &MultiProgress, halt: &Halt) {
-    let style = ProgressStyle::with_template("{prefix:24} {pos:>5}/{len:5} {wide_msg}").expect("the template is valid");
-    let name = run.setup.name();
-    let bar = bars.add(ProgressBar::new(0).with_style(style).with_prefix(name.clone()));
-    run.execute(selection, &bar, halt);
-    bar.finish_and_clear();
-    let tally = report::text::tally(run.report.cases.iter());
-    bars.suspend(|| eprintln!("lab: {name} ends after {:.1} s: {tally}", run.took.as_secs_f64()));
+fn host_cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Runs `pmucheck run` in each guest with that guest's own arguments, as many at once as the host has CPUs.
-pub fn run_each(guests: Vec<(Setup, Vec<String>)>) -> Result<Vec<Run>> {
-    run_at_most(std::thread::available_parallelism()?.get(), guests, &Halt::never())
-}
-
-/// The same, with `at_once` guests at a time, and each one's rows split among `parts` guests.
-pub fn run_split(at_once: usize, parts: usize, guests: Vec<(Setup, Vec<String>)>, halt: &Halt) -> Result<Vec<Run>> {
-    let mut split = Vec::new();
-    for (setup, arguments) in guests {
-        let share =
-            |part: usize| [vec!["--every".into(), part.to_string(), parts.to_string()], arguments.clone()].concat();
-        split.extend((0..parts).map(|part| (setup.clone(), share(part))));
-    }
-    let mut runs: Vec<Run> = Vec::new();
-    for (index, run) in run_at_most(at_once, split, halt)?.into_iter().enumerate() {
-        match runs.last_mut() {
-            Some(first_part) if index % parts != 0 => first_part.absorb(run),
-            _ => runs.push(run),
-        }
-    }
-    Ok(runs)
-}
-
-fn run_at_most(at_once: usize, guests: Vec<(Setup, Vec<String>)>, halt: &Halt) -> Result<Vec<Run>> {
-    interrupt::catch()?;
-    let mut jobs: Vec<(Run, Vec<String>)> =
-        guests.into_iter().map(|(setup, selection)| (Run::new(setup), selection)).collect();
-    let (bars, workers) = (MultiProgress::new(), at_once.min(jobs.len()));
-    let queue = Mutex::new(jobs.iter_mut());
-    let next_job = || queue.lock().ok()?.next().filter(|_| interrupt::received().is_none());
+/// Does `work` for each item, and gives the results in the order of the items.
+///
+/// Without `at_once`, as many are worked on as the host has CPUs.
+pub fn in_parallel<I: Send, T: Send>(at_once: Option<usize>, items: Vec<I>, work: impl Fn(I) -> T + Sync) -> Vec<T> {
+    let mut results: Vec<Option<T>> = items.iter().map(|_| None).collect();
+    let queue = Mutex::new(items.into_iter().zip(&mut results));
+    let next = || queue.lock().ok()?.next();
     std::thread::scope(|scope| {
-        for _ in 0..workers {
+        for _ in 0..at_once.unwrap_or_else(host_cpus) {
             scope.spawn(|| {
-                while let Some((run, selection)) = next_job() {
-                    if halt.is_raised() {
-                        run.report.incomplete = true;
-                    } else {
-                        show_and_execute(run, selection, &bars, halt);
-                    }
+                while let Some((item, result)) = next() {
+                    *result = Some(work(item));
                 }
             });
         }
     });
-    Ok(jobs.into_iter().map(|(run, _)| run).collect())
+    results.into_iter().flatten().collect()
 }
 
-/// Runs `pmucheck run` with the arguments `selection` in each guest, as many at once as the host has CPUs.
-pub fn run_all(setups: Vec<Setup>, selection: &[String]) -> Result<Vec<Run>> {
-    run_each(setups.into_iter().map(|setup| (setup, selection.to_vec())).collect())
+type IsFatal<'a> = &'a (dyn Fn(&Setup, &Record) -> bool + Sync);
+
+/// How runs share the host.
+#[derive(Default)]
+pub struct Schedule<'a> {
+    /// How many guests may run at once, if not one for each of the host's CPUs.
+    pub jobs: Option<usize>,
+    /// Spare jobs share the rows of a run.
+    pub splits: bool,
+    /// The first verdict for which this holds stops every guest.
+    pub is_fatal: Option<IsFatal<'a>>,
+    /// Is given each run as soon as it has ended.
+    pub on_end: Option<&'a (dyn Fn(&Run) + Sync)>,
+}
+
+impl Schedule<'_> {
+    fn execute(&self, run: &mut Run, bars: &MultiProgress, is_halted: &AtomicBool) {
+        if is_halted.load(Relaxed) || interrupt::received().is_some() {
+            return;
+        }
+        let style = ProgressStyle::with_template("{prefix:24} {pos:>5}/{len:5} {wide_msg}").expect("it is valid");
+        let setup = run.setup.clone();
+        let bar = bars.add(ProgressBar::new(0).with_style(style).with_prefix(setup.name()));
+        run.execute(&bar, &|latest| {
+            if latest.zip(self.is_fatal).is_some_and(|(record, is_fatal)| is_fatal(&setup, record)) {
+                is_halted.store(true, Relaxed);
+            }
+            is_halted.load(Relaxed)
+        });
+        bar.finish_and_clear();
+    }
+
+    /// Executes the runs, and gives them back in their order.
+    pub fn run(&self, runs: Vec<Run>) -> Result<Vec<Run>> {
+        interrupt::catch()?;
+        let jobs = self.jobs.unwrap_or_else(host_cpus);
+        let parts = if self.splits { (jobs / runs.len().max(1)).max(1) } else { 1 };
+        let (bars, is_halted) = (MultiProgress::new(), AtomicBool::new(false));
+        Ok(in_parallel(Some(jobs), runs, |Run { setup, plan, .. }| {
+            let share = |part| Run::new(setup.clone(), Plan { part: Some((part, parts)), ..plan.clone() });
+            let mut shares = in_parallel(Some(parts), (0..parts).map(share).collect(), |mut run| {
+                self.execute(&mut run, &bars, &is_halted);
+                run
+            });
+            let mut run = shares.remove(0);
+            shares.into_iter().for_each(|share| run.absorb(share));
+            if let Some(on_end) = self.on_end {
+                on_end(&run);
+            }
+            if !run.took.is_zero() {
+                let (seconds, tally) = (run.took.as_secs_f64(), report::text::tally(run.report.cases.iter()));
+                bars.suspend(|| report::note!("lab: {} ends after {seconds:.1} s: {tally}", setup.name()));
+            }
+            run
+        }))
+    }
 }
 
 /// Fails if the lab could not finish some guest.

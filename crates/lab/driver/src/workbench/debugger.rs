@@ -65,7 +65,7 @@ pub fn command(setup: &Setup, scratch: &Path) -> Result<String> {
                 let load = format!("add-symbol-file {:?} {start:#x}", symbols.display().to_string());
                 words.extend(["-ex".into(), "with confirm off -- ".to_owned() + &load]);
             }
-            Err(error) => eprintln!("lab: there are no symbols: {error:#}"),
+            Err(error) => report::note!("lab: there are no symbols: {error:#}"),
         },
     }
     words.extend(["-ex".into(), format!("target remote {}", scratch.join(GDB_SOCKET).display())]);

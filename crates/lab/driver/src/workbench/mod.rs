@@ -1,7 +1,7 @@
 //! Runs any program in a guest. This is `cargo xtask exec` and `cargo xtask shell`.
 
 mod debugger;
-mod luggage;
+mod files;
 mod session;
 mod streams;
 

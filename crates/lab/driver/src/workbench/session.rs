@@ -1,10 +1,11 @@
 //! One program, or one shell, in one guest.
 
-use super::luggage::{Luggage, WORKING_DIRECTORY, route};
+use super::files::{Files, WORKING_DIRECTORY, route};
 use super::{debugger, streams};
-use crate::{Guest, Request, Setup, Usage};
+use crate::{Guest, Request, Setup, Supply, Usage};
 use anyhow::{Context, Result, bail, ensure};
 use lab_link::Job;
+use os::process;
 use report::file::Output;
 use std::path::Path;
 use std::time::Duration;
@@ -14,7 +15,6 @@ const MACHINE: &str = "zen4";
 
 /// What to run, and with which files.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Session {
     /// The guest. It must come to exactly one.
     pub guest: Request,
@@ -27,22 +27,22 @@ pub struct Session {
 }
 
 impl Session {
-    fn setup(&self) -> Result<Setup> {
+    fn setup(&self, supply: &dyn Supply) -> Result<Setup> {
         let mut request = self.guest.clone();
         request.options.tools = true;
         if request.machines.is_empty() {
             request.machines.push(MACHINE.into());
         }
-        match <[Setup; 1]>::try_from(request.prepare()?) {
+        match <[Setup; 1]>::try_from(request.prepare(supply)?) {
             Ok([setup]) => Ok(setup),
             Err(_) => bail!(Usage("a program runs in one guest: name one machine and one kernel".into())),
         }
     }
 
-    fn job(&self, setup: &Setup, has_terminal: bool) -> Result<(Job, Luggage)> {
-        let mut luggage = Luggage::default();
+    fn job(&self, setup: &Setup, has_terminal: bool) -> Result<(Job, Files)> {
+        let mut files = Files::default();
         for (on_host, in_guest) in self.files.iter().map(|text| route(text)) {
-            luggage.add(&on_host, &in_guest, setup.kernel.arch)?;
+            files.add(&on_host, &in_guest, setup.kernel.arch)?;
         }
         let mut words = match self.command.is_empty() {
             // Job control needs a session that owns the terminal.
@@ -53,7 +53,7 @@ impl Session {
         let mut program = words.remove(0);
         if let Some(name) = Path::new(&program).file_name().filter(|_| program.contains('/')) {
             let in_guest = Path::new(WORKING_DIRECTORY).join(name);
-            luggage.add(program.as_ref(), &in_guest, setup.kernel.arch)?;
+            files.add(program.as_ref(), &in_guest, setup.kernel.arch)?;
             program = in_guest.to_string_lossy().into_owned();
         }
         let environment = [
@@ -61,14 +61,14 @@ impl Session {
             ("HOME", WORKING_DIRECTORY.into()),
             ("TERM", std::env::var("TERM").unwrap_or("dumb".into())),
             ("PS1", format!("{} \\w \\$ ", setup.name())),
-            ("LD_LIBRARY_PATH", luggage.library_path.join(":")),
+            ("LD_LIBRARY_PATH", files.library_path.join(":")),
         ];
         let environment = environment.map(|(name, value)| (name.to_owned(), value)).into();
-        Ok((Job { program, arguments: words, environment }, luggage))
+        Ok((Job { program, arguments: words, environment }, files))
     }
 
     /// Runs the program, and gives its status.
-    pub fn run(&self) -> Result<u8> {
+    pub fn run(&self, supply: &dyn Supply) -> Result<u8> {
         process::interrupt::catch()?;
         let terminal = self.command.is_empty().then(streams::terminal_size).flatten();
         let mut results = Vec::new();
@@ -77,32 +77,32 @@ impl Session {
                 .map_err(|error| Usage(format!("cannot write {}: {error}", on_host.display())))?;
             results.push((Path::new(WORKING_DIRECTORY).join(in_guest), output));
         }
-        let mut setup = self.setup()?;
-        let (job, mut luggage) = self.job(&setup, terminal.is_some())?;
+        let mut setup = self.setup(supply)?;
+        let (job, mut files) = self.job(&setup, terminal.is_some())?;
         // The lab cannot find a nested guest's memory, so files go in with its initramfs, and none comes back.
         if setup.machine.nested {
             ensure!(results.is_empty(), Usage(format!("--get does not work on {}", setup.machine.name)));
-            setup.files.append(&mut luggage.files);
+            setup.files.append(&mut files.files);
         }
 
         let mut guest = Guest::start(&setup)?;
         if setup.options.gdb {
             let command = debugger::command(&setup, guest.scratch.path())?;
-            eprintln!("lab: the guest waits for a debugger. In another terminal, run:\n\n    {command}\n");
-            guest.patience = Duration::MAX;
+            report::note!("lab: the guest waits for a debugger. In another terminal, run:\n\n    {command}\n");
+            guest.timeout = Duration::MAX;
         }
         guest.await_init()?;
-        if !luggage.files.is_empty() {
-            guest.push(&luggage.files)?;
+        if !files.files.is_empty() {
+            guest.push(&files.files)?;
         }
-        // A program, or its user, may be silent for as long as it likes.
-        guest.patience = Duration::MAX;
+        // Unless the user has set a limit, a program may be silent for as long as its kernel lives.
+        guest.is_pinged = setup.options.timeout.is_none() || self.command.is_empty();
         let status = streams::attach(&mut guest, job, terminal)?;
         for (in_guest, output) in results {
             match guest.pull(&in_guest.to_string_lossy()) {
                 Ok(contents) => output.write(&contents).context("cannot write a file from the guest")?,
                 // That a program which failed has left no file is no failure of the lab's.
-                Err(error) if status != 0 => eprintln!("lab: {error:#}"),
+                Err(error) if status != 0 => report::note!("lab: {error:#}"),
                 Err(error) => return Err(error),
             }
         }

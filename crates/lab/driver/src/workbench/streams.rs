@@ -3,7 +3,7 @@
 use crate::Guest;
 use crate::command::output;
 use anyhow::{Result, bail};
-use lab_link::{Bytes, Errand, Job, Notice, Reply};
+use lab_link::{Bytes, Job, Notice, Reply, Request};
 use nix::sys::termios::{self, SetArg, Termios};
 use std::cell::Cell;
 use std::fs::File;
@@ -53,8 +53,8 @@ fn relay_input(mut link: File, has_terminal: bool, is_over: &AtomicBool) -> Resu
         if is_over.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let errand = Errand::Input((len > 0).then(|| Bytes::new(&piece[..len])));
-        link.write_all((serde_json::to_string(&errand)? + "\n").as_bytes())?;
+        let request = Request::Input((len > 0).then(|| Bytes::new(&piece[..len])));
+        link.write_all((serde_json::to_string(&request)? + "\n").as_bytes())?;
         if len == 0 {
             return Ok(());
         }
@@ -73,7 +73,7 @@ fn show(line: &str) -> io::Result<()> {
 /// Runs a job, on a terminal of this size or else on pipes, and gives its status.
 pub fn attach(guest: &mut Guest, job: Job, terminal: Option<(u16, u16)>) -> Result<u8> {
     let _raw_mode = terminal.map(|_| RawMode::enter()).transpose()?;
-    guest.send(&Errand::Attach { job, terminal });
+    guest.send(&Request::Attach { job, terminal });
     let (link, is_over) = (guest.link()?, Arc::new(AtomicBool::new(false)));
     let flag = is_over.clone();
     std::thread::spawn(move || relay_input(link, terminal.is_some(), &flag));
@@ -83,6 +83,6 @@ pub fn attach(guest: &mut Guest, job: Job, terminal: Option<(u16, u16)>) -> Resu
         guest.next_notice(&mut |line| is_unread.set(is_unread.get() | show(line).is_err()), &mut || is_unread.get());
     is_over.store(true, Ordering::Relaxed);
     let Notice::Exited(exit) = notice? else { bail!("the guest restarted") };
-    eprint!("{}", exit.stderr);
+    let _ = std::io::stderr().write_all(exit.stderr.as_bytes());
     Ok(exit.status)
 }

@@ -14,6 +14,7 @@ use crate::bus::Bus;
 use crate::core::Core;
 use crate::follower::{Diversion, Follower};
 use crate::unit::{ByMode, Gp, Interrupt, Leaf, Work, World};
+use cpu::msr::*;
 use lab_link::WRITE_MARK;
 
 /// More instructions than any guest will run.
@@ -25,7 +26,6 @@ const LVT_MASKED: u32 = 1 << 16;
 const LVT_MODE_AND_VECTOR: u32 = 0x7ff;
 /// An x2APIC register that does not exist: QEMU raises #GP for it, whereas it ignores other unknown MSRs.
 const FAULTING_MSR: u64 = 0x8ff;
-const MSR_EFER: u32 = 0xc000_0080;
 const EFER_SVME: u64 = 1 << 12;
 const CR4_USER_RDPMC: u64 = 1 << 8;
 const INVALID_OPCODE: u64 = 6;

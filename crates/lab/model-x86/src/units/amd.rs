@@ -4,19 +4,9 @@ use super::amd_lbr::{self, AmdLbr};
 use super::branch_stack::{GLOBAL_STATUS_LBRS_FROZEN, Loser};
 use super::counters::{Counters, Source};
 use crate::unit::{Branch, Cpu, Gp, Interrupt, Leaf, Unit, Work, World, bit};
+use cpu::msr::*;
 use lab_link::{AmdGeneration, Fault, PluginSettings};
 use std::ops::RangeInclusive;
-
-const MSR_K7_EVNTSEL0: u32 = 0xc001_0000;
-const MSR_K7_PERFCTR0: u32 = 0xc001_0004;
-const MSR_K7_PERFCTR3: u32 = 0xc001_0007;
-/// The core bank's selects and counts alternate from here on.
-const MSR_F15H_PERF_CTL: u32 = 0xc001_0200;
-const MSR_F15H_PERF_CTR5: u32 = 0xc001_020b;
-const MSR_AMD64_PERF_CNTR_GLOBAL_STATUS: u32 = 0xc000_0300;
-const MSR_AMD64_PERF_CNTR_GLOBAL_CTL: u32 = 0xc000_0301;
-const MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_CLR: u32 = 0xc000_0302;
-const MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET: u32 = 0xc000_0303;
 
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const EXT_PERFMON_DEBUG_FEATURES: u32 = 0x8000_0022;

@@ -1,13 +1,9 @@
 //! AMD's LbrExtV2.
 
-use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, Entry, MSR_IA32_DEBUGCTLMSR, Stack, is_suppressed};
+use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, Entry, Stack, is_suppressed};
 use crate::unit::{Branch, bit};
+use cpu::msr::*;
 use std::ops::RangeInclusive;
-
-const MSR_AMD64_LBR_SELECT: u32 = 0xc000_010e;
-const MSR_AMD_DBG_EXTN_CFG: u32 = 0xc000_010f;
-/// Sources and targets alternate from here on, the newest first.
-const MSR_AMD_SAMP_BR_FROM: u32 = 0xc001_0300;
 
 pub const DEPTH: u32 = 16;
 const DBG_EXTN_CFG_LBRV2EN: u64 = bit(6);

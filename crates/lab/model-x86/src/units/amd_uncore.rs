@@ -3,13 +3,9 @@
 //! The model has no caches. It takes each flushed line for one miss, and for one read from the channel that has the line.
 
 use crate::unit::{Cpu, Gp, Leaf, Unit, Work, bit};
+use cpu::msr::*;
 use lab_link::Fault;
 use std::ops::RangeInclusive;
-
-/// In each bank, selects and counts alternate from its first MSR on.
-const MSR_F16H_L2I_PERF_CTL: u32 = 0xc001_0230;
-const MSR_F15H_NB_PERF_CTL: u32 = 0xc001_0240;
-const MSR_F19H_UMC_PERF_CTL: u32 = 0xc001_0800;
 
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const EXT_PERFMON_DEBUG_FEATURES: u32 = 0x8000_0022;

@@ -4,7 +4,6 @@ use crate::decode::BranchKind;
 use crate::unit::{Branch, bit, is_user_address};
 use lab_link::Fault;
 
-pub const MSR_IA32_DEBUGCTLMSR: u32 = 0x1d9;
 pub const DEBUGCTLMSR_FREEZE_LBRS_ON_PMI: u64 = bit(11);
 pub const GLOBAL_STATUS_LBRS_FROZEN: u64 = bit(58);
 

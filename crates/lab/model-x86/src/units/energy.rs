@@ -1,12 +1,10 @@
 //! AMD's RAPL counters. A running core draws 7.5 W, and its package as much again; an idle one draws nothing.
 
 use crate::unit::{Cpu, Gp, Leaf, Unit, Work};
+use cpu::msr::*;
 use lab_link::Fault;
 use std::ops::RangeInclusive;
 
-const MSR_AMD_RAPL_POWER_UNIT: u32 = 0xc001_0299;
-const MSR_AMD_CORE_ENERGY_STATUS: u32 = 0xc001_029a;
-const MSR_AMD_PKG_ENERGY_STATUS: u32 = 0xc001_029b;
 const POWER_MANAGEMENT: u32 = 0x8000_0007;
 
 /// The counters' unit is a joule divided by two to this power.

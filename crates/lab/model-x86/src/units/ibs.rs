@@ -6,21 +6,9 @@
 use crate::decode::Transfer;
 use crate::random::Random;
 use crate::unit::{Cpu, Gp, Instruction, Interrupt, Leaf, Unit, Work, bit};
+use cpu::msr::*;
 use lab_link::Fault;
 use std::ops::RangeInclusive;
-
-const MSR_AMD64_IBSFETCHCTL: u32 = 0xc001_1030;
-const MSR_AMD64_IBSFETCHLINAD: u32 = 0xc001_1031;
-const MSR_AMD64_IBSFETCHPHYSAD: u32 = 0xc001_1032;
-const MSR_AMD64_IBSOPCTL: u32 = 0xc001_1033;
-const MSR_AMD64_IBSOPRIP: u32 = 0xc001_1034;
-const MSR_AMD64_IBSOPDATA2: u32 = 0xc001_1036;
-const MSR_AMD64_IBSOPDATA3: u32 = 0xc001_1037;
-const MSR_AMD64_IBSDCLINAD: u32 = 0xc001_1038;
-const MSR_AMD64_IBSDCPHYSAD: u32 = 0xc001_1039;
-const MSR_AMD64_IBSCTL: u32 = 0xc001_103a;
-const MSR_AMD64_IBSOPCTL2: u32 = 0xc001_103e;
-const MSR_AMD64_IBSFETCHCTL2: u32 = 0xc001_103f;
 
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const IBS_CPUID_FEATURES: u32 = 0x8000_001b;

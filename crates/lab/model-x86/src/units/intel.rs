@@ -1,6 +1,6 @@
 //! Intel's registers for the counters, and for the recorders that their overflow drives.
 
-use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, GLOBAL_STATUS_LBRS_FROZEN, Loser, MSR_IA32_DEBUGCTLMSR};
+use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, GLOBAL_STATUS_LBRS_FROZEN, Loser};
 use super::counters::{Counters, ENABLE, FIRST_FIXED, INTERRUPT, KERNEL, Source, USER, WIDTH, bits};
 use super::intel_cores::{CYCLES, CoreType, Design, LEAVES};
 use super::intel_lbr::{DEBUGCTLMSR_LBR, IntelLbr};
@@ -8,27 +8,9 @@ use super::pebs::{self, Cause, FROM_L1, FROM_LOCAL_RAM, Service};
 use super::{bts, topdown};
 use crate::decode::Transfer;
 use crate::unit::{Branch, ByMode, Cpu, Gp, Interrupt, Leaf, Unit, Work, bit, is_user_address};
+use cpu::msr::*;
 use lab_link::{Fault, PluginSettings};
 use std::ops::RangeInclusive;
-
-const MSR_ARCH_PERFMON_PERFCTR0: u32 = 0xc1;
-const MSR_ARCH_PERFMON_EVENTSEL0: u32 = 0x186;
-const MSR_OFFCORE_RSP_0: u32 = 0x1a6;
-const MSR_OFFCORE_RSP_1: u32 = 0x1a7;
-const MSR_ARCH_PERFMON_FIXED_CTR0: u32 = 0x309;
-const MSR_PERF_METRICS: u32 = 0x329;
-const MSR_IA32_PERF_CAPABILITIES: u32 = 0x345;
-const MSR_ARCH_PERFMON_FIXED_CTR_CTRL: u32 = 0x38d;
-const MSR_CORE_PERF_GLOBAL_STATUS: u32 = 0x38e;
-const MSR_CORE_PERF_GLOBAL_CTRL: u32 = 0x38f;
-const MSR_CORE_PERF_GLOBAL_OVF_CTRL: u32 = 0x390;
-const MSR_CORE_PERF_GLOBAL_STATUS_SET: u32 = 0x391;
-const MSR_IA32_PEBS_ENABLE: u32 = 0x3f1;
-const MSR_PEBS_DATA_CFG: u32 = 0x3f2;
-const MSR_PEBS_LD_LAT_THRESHOLD: u32 = 0x3f6;
-const MSR_PEBS_FRONTEND: u32 = 0x3f7;
-const MSR_IA32_PMC0: u32 = 0x4c1;
-const MSR_IA32_DS_AREA: u32 = 0x600;
 
 const ICL_EVENTSEL_ADAPTIVE: u64 = bit(34);
 const GLOBAL_CTRL_EN_PERF_METRICS: u64 = bit(48);

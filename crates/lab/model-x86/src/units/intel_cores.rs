@@ -54,7 +54,7 @@ pub fn design_of(core: IntelCore, cpu: u32) -> Design {
         IntelCore::GoldenCove => GOLDEN_COVE,
         IntelCore::Hybrid if cpu % 2 == 0 => Design { core_type: Some(CoreType::Core), ..GOLDEN_COVE },
         IntelCore::Hybrid => GRACEMONT,
-        _ => PLAIN,
+        IntelCore::Plain => PLAIN,
     }
 }
 

@@ -3,17 +3,8 @@
 use super::branch_stack::{Entry, Stack, is_suppressed};
 use crate::decode::BranchKind;
 use crate::unit::{Branch, Gp, bit, is_user_address};
+use cpu::msr::*;
 use std::ops::RangeInclusive;
-
-const MSR_LBR_SELECT: u32 = 0x1c8;
-const MSR_LBR_TOS: u32 = 0x1c9;
-const MSR_LBR_NHM_FROM: u32 = 0x680;
-const MSR_LBR_NHM_TO: u32 = 0x6c0;
-const MSR_ARCH_LBR_INFO_0: u32 = 0x1200;
-const MSR_ARCH_LBR_CTL: u32 = 0x14ce;
-const MSR_ARCH_LBR_DEPTH: u32 = 0x14cf;
-const MSR_ARCH_LBR_FROM_0: u32 = 0x1500;
-const MSR_ARCH_LBR_TO_0: u32 = 0x1600;
 
 pub const DEBUGCTLMSR_LBR: u64 = bit(0);
 const LBR_CALL_STACK: u64 = bit(9);

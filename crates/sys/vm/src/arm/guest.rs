@@ -20,7 +20,6 @@ const PSTATE: u64 = core(33);
 
 /// The exception level at which routines run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Level {
     /// The guest's user mode.
     El0,
@@ -30,7 +29,6 @@ pub enum Level {
 
 /// An attribute of the group `KVM_ARM_VCPU_PMU_V3_CTRL`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Control {
     /// `INIT`, after which no attribute can be set. A guest that is about to run gets it by itself.
     Init,
@@ -44,7 +42,6 @@ pub enum Control {
 
 /// A virtual machine with one vCPU.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Guest {
     /// Where its next routines run.
     pub level: Level,

@@ -35,7 +35,6 @@ pub fn saved_msrs() -> event::Result<Vec<u32>> {
 
 /// A `struct kvm_pmu_event_filter`.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Filter {
     /// `KVM_PMU_EVENT_ALLOW` or `KVM_PMU_EVENT_DENY`.
     pub action: u32,

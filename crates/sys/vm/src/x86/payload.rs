@@ -64,7 +64,6 @@ unsafe extern "C" {
 
 /// A loop whose every turn ends with a decrement and a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Loop {
     /// Those two instructions alone.
     Plain,

@@ -14,7 +14,6 @@ use std::ops::Range;
 
 /// The privilege level at which routines run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ring {
     /// Ring 0.
     #[default]
@@ -27,7 +26,6 @@ pub enum Ring {
 
 /// The interrupts that a vCPU has taken.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Interrupts {
     /// How many.
     pub count: u64,
@@ -48,7 +46,6 @@ pub struct State {
 
 /// A vCPU. KVM binds its counters to the thread that runs it, so each needs a thread of its own.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Vcpu {
     /// Its machine.
     pub vm: Vm,

@@ -1,0 +1,114 @@
+//! Builds the programs that run in and beside a guest.
+
+use crate::cross;
+use crate::workspace::{cargo, suites, workspace};
+use anyhow::{Context, Result};
+use lab::command::output;
+use lab::{Arch, Order, Run, Supply};
+use serde::Deserialize;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// With this variable set, the rows are not optimised for architectures other than the host's. That saves a first build
+/// minutes, and costs each whole run seconds.
+pub const QUICK_CROSS_BUILDS: &str = "PMUCHECK_LAB_QUICK_CROSS_BUILDS";
+
+/// Makes `cargo` build optimised static programs for `arch`, fetching the toolchain if need be.
+pub fn for_guest(cargo: &mut Command, arch: Arch) -> Result<&mut Command> {
+    cross::configure(cargo.arg("--release"), arch)?;
+    // An edit of one row then costs seconds less.
+    Ok(cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", "true"))
+}
+
+/// Something that Cargo built.
+#[derive(Debug, Deserialize)]
+pub struct Artifact {
+    /// The program, if it is one.
+    pub executable: Option<PathBuf>,
+    filenames: Vec<PathBuf>,
+}
+
+/// Runs a build that prints Cargo's JSON messages, and gives what it made. Progress and errors reach the user.
+pub fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
+    let messages = output(build.stderr(Stdio::inherit()))?;
+    Ok(messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+}
+
+/// Builds some packages, and finds a file of each by its name.
+fn files<const N: usize>(cargo: &mut Command, wanted: [(&str, &str); N]) -> Result<[PathBuf; N]> {
+    // Where nobody is watching, standard error is for a guest's program alone.
+    if !std::io::stderr().is_terminal() {
+        cargo.arg("--quiet");
+    }
+    cargo.arg("--message-format=json-render-diagnostics");
+    cargo.args(wanted.map(|(package, _)| format!("--package={package}")));
+    let made: Vec<PathBuf> = artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
+    let mut found = wanted.map(|_| PathBuf::new());
+    for (file, (_, name)) in found.iter_mut().zip(wanted) {
+        *file = made.iter().find(|file| file.ends_with(name)).with_context(|| format!("cargo made no {name}"))?.into();
+    }
+    Ok(found)
+}
+
+/// The checkout, as what supplies the lab's programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checkout {
+    /// They are built so that an edit soon has its verdict.
+    Working,
+    /// They are built whole and static, as a release should be.
+    Release,
+}
+
+impl Checkout {
+    fn cargo_for(self, arch: Arch) -> Result<Command> {
+        let mut cargo = cargo();
+        cargo.arg("build");
+        if self == Self::Release {
+            cross::configure(cargo.arg("--release"), arch)?;
+            return Ok(cargo);
+        }
+        for_guest(&mut cargo, arch)?;
+        if arch != Arch::HOST && std::env::var_os(QUICK_CROSS_BUILDS).is_some() {
+            cargo
+                .args(suites().iter().map(|package| format!("--config=profile.release.package.{package}.opt-level=0")));
+        }
+        Ok(cargo)
+    }
+
+    /// The program `pmucheck-lab`.
+    pub fn lab(self) -> Result<PathBuf> {
+        files(&mut self.cargo_for(Arch::HOST)?, [("pmucheck-lab-cli", "pmucheck-lab")]).map(|[file]| file)
+    }
+}
+
+impl Supply for Checkout {
+    fn guest_programs(&self, arch: Arch) -> Result<[PathBuf; 2]> {
+        let wanted = [("pmucheck-lab-guest", "pmucheck-lab-guest"), ("pmucheck-runner", "pmucheck-rows")];
+        files(&mut self.cargo_for(arch)?, wanted)
+    }
+
+    fn runner(&self, arch: Arch) -> Result<PathBuf> {
+        files(&mut self.cargo_for(arch)?, [("pmucheck", "pmucheck")]).map(|[file]| file)
+    }
+
+    fn models(&self) -> Result<[PathBuf; 2]> {
+        const SERVER: (&str, &str) = ("pmucheck-lab-snr", "pmucheck-lab-snr");
+        let [plugin, mut server] =
+            files(cargo().args(["build", "--release"]), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
+        if *self == Self::Release {
+            [server] = files(&mut self.cargo_for(Arch::HOST)?, [SERVER])?;
+        }
+        Ok([plugin, server])
+    }
+
+    fn data(&self) -> PathBuf {
+        workspace().join("fixtures")
+    }
+}
+
+/// Runs an order on the checkout's programs, and fails unless the lab could finish every guest.
+pub fn run(order: &Order) -> Result<Vec<Run>> {
+    let runs = order.run(&Checkout::Working, &|_| {})?;
+    lab::ensure_finished(&runs).map(|()| runs)
+}

@@ -1,0 +1,115 @@
+//! The tables in the manual that count what is in `fixtures`.
+
+use crate::blessed::Blessed;
+use crate::workspace::{suites, workspace};
+use anyhow::{Context, Result};
+use report::Verdict;
+use std::collections::BTreeSet;
+use std::fs;
+
+/// In a page, the table follows this line and ends at the next empty one.
+const MARK: &str = "<!-- `cargo xtask generate` writes this table. -->\n\n";
+
+const OUTCOMES: [(&str, &str); 5] = [
+    ("fix", "A row names the fix and its symptom"),
+    ("row", "A row checks the behaviour, with no declared symptom"),
+    ("no-effect", "No program can see an effect"),
+    ("race-or-memory", "Only a race or a memory-safety bug"),
+    ("hardware", "Needs hardware that the lab lacks"),
+];
+
+/// The ids of one machine's rows, and of those among them that pass.
+struct Rows {
+    machine: &'static str,
+    listed: BTreeSet<String>,
+    passed: BTreeSet<String>,
+}
+
+/// A row and its twin on the small cores of a hybrid processor are one case, which passes if either does.
+fn case_of(id: &str) -> &str {
+    let without_core = id.strip_suffix("::on_cpu_atom").or(id.strip_suffix("_on_cpu_atom"));
+    without_core.unwrap_or(id)
+}
+
+fn blessed_rows(machine: &'static str) -> Result<Rows> {
+    let mut rows = Rows { machine, listed: BTreeSet::new(), passed: BTreeSet::new() };
+    for (id, verdict) in Blessed::load(machine)?.verdicts {
+        rows.listed.insert(case_of(&id).into());
+        if verdict == Verdict::Pass {
+            rows.passed.insert(case_of(&id).into());
+        }
+    }
+    Ok(rows)
+}
+
+fn suite_line(suite: &str, machines: &[Rows]) -> Result<String> {
+    let prefix = format!("{suite}::");
+    let is_own = |id: &&String| id.starts_with(&prefix);
+    let cases: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.listed).filter(is_own).collect();
+    let passed: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.passed).filter(is_own).collect();
+    let tables: BTreeSet<&str> = cases.iter().filter_map(|id| id.split("::").nth(1)).collect();
+    // Of equals the last is taken, and the default machines come first.
+    let by_machine = machines.iter().rev().map(|rows| (rows.passed.iter().filter(is_own).count(), rows.machine));
+    let (most, machine) = by_machine.max_by_key(|(passes, _)| *passes).context("there is no machine")?;
+    Ok(format!("| `{suite}` | {} | {} | {} | {most} on `{machine}` |\n", tables.len(), cases.len(), passed.len()))
+}
+
+fn suite_table() -> Result<String> {
+    let machines: Vec<Rows> =
+        lab::machines().iter().map(|machine| blessed_rows(&machine.name)).collect::<Result<_>>()?;
+    let lines: String = suites().iter().map(|suite| suite_line(suite, &machines)).collect::<Result<_>>()?;
+    Ok(format!(
+        "| Suite | Tables | Cases | Pass on some lab machine | Most on one machine |\n|---|---|---|---|---|\n{lines}"
+    ))
+}
+
+fn stable_fixes() -> Result<String> {
+    let commits = fs::read_to_string(workspace().join("fixtures/stable-fixes.tsv"))?;
+    let line = |(outcome, meaning)| {
+        let count = commits.lines().filter(|line| line.split('\t').nth(3) == Some(outcome)).count();
+        format!("| {meaning} | {count} |\n")
+    };
+    Ok(format!("| Outcome | Commits |\n|---|---|\n{}", OUTCOMES.map(line).concat()))
+}
+
+/// Each page's path, and its text with the table renewed.
+fn pages() -> Result<Vec<(&'static str, String)>> {
+    let renew = |(path, table): (&'static str, String)| {
+        let page = fs::read_to_string(workspace().join(path))?;
+        let (before, rest) = page.split_once(MARK).with_context(|| format!("{path} has no place for its table"))?;
+        let after = rest.split_once("\n\n").map_or("", |(_, after)| after);
+        Ok((path, format!("{before}{MARK}{table}\n{after}")))
+    };
+    [
+        ("docs/suites.md", suite_table()?),
+        ("docs/fixes.md", crate::fix_table::Table::load()?.render()),
+        ("docs/detection.md", stable_fixes()?),
+    ]
+    .into_iter()
+    .map(renew)
+    .collect()
+}
+
+/// Renews the tables.
+pub fn write_figures() -> Result<()> {
+    pages()?.into_iter().try_for_each(|(path, text)| Ok(fs::write(workspace().join(path), text)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_twin_on_the_small_cores_is_the_case_of_its_row() {
+        assert_eq!(case_of("pebs::period::op_127_on_cpu_atom"), "pebs::period::op_127");
+        assert_eq!(case_of("pebs::metric_code_on_small_core::on_cpu_atom"), "pebs::metric_code_on_small_core");
+        assert_eq!(case_of("perf-core::sysfs_alias_padding::cpu_atom"), "perf-core::sysfs_alias_padding::cpu_atom");
+    }
+
+    #[test]
+    fn the_manual_has_the_present_counts() {
+        for (path, text) in pages().unwrap() {
+            assert!(fs::read_to_string(workspace().join(path)).unwrap() == text, "{path}: run `cargo xtask generate`");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Where each fix's rows are red and where green: `fixtures/proofs.toml`, and the manual's table of it.
+
+use crate::workspace::workspace;
+use anyhow::Result;
+use catalogue::{Fix, Kind};
+use lab::{Arch, numbers};
+use report::Presence;
+use report::file::Output;
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+const FILE: &str = "fixtures/proofs.toml";
+
+/// The kernels, such as `x86_64 7.3.8`, on which one fix's rows could run.
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Proof {
+    red: BTreeSet<String>,
+    green: BTreeSet<String>,
+}
+
+impl Proof {
+    fn is_proven(&self) -> bool {
+        !self.red.is_empty() && !self.green.is_empty()
+    }
+
+    fn result(&self) -> &'static str {
+        match (self.red.is_empty(), self.green.is_empty()) {
+            (false, false) => "proven",
+            (true, false) => "never red",
+            (false, true) => "never green",
+            (true, true) => "no row ran",
+        }
+    }
+}
+
+/// What has been measured, by the keys of the fixes.
+#[derive(Debug, Default, Deserialize)]
+pub struct Table(BTreeMap<String, Proof>);
+
+/// Kernels by architecture, in the lab's order, and then by version.
+fn in_order<'a>(kernels: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    let mut kernels: Vec<&str> = kernels.into_iter().map(String::as_str).collect();
+    kernels.sort_by_key(|kernel| {
+        let (arch, version) = kernel.split_once(' ').unwrap_or_default();
+        (Arch::ALL.iter().position(|known| known.name() == arch), numbers(version))
+    });
+    kernels
+}
+
+/// Such as `x86_64 5.10.223 to 6.12.117`, for each stretch of `kernels` that none of `others` breaks.
+fn ranges(kernels: &BTreeSet<String>, others: &BTreeSet<String>) -> String {
+    let all = in_order(kernels.iter().chain(others));
+    let is_alike =
+        |a: &&str, b: &&str| a.split(' ').next() == b.split(' ').next() && kernels.contains(*a) == kernels.contains(*b);
+    let mut ranges = Vec::new();
+    for stretch in all.chunk_by(is_alike).filter(|stretch| kernels.contains(stretch[0])) {
+        ranges.push(match stretch {
+            [first, .., last] => format!("{first} to {}", last.rsplit(' ').next().unwrap_or_default()),
+            _ => stretch.concat(),
+        });
+    }
+    ranges.join(", ")
+}
+
+impl Table {
+    /// Reads the stored measurements.
+    pub fn load() -> Result<Self> {
+        Ok(toml::from_str(&report::file::read(&workspace().join(FILE))?)?)
+    }
+
+    /// Replaces them.
+    pub fn store(&self) -> Result<()> {
+        let mut text = "# On which stock kernels the rows of each fix are red and green. `cargo xtask prove --write` writes this file.\n".to_owned();
+        for (key, Proof { red, green }) in &self.0 {
+            // A JSON array of strings is a TOML one too.
+            let [red, green] = [red, green].map(|kernels| serde_json::json!(in_order(kernels)));
+            text += &format!("\n[{key}]\nred = {red}\ngreen = {green}\n");
+        }
+        Ok(Output::create(&workspace().join(FILE))?.write(text.as_bytes())?)
+    }
+
+    /// Notes what some machines showed of a fix on a kernel. One that saw it missing outweighs those that did not.
+    pub fn note(&mut self, key: &str, kernel: &str, presence: Presence) {
+        let proof = self.0.entry(key.into()).or_default();
+        if presence == Presence::Missing {
+            proof.green.remove(kernel);
+            proof.red.insert(kernel.into());
+        } else if presence != Presence::Untestable && !proof.red.contains(kernel) {
+            proof.green.insert(kernel.into());
+        }
+    }
+
+    /// Notes all that `other` has.
+    pub fn add(&mut self, other: &Self) {
+        for (key, proof) in &other.0 {
+            proof.red.iter().for_each(|kernel| self.note(key, kernel, Presence::Missing));
+            proof.green.iter().for_each(|kernel| self.note(key, kernel, Presence::Present));
+        }
+    }
+
+    /// The entries of the catalogue that are red on one kernel and green on another.
+    pub fn proven(&self) -> impl Iterator<Item = &'static Fix> {
+        catalogue::all().iter().filter(|fix| self.0.get(&fix.key).is_some_and(Proof::is_proven))
+    }
+
+    /// How many of those are upstream fixes. A defect with no release is one of our findings.
+    pub fn upstream_fixes(&self) -> usize {
+        self.proven().filter(|fix| fix.kind != Kind::Feature && fix.release.is_some()).count()
+    }
+
+    /// A Markdown table with a line for each entry that was measured, and a sentence that sums it up.
+    pub fn render(&self) -> String {
+        let mut text = "| Entry | Subject | Red | Green | Result |\n|---|---|---|---|---|\n".to_owned();
+        for (fix, proof) in catalogue::all().iter().filter_map(|fix| Some((fix, self.0.get(&fix.key)?))) {
+            let (red, green) = (ranges(&proof.red, &proof.green), ranges(&proof.green, &proof.red));
+            let kind = if fix.kind == Kind::Feature { " (feature)" } else { "" };
+            let commit = fix.commit.as_ref().map(|hash| format!("{hash} ")).unwrap_or_default();
+            text +=
+                &format!("| `{}`{kind} | {commit}{} | {red} | {green} | {} |\n", fix.key, fix.subject, proof.result());
+        }
+        let (proven, upstream) = (self.proven().count(), self.upstream_fixes());
+        let features = self.proven().filter(|fix| fix.kind == Kind::Feature).count();
+        let kinds = format!(
+            "upstream fixes: {upstream}, defects with no fix yet: {}, features: {features}",
+            proven - upstream - features
+        );
+        format!("{text}| | {proven} of {} entries are proven ({kinds}) | | | |\n", self.0.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_run_adds_its_kernels_and_cannot_hide_a_red_one() {
+        let (mut earlier, mut later) = (Table::default(), Table::default());
+        earlier.note("ibs-min-period", "x86_64 6.12.117", Presence::Missing);
+        earlier.note("ibs-min-period", "x86_64 6.9.1", Presence::Missing);
+        earlier.note("ibs-min-period", "aarch64 6.1.176", Presence::Untestable);
+        later.note("ibs-min-period", "x86_64 7.3.8", Presence::Present);
+        later.note("ibs-min-period", "x86_64 6.12.117", Presence::Present);
+        earlier.add(&later);
+        let text = earlier.render();
+        assert!(text.contains("| x86_64 6.9.1 to 6.12.117 | x86_64 7.3.8 | proven |"), "{text}");
+    }
+
+    #[test]
+    fn a_finding_is_not_counted_among_the_upstream_fixes() {
+        let mut table = Table::default();
+        for key in ["ibs-min-period", "haswell-bts-period", "cgroup-switches"] {
+            table.note(key, "x86_64 6.1", Presence::Missing);
+            table.note(key, "x86_64 7.3", Presence::Present);
+        }
+        assert!(table.render().contains("upstream fixes: 1, defects with no fix yet: 1, features: 1"));
+    }
+}

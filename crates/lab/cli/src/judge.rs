@@ -1,0 +1,58 @@
+//! From the guests' runs to the results of the whole.
+
+use lab::{Order, Run};
+use report::{Judged, Policy, Record, Report, Verdict};
+use std::collections::BTreeSet;
+
+/// Each guest that gave a verdict, judged by itself. `command` starts the line that reruns a row.
+pub fn each_guest(order: &Order, runs: &[&Run], command: &str) -> Vec<Judged> {
+    let mut judged = Vec::new();
+    for run in runs.iter().filter(|run| !run.report.cases.is_empty()) {
+        let kernel = &run.setup.kernel;
+        // The default kernels of the architectures count as one, though their series may differ.
+        let is_same_kernel = |other: &&&Run| {
+            let other = &other.setup.kernel;
+            other.is_baseline == kernel.is_baseline && (order.guests.kernels.len() <= 1 || other.label == kernel.label)
+        };
+        let peers: Vec<&Report> = runs.iter().filter(is_same_kernel).map(|other| &other.report).collect();
+        let policy = Policy { strict: order.is_strict(), expectations: order.expected.of_rows(&run.report, &peers) };
+        let options = format!(" {}{}", run.setup.arguments(), if order.plan.slow { " --slow" } else { "" });
+        judged.push(Judged {
+            name: run.setup.name(),
+            report: run.report.clone(),
+            policy,
+            rerun: (command.into(), options),
+        });
+    }
+    judged
+}
+
+/// A sentence for each suite that the user named and that ran nothing on a machine with its hardware.
+pub fn idle_suites(order: &Order, runs: &[Run]) -> Vec<String> {
+    let mut gaps = Vec::new();
+    for run in runs {
+        for suite in order.plan.filters.iter().map(|filter| filter.trim_end_matches(':')) {
+            // Reading sysfs does not test a suite's hardware.
+            let is_own = |record: &&Record| record.suite() == suite && record.uses_its_pmu();
+            let rows: Vec<&Record> = run.report.cases.iter().filter(is_own).collect();
+            let all_skip = !rows.is_empty() && rows.iter().all(|record| record.verdict == Verdict::Skip);
+            if all_skip && run.setup.machine.has_hardware_for(suite) && !run.report.is_unlucky_shard(rows.clone()) {
+                let first = rows.iter().max_by_key(|record| record.lacks).unwrap_or(&rows[0]);
+                gaps.push(format!("no row of {suite} could run on {}: {}", run.setup.name(), first.detail));
+            }
+        }
+    }
+    gaps
+}
+
+/// A sentence for each module that some kernel could not provide, however many machines needed it.
+pub fn missing_modules(runs: &[Run]) -> BTreeSet<String> {
+    let mut sentences = BTreeSet::new();
+    for run in runs {
+        for (name, reason) in &run.missing_modules {
+            let kernel = &run.setup.kernel.label;
+            sentences.insert(format!("{kernel} lacks the module {name}: {reason}. The rows that need it skip"));
+        }
+    }
+    sentences
+}

@@ -1,0 +1,120 @@
+//! One start of the runner in a guest, and what it says.
+
+use super::registers::describe_write;
+use crate::guest::ROWS_PROGRAM;
+use crate::{Guest, Lost};
+use lab_link::{Exit, Job, WRITE_MARK};
+use os::kernel_log::Symptom;
+use report::{HostSummary, Plan, Progress, Record};
+use std::cell::RefCell;
+use std::time::Instant;
+
+/// A row that has started and not ended.
+#[derive(Debug)]
+pub struct Running {
+    /// The record that stands if the guest is lost now.
+    pub row: Record,
+    /// Its declared symptoms, each with the record that stands if the guest is lost with it.
+    pub declared: Vec<(Symptom, Record)>,
+}
+
+/// A row that has its verdict.
+#[derive(Debug)]
+pub struct Done {
+    #[allow(missing_docs)]
+    pub record: Record,
+    /// What the file of [`Plan::observe`] held afterwards.
+    pub observed: String,
+    /// If reproducers were asked for: its own, or why it has none.
+    pub reproducer: Option<Result<String, String>>,
+}
+
+/// All that the runner has said so far.
+#[derive(Debug, Default)]
+pub struct Pass {
+    /// The machine, once the runner has looked at it.
+    pub host: Option<HostSummary>,
+    /// How many rows it is going to run.
+    pub planned: usize,
+    /// The filters that match no row on this machine.
+    pub unmatched: Vec<String>,
+    #[allow(missing_docs)]
+    pub done: Vec<Done>,
+    #[allow(missing_docs)]
+    pub running: Option<Running>,
+    /// Notes for the report.
+    pub notes: Vec<String>,
+    /// What rows have printed, and their register writes, each line under its row's id.
+    pub printed: Vec<String>,
+    /// When the guest last said anything.
+    pub last_heard: Option<Instant>,
+    observed: String,
+    reproducer: Option<Result<String, String>>,
+    /// How many register writes of the running row have been traced.
+    writes: usize,
+}
+
+impl Pass {
+    /// Runs `plan`. `watch` sees each step, and is asked often whether to stop the runner.
+    pub fn run(guest: &mut Guest, plan: &Plan, mut watch: impl FnMut(&mut Self) -> bool) -> (Self, Result<Exit, Lost>) {
+        let plan = serde_json::to_string(plan).expect("a plan has only string keys");
+        let job = Job { program: ROWS_PROGRAM.into(), arguments: vec![plan], environment: vec![] };
+        let pass = RefCell::new(Self::default());
+        let ending = guest.run(job, |line| pass.borrow_mut().take(line), || watch(&mut pass.borrow_mut()));
+        let mut pass = pass.into_inner();
+        watch(&mut pass);
+        (pass, ending)
+    }
+
+    fn take(&mut self, line: &str) {
+        self.last_heard = Some(Instant::now());
+        // A row may have printed half a line before a step.
+        let (text, step) = line.split_once(Progress::MARK).unwrap_or((line, ""));
+        match serde_json::from_str(step) {
+            Ok(step) => {
+                self.take_text(text);
+                self.take_step(step);
+            }
+            Err(_) => self.take_text(line),
+        }
+    }
+
+    fn take_step(&mut self, step: Progress) {
+        match step {
+            Progress::Begin { host, rows, unmatched } => {
+                (self.host, self.planned, self.unmatched) = (Some(host), rows, unmatched);
+            }
+            Progress::Start { row, if_lost } => {
+                (self.running, self.writes) = (Some(Running { row, declared: if_lost }), 0)
+            }
+            Progress::Observed(text) => self.observed = text,
+            Progress::Reproducer(program) => self.reproducer = Some(program),
+            Progress::Done(record) => {
+                self.running = None;
+                let (observed, reproducer) = (std::mem::take(&mut self.observed), self.reproducer.take());
+                self.done.push(Done { record, observed, reproducer });
+            }
+            Progress::Note(note) => self.notes.push(note),
+        }
+    }
+
+    fn take_text(&mut self, line: &str) {
+        const MOST_WRITES: usize = 200;
+        let (Some(running), false) = (&self.running, line.is_empty()) else {
+            if !line.is_empty() && !line.starts_with(WRITE_MARK) {
+                self.notes.push(format!("the guest also said: {line}"));
+            }
+            return;
+        };
+        let mut text = line.trim_start().to_owned();
+        if let Some(write) = line.strip_prefix(WRITE_MARK) {
+            self.writes += 1;
+            text = match self.writes {
+                ..=MOST_WRITES => format!("    {}", describe_write(write).unwrap_or_default()),
+                writes if writes == MOST_WRITES + 1 => "    (later writes are not shown)".into(),
+                _ => return,
+            };
+        }
+        self.printed.push(format!("{}: {}", running.row.id, report::text::one_line(&text)));
+    }
+}

@@ -1,0 +1,4 @@
+//! What the vendors' manuals say of registers. Nothing here touches one, so it runs anywhere.
+
+pub mod msr;
+pub mod power;
