@@ -2,7 +2,8 @@
 
 use crate::cli::{Consent, Machine};
 use anyhow::{Context, Result, ensure};
-use host::{Host, Probes};
+use host::{Host, Probes, path};
+use std::path::Path;
 
 impl Consent {
     /// `host` with what the user has agreed to. Rows see it as the current machine.
@@ -28,8 +29,16 @@ pub fn open(machine: &Machine) -> Result<&'static Host> {
         Some(root) => {
             let host =
                 Host::from_capture(root).with_context(|| format!("cannot read the capture {}", root.display()))?;
-            let is_capture = ["proc", "sys", Probes::FILE].iter().any(|name| root.join(name).exists());
-            ensure!(is_capture, "{} is not a capture: it has no proc, sys or {}", root.display(), Probes::FILE);
+            // A capture's own `proc` folder has a `sys` too, but none of these.
+            let marks = [Probes::FILE, path::CPUINFO, path::RELEASE, path::BANNERS[0], path::PARANOID, path::PMUS];
+            let is_capture = |folder: &Path| marks.iter().any(|name| folder.join(name).exists());
+            let hint =
+                match root.ancestors().skip(1).take(3).find(|above| is_capture(above) && above.parent().is_some()) {
+                    Some(above) => format!("; did you mean {}?", above.display()),
+                    None => String::new(),
+                };
+            let (folder, probes) = (root.display(), Probes::FILE);
+            ensure!(is_capture(root), "{folder} is not a capture: it has no {probes} and no {}{hint}", path::CPUINFO);
             host
         }
         None => Host::live(),

@@ -113,7 +113,7 @@ pub fn execute(
     let mut kernel_log = Watch::start();
     for case in cases {
         let record = match case.gate(host) {
-            Err(unmet) => case.skipped(unmet, host),
+            Err(unmet) => case.not_run(unmet, host),
             Ok(()) => {
                 watcher.starting(case)?;
                 let record = repeat(times, || case.run(host));

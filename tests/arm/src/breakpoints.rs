@@ -54,7 +54,7 @@ fn debug_registers(host: &Host) -> Gate {
     let remedy = "boot a kernel with CONFIG_HAVE_HW_BREAKPOINT";
     require(host.pmu("breakpoint").is_some(), "the kernel has no breakpoint PMU", remedy)?;
     let is_taken = host.is_live && Answer::of(at_landmark(INSTRUCTION).open(Target::SELF)) == Refused(ENOSPC);
-    require(!is_taken, "every debug register is in use", "close the debugger")
+    require_free(host, is_taken, "every debug register is in use", Shared::OtherUnit)
 }
 
 /// A breakpoint counts each call of a function. Tools that give the size of a `long` as its length get one instruction.

@@ -44,10 +44,10 @@ fn exact_instructions() -> Result<u64> {
     Ok(measure(&event, 2 * N)?.wrapping_sub(measure(&event, N)?))
 }
 
-/// No core retires more than 16 instructions in a cycle, or takes 100 cycles for a `nop`.
+/// No core retires more than 32 instructions in a cycle, even if it fuses `nop`s, or takes 100 cycles for a `nop`.
 #[pmu_case(exact)]
 #[vouches_for(Counting)]
-#[test_case(=> N / 16..=100 * N)]
+#[test_case(=> N / 32..=100 * N)]
 fn cycles() -> Result<u64> {
     count_of(pmu_event(CPU_CYCLES))
 }

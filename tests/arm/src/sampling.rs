@@ -26,14 +26,13 @@ fn work(instructions: u64) {
 }
 
 fn take_samples(ring: &mut Ring) -> Result<Vec<Sample>> {
-    let mut samples = Vec::new();
-    for record in ring.drain()? {
-        match record.body {
-            Body::Sample(sample) => samples.push(*sample),
-            _ => disturbed("the event was throttled, or lost samples"),
-        }
+    let records = ring.drain()?;
+    allow_for_throttling(&records)?;
+    let is_expected = |body: &&Body| matches!(body, Body::Sample(_) | Body::Throttle { .. } | Body::Unthrottle { .. });
+    if let Some(other) = records.iter().map(|record| &record.body).find(|body| !is_expected(body)) {
+        bail!("among the samples is {other:?}");
     }
-    Ok(samples)
+    Ok(records.into_iter().filter_map(ring::Record::into_sample).collect())
 }
 
 /// Works until the leader has counted so many periods and a half, and gives its samples.

@@ -56,7 +56,7 @@ impl Trace {
     pub fn new(attr: Attr, mode: Mode) -> Result<Self> {
         pin()?;
         let event = attr.open(Target::SELF).map_err(|error| match error.errno {
-            EBUSY => inconclusive("another program is using BTS, the LBR or PT"),
+            EBUSY => found_taken("BTS is busy, as it is while the LBR or PT is in use", Shared::OtherUnit),
             _ => error.into(),
         })?;
         let mut ring = Ring::map(&event)?;

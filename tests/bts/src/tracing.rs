@@ -175,7 +175,7 @@ fn sample_of_every_branch() -> Result<Result<u64, Errno>> {
     drop(attr.period(1 << 20).open(Target::SELF).context("the twin with a long period was refused")?);
     let event = match attr.open(Target::SELF) {
         Err(error) if error.errno == EINVAL => return Ok(Err(EINVAL)),
-        Err(error) if error.errno == EBUSY => return Err(inconclusive("another program is using BTS or PT")),
+        Err(error) if error.errno == EBUSY => return Err(found_taken("BTS is busy", Shared::OtherUnit)),
         opened => opened?,
     };
     let mut ring = Ring::map(&event)?;

@@ -92,7 +92,7 @@ impl Access {
                 return Ok((sample, raw));
             }
         }
-        Err(inconclusive("the hardware tagged no access of the kind"))
+        Err(unlucky("the hardware tagged no access of the kind"))
     }
 }
 
@@ -186,7 +186,7 @@ fn interrupted_state() -> Result<Holds> {
     let near_the_stack = &raw const attr as u64;
     let mut samples = samples_of(attr.max_stack(1), prepare(Op)?, 16, || long_loop(CALM_PERIOD))?;
     samples.retain(|sample| sample.task.is_some_and(|(pid, _)| pid == std::process::id()));
-    let sample = samples.last().ok_or_else(|| inconclusive("every sample was of another task"))?;
+    let sample = samples.last().ok_or_else(|| unlucky("every sample was of another task"))?;
     let is_on_stack = matches!(sample.regs_user.as_deref(), Some([stack]) if stack.abs_diff(near_the_stack) < 1 << 20);
     let has_dump = sample.stack_user.as_ref().is_some_and(|dump| dump.len() == 64);
     ensure!(

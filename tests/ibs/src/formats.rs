@@ -12,7 +12,7 @@ fn contents(unit: Unit, file: &str) -> Result<String> {
 }
 
 /// Every IBS has these fields.
-#[pmu_case(ibs(unit))]
+#[pmu_case(registered(unit))]
 #[uses(NoEvent)]
 #[test_case(Fetch, "rand_en" => "config:57")]
 #[test_case(Fetch, "swfilt" => "config2:0".since("ibs-swfilt", ABSENT))]
@@ -22,7 +22,7 @@ fn sysfs_format(unit: Unit, name: &'static str) -> Result<String> {
 }
 
 /// A capability of the hardware is advertised.
-#[pmu_case(ibs(unit), has(_capability))]
+#[pmu_case(registered(unit), has(_capability))]
 #[uses(NoEvent)]
 #[test_case(Op, "format/cnt_ctl", OP_COUNTING => "config:19"; "op cnt_ctl")]
 #[test_case(Fetch, "format/l3missonly", ZEN4 => "config:59".since("ibs-l3missonly", ABSENT); "fetch l3missonly")]
@@ -42,7 +42,7 @@ fn sysfs_capability(unit: Unit, file: &'static str, _capability: Capability) -> 
 }
 
 /// A capability that the hardware lacks is not advertised.
-#[pmu_case(ibs(unit), lacks(_capability))]
+#[pmu_case(registered(unit), lacks(_capability))]
 #[uses(NoEvent)]
 #[test_case(Fetch, &["l3missonly", "zen4_ibs_extensions"], ZEN4 => Holds; "fetch zen4")]
 #[test_case(Op, &["l3missonly", "zen4_ibs_extensions"], ZEN4 => Holds; "op zen4")]

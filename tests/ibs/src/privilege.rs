@@ -70,7 +70,7 @@ fn modes(attr: Attr, target: Target) -> Result<Modes> {
 fn filtered_modes(unit: Unit, filtered: Attr) -> Result<Modes> {
     let target = prepare(unit)?;
     if modes(unit.event()?, target)? != Modes::Both {
-        return Err(inconclusive("even without a filter, every sample fell in one mode"));
+        return Err(unlucky("even without a filter, every sample fell in one mode"));
     }
     modes(filtered, target)
 }
@@ -178,5 +178,5 @@ fn late_interrupt() -> Result<KernelRegisters> {
         // A page fault is the quickest way from a user instruction onto the kernel's stack.
         workload::Pages::new(PAGES)?.touch(0..PAGES);
     }
-    Err(inconclusive("no interrupt for a user instruction arrived in the kernel"))
+    Err(unlucky("no interrupt for a user instruction arrived in the kernel"))
 }

@@ -19,7 +19,7 @@ fn count_of_periods(unit: Unit, period: u64) -> Result<u64> {
     }
     sampler.event.disable(Scope::One)?;
     if sampler.unthrottlings > 0 {
-        disturbed("the kernel throttled the event");
+        throttled_after(sampler.samples.len())?;
     }
     Ok(100 * undisturbed_count(&sampler.event)? / (period * sampler.samples.len().max(1) as u64))
 }
@@ -47,7 +47,7 @@ fn events_take_turns(unit: Unit) -> Result<Holds> {
     }
     let ((_, second_ran), (enabled, first_ran)) = (second.read()?.times(), first.read()?.times());
     if first_ran + second_ran == 0 {
-        return Err(inconclusive("neither event ran: another user holds this IBS unit"));
+        return Err(found_taken("neither event got the IBS unit", Shared::OtherUnit));
     }
     let in_turns = first_ran > 0 && second_ran > 0 && first_ran + second_ran <= enabled;
     ensure!(in_turns, "in {enabled} ns the events ran for {first_ran} and {second_ran}");

@@ -45,6 +45,9 @@ fn work_between_samples(event: Event, period: u64) -> Result<u64> {
         "asked for period {period:#x}, but samples say {later:x?}"
     );
     if gaps.len() < GAPS && gaps.len() < later.len() / 2 {
+        if sampler.unthrottlings > 0 {
+            throttled_after(sampler.samples.len() / sampler.unthrottlings)?;
+        }
         return Err(inconclusive("throttling or other tasks disturbed most of the gaps between samples"));
     }
     ensure!(gaps.len() == GAPS, "the samples stopped after {}", later.len());

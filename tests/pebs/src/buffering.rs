@@ -78,9 +78,7 @@ fn count_and_samples(mode: Mode) -> Result<Holds> {
     let stretches = [3 * PERIOD + PERIOD / 8, PERIOD / 2, 2 * PERIOD];
     let counts = event.during(|| stretches.map(|turns| (run_loop(turns), event.count()).1))?;
     let (total, records) = (undisturbed_count(&event)?, ring.drain()?);
-    if records.iter().any(|record| matches!(record.body, ring::Body::Throttle { .. })) {
-        disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
-    }
+    allow_for_throttling(&records)?;
     let mut before = 0;
     for (turns, count) in stretches.into_iter().zip(counts) {
         let gain = count?.wrapping_sub(before);

@@ -106,9 +106,13 @@ fn load_latency(weight: u64) -> Result<Holds> {
     // The struct has the cache's latency in its lower half, and the whole instruction's above that.
     let latencies =
         |sample: &ring::Sample| sample.weight.map_or((0, 0), |full| (full & 0xffff_ffff, full >> 32 & 0xffff));
-    let quick = samples.iter().map(latencies).find(|(cache, _)| *cache <= THRESHOLD);
-    ensure!(quick.is_none(), "a sample has the latencies {quick:?}, with a threshold of {THRESHOLD}");
+    // The threshold applies to a load's whole time, so one that waits and then hits may have a small cache latency.
     let missed: Vec<_> = samples.iter().filter(|sample| sample.addr == Some(&raw const *word as u64)).collect();
+    let quick = missed.iter().filter(|sample| latencies(sample).0 <= THRESHOLD).count();
+    ensure!(2 * quick < missed.len(), "{quick} of {} misses took no more than the threshold", missed.len());
+    // Only the struct tells the whole time.
+    let below = samples.iter().map(latencies).find(|(cache, whole)| *whole > 0 && *cache.max(whole) < THRESHOLD);
+    ensure!(below.is_none(), "a sample has the latencies {below:?}, with a threshold of {THRESHOLD}");
     let from_ram =
         missed.iter().filter(|sample| operation(sample.data_src) == Load && sample.data_src.is_some_and(is_from_ram));
     ensure!(

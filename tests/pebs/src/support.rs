@@ -26,8 +26,16 @@ pub fn known_core(host: &Host) -> Gate {
     intel_core(host, &EVERY_CORE)
 }
 
+/// Records are adaptive. KVM hides that capability, `PERF_CAP_PEBS_BASELINE`, from every guest.
 pub fn adaptive(host: &Host) -> Gate {
-    intel_silicon(host, &ADAPTIVE)
+    intel_silicon(host, &ADAPTIVE)?;
+    full_records(host)
+}
+
+/// Records hold more than an address and a time. Those of an adaptive core do not, in a guest.
+pub fn full_records(host: &Host) -> Gate {
+    let is_basic = host.is_guest() && intel_silicon(host, &ADAPTIVE).is_ok();
+    require(!is_basic, "a hypervisor hides adaptive PEBS, which leaves basic records", use_the_lab("sapphirerapids"))
 }
 
 pub fn haswell(host: &Host) -> Gate {
@@ -54,7 +62,7 @@ pub fn at_level(attr: Attr, level: u64) -> Attr {
 
 /// `BR_INST_RETIRED.ALL_BRANCHES`, whose precise form had a unit mask of its own before Ice Lake.
 pub fn branches() -> Result<Attr> {
-    precise(if adaptive(host::current()).is_ok() { 0x00c4 } else { 0x04c4 })
+    precise(if intel_silicon(host::current(), &ADAPTIVE).is_ok() { 0x00c4 } else { 0x04c4 })
 }
 
 /// Runs `turns` of the marked loop on a word that is of no interest.

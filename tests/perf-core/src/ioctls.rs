@@ -1,7 +1,7 @@
 //! The ioctls. Those on groups and on breakpoints are with their topics.
 
 use crate::support::rig::*;
-use crate::support::time::{MS, Stopwatch, ticks_per_second};
+use crate::support::time::{MS, Stopwatch};
 use harness::prelude::*;
 use nix::libc::CLOCK_MONOTONIC;
 use ring::{Body, Mode, Ring};
@@ -86,9 +86,14 @@ fn refresh_after_free_run(overflows: i32) -> Result<usize> {
     Ok(ring.samples()?.len())
 }
 
+/// With `PREEMPT_RT` that was once left to a thread, which a real-time task keeps waiting.
+fn disabled_at_once(host: &Host) -> harness::Expect<bool> {
+    if is_realtime(host) { false.since(harness::fix!("rt-pending-disable"), true) } else { false.into_expect() }
+}
+
 /// An event whose REFRESH has run out is disabled without waiting for its task to sleep. The result is whether its time goes on.
 #[pmu_case(own_task)]
-#[test_case(=> false)]
+#[test_case(=> disabled_at_once(host))]
 fn enabled_after_refresh() -> Result<bool> {
     let (watch, tick) = (Stopwatch::start()?, 1000 * MS / ticks_per_second()?);
     // A context switch would disable the event too, and hide that nothing else does.

@@ -72,7 +72,7 @@ fn is_limit_free() -> bool {
 #[test_case(Trapping => true.needs(sigtrap))]
 fn event_is_freed(life: Life) -> Result<bool> {
     if !is_limit_free() {
-        return Err(inconclusive("an event with call chains exists already: a profiler's, or one that has leaked"));
+        return Err(found_taken("an event with call chains exists already", Shared::OtherUnit));
     }
     life.live(fault_sampler().sample(sample::CALLCHAIN).with(flag::EXCLUDE_CALLCHAIN_KERNEL))?;
     Stopwatch::start()?.work_until(100 * MS, || Ok(is_limit_free()))

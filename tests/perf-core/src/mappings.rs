@@ -119,7 +119,7 @@ fn pages_of_gift() -> Result<usize> {
 #[test_case(false => Accepted; "after unmapping")]
 #[test_case(true => Refused(EPERM); "while mapped")]
 fn lock_allowance(keep: bool) -> Result<Answer> {
-    let (gift, cpus) = (pages_of_gift()?, host::current().usable_cpus().len());
+    let (gift, cpus) = (pages_of_gift()?, host::current().online_cpus().context("no CPU is online")?.len());
     // There is room for one ring on each CPU, and one more.
     let limit = ((gift + 1) * page_size()) as u64;
     setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit).map_err(|_| inconclusive("the lock limit cannot be set"))?;

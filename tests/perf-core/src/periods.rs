@@ -5,16 +5,14 @@ use crate::support::rig::*;
 use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
-use ring::{Body, Ring, Sample};
+use ring::{Ring, Sample};
 use workload::{Pages, spin};
 
 /// The samples of a hardware event, unless it was throttled or had to wait.
 fn undisturbed_samples(event: &Event, ring: &mut Ring) -> Result<Vec<Sample>> {
     undisturbed_count(event)?;
     let records = ring.drain()?;
-    if records.iter().any(|record| matches!(record.body, Body::Throttle { .. })) {
-        disturbed("the kernel throttled the event");
-    }
+    allow_for_throttling(&records)?;
     Ok(records.into_iter().filter_map(ring::Record::into_sample).collect())
 }
 

@@ -255,7 +255,7 @@ fn sample_of_idle_task() -> Result<Holds> {
         ensure!(is_bare, "the idle task has the sample {seen:x?}");
         return Ok(Holds);
     }
-    Err(inconclusive("the CPU was never idle"))
+    Err(unlucky("the CPU was never idle"))
 }
 
 /// A stack dump that would not fit in a record is cut to what does.

@@ -155,7 +155,7 @@ fn limit_after_sampling(percent: i64) -> Result<i64> {
     let _rate = Setting::new("perf_event_max_sample_rate", HOPELESS_RATE)?;
     let _share = Setting::new("perf_cpu_time_max_percent", percent)?;
     if sysctl("perf_event_max_sample_rate")? < HOPELESS_RATE {
-        return Err(inconclusive("another profiler's interrupts lowered the limit before the row had an event"));
+        return Err(counter_taken("the limit fell before the row had an event"));
     }
     let event = cycles().period(PERIOD).open(Target::SELF)?;
     spin(4 * WORK);

@@ -138,7 +138,10 @@ fn privilege_filters(access: Access) -> Result<Holds> {
     );
     let leaks = blame(&format!("the privilege filter is ignored or leaks: {counts}"));
     ensure!(user <= IN_USER_MODE + N / 10, leaks);
-    if kernel.min(both) > MOST_PER_CALL * CALLS {
+    let start = std::time::Instant::now();
+    work();
+    let ticks = start.elapsed().as_secs_f64() * ticks_per_second()? as f64;
+    if ticks >= 2.0 && kernel.min(both) > MOST_PER_CALL * CALLS {
         disturbed("the kernel is so slow, as with KASAN, that every count takes in several of its ticks");
     }
     ensure!((user + kernel).abs_diff(both) <= both / 10, leaks);

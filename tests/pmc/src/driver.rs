@@ -50,9 +50,7 @@ fn overflow_interrupt(counter: Counter) -> Result<Interrupts> {
     }
     let records = placed.ring.drain()?;
     // A throttled event stops until the next tick, and some kernels then start its period afresh.
-    if records.iter().any(|record| matches!(record.body, Body::Throttle { .. })) {
-        disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
-    }
+    allow_for_throttling(&records)?;
     let samples = records.iter().filter(|record| matches!(record.body, Body::Sample(_))).count();
     match (samples as u64, count / N) {
         (samples, periods) if samples.abs_diff(periods) <= 1 => Ok(Interrupts::OnePerPeriod),

@@ -79,19 +79,13 @@ impl Running {
     }
 }
 
-/// A hypervisor keeps GuestOnly for itself. QEMU's emulator names itself as one, but has no use for the bit.
-fn own_select_register(host: &Host) -> Gate {
-    let is_emulated = host.probes.cpuid.hypervisor().is_some_and(|signature| signature.starts_with("TCG"));
-    require(!host.is_guest() || is_emulated, "a hypervisor may drop the GuestOnly bit", "run on bare metal")
-}
-
 /// The select register has the event's fields and the modes that are not excluded. Other bits of `config` never get there.
 #[pmu_case(readable)]
 #[test_case(0, flag::EXCLUDE_KERNEL => Hex(RUNNING | USR); "user")]
 #[test_case(0, flag::EXCLUDE_USER => Hex(RUNNING | OS).needs(kernel_access); "kernel")]
 #[test_case(0x5a00 | EDGE | INVERT | counter_mask_of(0xa5), flag::EXCLUDE_KERNEL => Hex(0x5a00 | EDGE | INVERT | counter_mask_of(0xa5) | RUNNING | USR); "every field")]
 #[test_case(OS | GUEST_ONLY << 8 | 1 << 63, flag::EXCLUDE_KERNEL => Hex(RUNNING | USR); "bits of the driver")]
-#[test_case(0, flag::EXCLUDE_KERNEL | flag::EXCLUDE_HOST => Hex(RUNNING | USR | GUEST_ONLY).needs(amd).needs(own_select_register); "guest only")]
+#[test_case(0, flag::EXCLUDE_KERNEL | flag::EXCLUDE_HOST => Hex(RUNNING | USR | GUEST_ONLY).needs(amd).needs(guest_only_bit); "guest only")]
 #[test_case(0, flag::EXCLUDE_KERNEL | flag::EXCLUDE_HOST | flag::EXCLUDE_GUEST => Hex(RUNNING).needs(amd); "neither host nor guest")]
 #[test_case(0, flag::EXCLUDE_USER | flag::EXCLUDE_HOST | flag::EXCLUDE_GUEST => Hex(RUNNING).needs(amd).needs(kernel_access); "kernel of neither")]
 fn select_register(fields: u64, exclude: u64) -> Result<Hex> {
@@ -214,7 +208,7 @@ fn cache_event(which: u64, operation: u64, result: u64) -> Result<Hex> {
 #[test_case(cache::event(cache::NODE + 1, READ, ACCESS) => Refused(EINVAL); "cache")]
 #[test_case(cache::event(L1D, PREFETCH + 1, ACCESS) => Refused(EINVAL); "operation")]
 #[test_case(cache::event(L1D, READ, MISS + 1) => Refused(EINVAL); "result")]
-#[test_case(cache::event(L1I, WRITE, ACCESS) => Refused(EINVAL); "writes to the instruction cache")]
+#[test_case(cache::event(L1I, WRITE, ACCESS) => Refused(EINVAL).needs(known_to_the_kernel); "writes to the instruction cache")]
 #[test_case(cache::event(LL, READ, ACCESS) => Refused(ENOENT).needs(zen); "last level on zen")]
 #[test_case(Attr::hardware(hardware::REF_CYCLES + 1) => Refused(EINVAL); "hardware event")]
 fn missing_generic_event(attr: Attr) -> Result<Answer> {

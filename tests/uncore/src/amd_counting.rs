@@ -107,7 +107,14 @@ fn amd_l3_wrap() -> Result<u64> {
 #[pmu_case(amd_uncore(MemoryController), disposable, msr_writes)]
 #[test_case(=> (2_000_000..=1 << 31).since("amd-umc-saturation", 0..=1_000_000))]
 fn amd_umc_saturation() -> Result<u64> {
-    gain_near_maximum(MemoryController, MSR_F19H_UMC_PERF_CTR, || spin(40_000_000))
+    // The memory's clock goes by time, however wide the core is.
+    let work = || {
+        let start = std::time::Instant::now();
+        while start.elapsed().as_millis() < 40 {
+            spin(1_000_000);
+        }
+    };
+    gain_near_maximum(MemoryController, MSR_F19H_UMC_PERF_CTR, work)
 }
 
 /// The driver tells where the fields of each unit's events are.

@@ -55,7 +55,7 @@ fn reloadable(host: &Host) -> Gate {
     test_port(host, Pcie3)?;
     disposable(host)?;
     let users = host.read("sys/module/intel_uncore/refcnt").filter(|count| count != "0");
-    require(users.is_none(), "another program has uncore events open", "stop that program")?;
+    require_free(host, users.is_some(), "the uncore driver has users", Shared::OtherUnit)?;
     let has_file = !host.is_live || fs::exists(MODULE_FILE).is_ok_and(|exists| exists);
     require(has_file, "the uncore driver is built in", "build it with CONFIG_PERF_EVENTS_INTEL_UNCORE=m")
 }

@@ -11,7 +11,7 @@ fn test_program(name: &str) -> PathBuf {
     let built =
         artifacts(cargo().args(["test", "--workspace", "--no-run", "--quiet", "--message-format=json"])).unwrap();
     let is_wanted = |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with(&format!("{name}-"));
-    built.into_iter().filter_map(|artifact| artifact.executable).find(is_wanted).unwrap()
+    built.into_iter().filter_map(|artifact| Some(artifact.executable?.into())).find(is_wanted).unwrap()
 }
 
 /// Runs a test program in a guest, with one variable set, and gives how many of its tests passed there.
@@ -50,7 +50,7 @@ fn the_runners_tests_that_need_perf_events_pass() {
 #[ignore = "needs the lab"]
 fn nextest_runs_rows_inside_a_guest() {
     // Optimising would take far longer than the row does. In a folder of its own, this build replaces no guest's runner.
-    let unoptimised = "--config profile.release.opt-level=0 --target-dir target/guest-tests";
+    let unoptimised = "--config profile.guest.opt-level=0 --target-dir target/guest-tests";
     let row = "-p ibs --test rows --no-fail-fast -E test(=ibs::period::op_0x8f)";
     let mut nextest = xtask(&format!("nextest --machine zen4 -- {unoptimised} {row}"));
     let printed = expect(0, nextest.env_remove("NEXTEST_PROFILE"));

@@ -31,6 +31,7 @@ mod claim;
 mod environment;
 mod expect;
 mod judge;
+#[cfg(feature = "libtest")]
 pub mod libtest;
 pub mod needs;
 mod observation;

@@ -9,7 +9,7 @@ use host::{Consent, Host};
 use libtest_mimic::{Arguments, Trial};
 use os::process;
 use report::text::{explain, one_line};
-use report::{Uses, Verdict};
+use report::{Lack, Uses, Verdict};
 use std::env;
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,7 +19,7 @@ const NOTICE: &str = "NOTHING_WAS_TESTED_ON_THIS_MACHINE";
 
 /// Why the row will not run.
 fn excuse(case: &Case, host: &Host) -> Option<String> {
-    if let Err(unmet) = case.gate(host) {
+    if let Some(unmet) = case.gate(host).err().filter(|unmet| unmet.remedy.lacks != Lack::Witness) {
         return Some(format!("skip: {}; {}", unmet.cause, unmet.remedy.advice));
     }
     let fix = case.unpromised_fix(host).filter(|_| !is_set("PMUCHECK_STRICT"))?;
@@ -39,11 +39,11 @@ fn trial(case: Case, host: &'static Host) -> Trial {
     let excuse = excuse(&case, host);
     let name = excuse.as_ref().map_or_else(|| case.id.clone(), |excuse| format!("{} ({})", case.id, one_line(excuse)));
     let run = move || {
-        case.gate(host).map_err(|unmet| format!("forced to run, but {}", unmet.cause))?;
-        let record = case.run(host);
+        let record = case.gate(host).map_or_else(|unmet| case.not_run(unmet, host), |()| case.run(host));
         let rerun = format!("cargo nextest run -p {} -E 'test(={})'", case.suite, case.id);
         match record.verdict {
             Verdict::Pass => Ok(()),
+            Verdict::Skip => Err(format!("forced to run, but {}", record.detail).into()),
             verdict => Err(format!("{}\n{}", verdict.name().to_uppercase(), explain(&record, &rerun)).into()),
         }
     };

@@ -7,7 +7,7 @@ use crate::{Case, Traits};
 use host::{Host, Property, Unmet};
 use os::kernel_log;
 use os::kernel_log::{Kind, Splat, Symptom, Watch};
-use report::{Record, Verdict};
+use report::{Lack, Record, Verdict};
 use std::time::Instant;
 
 /// Parts of the names of the functions and files that rows exercise.
@@ -15,6 +15,10 @@ const PERF_CODE: [&str; 8] = ["perf_", "_pmu", "/pmu.c", "events/", "perf/", "_i
 
 /// Whether a row is to blame for a splat that came while it ran. On a shared machine any driver may warn.
 fn is_provoked(splat: &Splat, host: &Host) -> bool {
+    // Other hardware raises NMIs too, so only on a machine that has none is a stray one surely a PMU's.
+    if splat.is_unknown_nmi() {
+        return host.has(Property::NoOtherUser);
+    }
     let names_us = || host.read("proc/self/comm").is_some_and(|name| splat.mentions(&name));
     host.has(Property::Disposable) || PERF_CODE.iter().any(|word| splat.mentions(word)) || names_us()
 }
@@ -39,7 +43,11 @@ impl Case {
     }
 
     /// The record for a row whose requirement is unmet.
-    pub fn skipped(&self, Unmet { cause, remedy }: Unmet, host: &Host) -> Record {
+    pub fn not_run(&self, Unmet { cause, remedy }: Unmet, host: &Host) -> Record {
+        if remedy.lacks == Lack::Witness {
+            let sight = if host.has(Property::NoOtherUser) { Sight::Wrong } else { Sight::Inconclusive };
+            return self.judged(Observation::new(sight, cause), host);
+        }
         let advice = if host.lab.is_some() { remedy.in_the_lab } else { Some(remedy.advice) };
         Record { remedy: advice, lacks: Some(remedy.lacks), ..self.record(Verdict::Skip, cause) }
     }
@@ -100,7 +108,7 @@ impl Case {
             let why = "the kernel has given the row's warning before, and may not repeat it";
             seen = Observation::new(Sight::Inconclusive, format!("{why}: {}", earlier.headline()));
         }
-        settings.restore(host);
+        settings.restore(host, seen.sight == Sight::Expected);
         let ms = start.elapsed().as_micros() as f64 / 1000.0;
         Record { ms, splat: provoked.map(|splat| splat.signature()), ..self.judged(seen, host) }
     }

@@ -4,8 +4,37 @@ use crate::core_pmu::PSEUDO_NMI;
 use crate::files::list;
 use crate::platform::control_program;
 use crate::{Host, Probes, path};
+use cpuinfo::CpuInfo;
 use std::path::Path;
 use std::{fs, io};
+
+/// A kernel's banner without its builder, which stands after the release as `(user@host)`.
+fn without_builder(banner: &str) -> String {
+    let Some(at) = banner.find('@') else { return banner.into() };
+    let start = banner[..at].rfind('(').unwrap_or(at);
+    let end = banner[at..].find(") ").map_or(banner.len(), |length| at + length + ") ".len());
+    [&banner[..start], &banner[end..]].concat()
+}
+
+/// What is kept of a file. Captures are attached to bug reports, so they name no person, host or single machine.
+fn shareable(file: &str, text: &str) -> String {
+    let lines_with =
+        |is_kept: &dyn Fn(&str) -> bool| Vec::from_iter(text.lines().filter(|line| is_kept(line))).join("\n");
+    match file {
+        path::STATUS => lines_with(&|line| line.starts_with("CapEff:") || line.starts_with("Seccomp:")),
+        path::CPUINFO => lines_with(&CpuInfo::is_read_from),
+        // Any other line has the user's own id, or those of the range that it was given.
+        path::UID_MAP if !text.split_whitespace().eq(["0", "0", "4294967295"]) => "0 0 1".into(),
+        path::SYSINFO => control_program(text).unwrap_or_default().into(),
+        path::CMDLINE => {
+            let is_read =
+                |word: &&str| ["pmucheck.", "lockdown=", PSEUDO_NMI].iter().any(|start| word.starts_with(start));
+            Vec::from_iter(text.split_whitespace().filter(is_read)).join(" ")
+        }
+        _ if path::BANNERS.contains(&file) => without_builder(text),
+        _ => text.into(),
+    }
+}
 
 impl Host {
     fn captured_files(&self) -> Vec<String> {
@@ -14,12 +43,13 @@ impl Host {
         let mut files: Vec<String> =
             single.into_iter().chain(BANNERS).chain(msr_dev::Error::POLICY_FILES).map(String::from).collect();
         files.extend(
-            [ARCH, USER_ACCESS, SMT, UID_MAP, SELINUX_ENFORCE, BOARD]
+            [ARCH, USER_ACCESS, SMT, UID_MAP, SELINUX_ENFORCE, BOARD, CPU_TIME_PERCENT, STATUS, CMDLINE, SYSINFO]
                 .into_iter()
                 .chain(DMI)
                 .chain(HYPERVISOR)
                 .map(String::from),
         );
+        files.extend(self.siblings_file());
         for pmu in &self.pmus {
             let nested = ["format", "events", "caps"]
                 .map(|folder| pmu.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
@@ -41,21 +71,23 @@ impl Host {
             fs::write(target, text + "\n")
         };
         for file in self.captured_files() {
-            self.read(&file).map(|text| write(&file, text)).transpose()?;
-        }
-        self.siblings_file().and_then(|file| Some(write(&file, self.read(&file)?))).transpose()?;
-        // Captures are attached to bug reports, so these keep only what is read from them.
-        let status = self.read(path::STATUS).unwrap_or_default();
-        let relevant: Vec<&str> =
-            status.lines().filter(|line| line.starts_with("CapEff:") || line.starts_with("Seccomp:")).collect();
-        write(path::STATUS, relevant.join("\n"))?;
-        let cmdline = self.read(path::CMDLINE).unwrap_or_default();
-        let is_read = |word: &&str| ["pmucheck.", "lockdown=", PSEUDO_NMI].iter().any(|start| word.starts_with(start));
-        let ours: Vec<&str> = cmdline.split_whitespace().filter(is_read).collect();
-        write(path::CMDLINE, ours.join(" "))?;
-        if let Some(line) = control_program(&self.read(path::SYSINFO).unwrap_or_default()) {
-            write(path::SYSINFO, line.into())?;
+            self.read(&file).map(|text| write(&file, shareable(&file, &text))).transpose()?;
         }
         write(Probes::FILE, serde_json::to_string_pretty(&self.probes)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use test_case::test_case;
+
+    #[test_case(path::BANNERS[0], "Linux version 7.3.0 (kim@lab-3.(none)) (gcc (GCC) 14.2) #1 SMP" => "Linux version 7.3.0 (gcc (GCC) 14.2) #1 SMP"; "the builder")]
+    #[test_case(path::CPUINFO, "processor : 0\nCPU part : 0xd08\n\nSerial : 10000000abcdef" => "processor : 0\nCPU part : 0xd08\n"; "a board's serial number")]
+    #[test_case(path::CPUINFO, "vendor_id : IBM/S390\nprocessor 0: version = FF,  identification = 0133E8,  machine = 3931\nmachine : 3931" => "vendor_id : IBM/S390\nmachine : 3931"; "that of an s390")]
+    #[test_case(path::UID_MAP, "0 51234 1\n1 100000 65536" => "0 0 1"; "the user's id")]
+    #[test_case(path::CMDLINE, "root=UUID=1234 ip=192.0.2.1 lockdown=integrity" => "lockdown=integrity"; "disks and addresses")]
+    fn leaves_out(file: &str, text: &str) -> String {
+        shareable(file, text)
     }
 }

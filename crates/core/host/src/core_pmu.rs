@@ -25,9 +25,8 @@ impl Host {
 
     /// Every core PMU: on a hybrid processor, one for each kind of core, with Intel's big cores first.
     pub fn core_pmus(&self) -> Vec<&Pmu> {
-        let is_core = |pmu: &&Pmu| {
-            UNIFORM.contains(&pmu.name.as_str()) || pmu.name.starts_with("cpu_") || pmu.read("cpus").is_some()
-        };
+        let is_core =
+            |pmu: &&Pmu| UNIFORM.contains(&pmu.name.as_str()) || pmu.name.starts_with("cpu_") || pmu.names_its_cpus;
         let mut found: Vec<&Pmu> = self.pmus.iter().filter(is_core).collect();
         found.sort_by_key(|pmu| !matches!(pmu.name.as_str(), "cpu" | "cpu_core"));
         found
@@ -40,6 +39,10 @@ impl Host {
             return Ok(pmu);
         }
         self.sysfs()?;
+        if self.pmus.is_empty() && self.read(path::CPUINFO).is_some() {
+            // Without perf events, no PMU of the machine's would help.
+            self.allows(crate::Access::OwnTask)?;
+        }
         Err(match all.first() {
             Some(pmu) => Unmet::new(format!("the process may run on no CPU of {}", pmu.name), "allow it one of them"),
             None if self.is_guest() => Unmet::new(
@@ -90,7 +93,7 @@ impl Host {
 
     /// Whether it is on and may hold a counter. That of 64-bit POWER runs on a timer.
     pub fn watchdog_holds_a_counter(&self) -> bool {
-        let has_pseudo_nmi = || self.read(path::CMDLINE).is_some_and(|line| line.contains(PSEUDO_NMI));
+        let has_pseudo_nmi = || self.command_line.contains(PSEUDO_NMI);
         let uses_the_pmu = self.cpu.vendor() != Vendor::Power && (self.cpu.midr().is_none() || has_pseudo_nmi());
         self.watchdog_is_on() && uses_the_pmu && self.core_pmu().is_ok()
     }
@@ -123,7 +126,7 @@ impl Host {
     }
 
     fn cpus_for(&self, pmu: &Pmu) -> Vec<usize> {
-        let own = pmu.cpus("cpus");
+        let own = pmu.names_its_cpus.then(|| pmu.cpus("cpus")).flatten();
         self.usable_cpus().into_iter().filter(|cpu| own.as_ref().is_none_or(|own| own.contains(cpu))).collect()
     }
 

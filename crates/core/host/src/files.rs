@@ -8,7 +8,7 @@ use std::path::Path;
 const FILE_LIMIT: u64 = 64 << 20;
 
 pub(crate) fn read_text(file: &Path) -> Option<String> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(512);
     File::open(file).ok()?.take(FILE_LIMIT).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned())
 }

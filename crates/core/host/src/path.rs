@@ -20,6 +20,8 @@ pub const STATUS: &str = "proc/self/status";
 pub const PARANOID: &str = "proc/sys/kernel/perf_event_paranoid";
 /// The highest sampling frequency, which the kernel lowers by itself under load.
 pub const SAMPLE_RATE: &str = "proc/sys/kernel/perf_event_max_sample_rate";
+/// The share of a CPU that sampling interrupts may take before the kernel lowers that.
+pub const CPU_TIME_PERCENT: &str = "proc/sys/kernel/perf_cpu_time_max_percent";
 /// Whether the lockup detector holds a counter.
 pub const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
 /// The file systems that the kernel knows.
@@ -32,6 +34,8 @@ pub const PMUS: &str = "sys/bus/event_source/devices";
 pub const PCI_DEVICES: &str = "sys/bus/pci/devices";
 /// Exists while the Intel uncore driver is loaded as a module.
 pub const UNCORE_MODULE: &str = "sys/module/intel_uncore/initstate";
+/// One directory for each module, and for each built-in driver that has parameters.
+pub const MODULES: &str = "sys/module";
 /// The lockdown mode, where securityfs is mounted.
 pub const LOCKDOWN: &str = "sys/kernel/security/lockdown";
 /// How this process's user ids map to those of the parent namespace.

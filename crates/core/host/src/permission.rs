@@ -24,6 +24,31 @@ impl Host {
         self.status("CapEff").and_then(|hex| u64::from_str_radix(&hex, 16).ok()).unwrap_or(0)
     }
 
+    /// Whether this process can write `kernel.perf_event_max_sample_rate`. In most containers not even root can.
+    pub fn may_set_sample_rate(&self) -> bool {
+        if !self.is_live {
+            let is_root = self.capabilities() & CAP_SYS_ADMIN != 0 && self.in_user_namespace() != Some(true);
+            // Older captures do not have the percentage, and so cannot tell that there is any risk.
+            return is_root || self.read(path::CPU_TIME_PERCENT).is_none();
+        }
+        std::fs::File::options().write(true).open(self.path(path::SAMPLE_RATE)).is_ok()
+    }
+
+    /// What stands in for Linux here, if it is something that has no perf events whatever the hardware.
+    pub fn stand_in(&self) -> Option<Unmet> {
+        // gVisor has long given this date for every version that it claims to be.
+        const GVISORS_BUILD: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";
+        let is_gvisor = self.read(path::BANNERS[0]).is_some_and(|banner| banner.contains(GVISORS_BUILD));
+        let name = if is_gvisor || self.release.contains("gvisor") {
+            "the gVisor sandbox"
+        } else if self.release.ends_with("-Microsoft") {
+            "WSL 1"
+        } else {
+            return None;
+        };
+        Some(Unmet::new(format!("this is {name}, which has no perf events"), "run on a real Linux kernel"))
+    }
+
     /// The errno that a capture without probes would have met.
     fn predict(&self, access: Access) -> Option<Errno> {
         let Some(level) = self.paranoid() else { return Some(Errno::ENOSYS) };
@@ -99,6 +124,9 @@ impl Host {
     }
 
     fn known_refusal(&self, access: Access, errno: Errno) -> Option<Unmet> {
+        if let Some(unmet) = self.stand_in() {
+            return Some(unmet);
+        }
         if errno == Errno::ENOSYS
             && self.paranoid().is_none()
             && (!self.is_filtered() || self.read(path::RELEASE).is_some())

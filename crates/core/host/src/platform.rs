@@ -33,6 +33,7 @@ impl Host {
         }
         let sysinfo = self.read(path::SYSINFO).unwrap_or_default();
         self.cpu.is_guest()
+            || self.probes.cpuid.hypervisor().is_some()
             || self.has_virtual_firmware()
             || control_program(&sysinfo).is_some()
             || path::HYPERVISOR.iter().any(|file| self.read(file).is_some())
@@ -40,7 +41,7 @@ impl Host {
 
     /// What the hypervisor of a guest calls itself or its machine: in CPUID on x86, and elsewhere through the firmware.
     pub fn hypervisor(&self) -> Option<String> {
-        if self.cpu.family_and_model().is_some() || !self.is_guest() {
+        if self.cpu.is_x86() || self.probes.cpuid.hypervisor().is_some() || !self.is_guest() {
             return self.probes.cpuid.hypervisor();
         }
         let dmi: Vec<String> = path::DMI.iter().filter_map(|file| self.read(file)).collect();
@@ -48,6 +49,11 @@ impl Host {
         let name = own_name.or((!dmi.is_empty()).then(|| dmi.join(" "))).or_else(|| self.read(path::BOARD))?;
         // A property of the device tree is a list, with the most exact name first.
         name.split('\0').next().map(String::from)
+    }
+
+    /// Whether a hypervisor stands between the driver and the PMU. QEMU's emulator names itself as one, but does not.
+    pub fn has_virtual_pmu(&self) -> bool {
+        self.is_guest() && !self.probes.cpuid.hypervisor().is_some_and(|signature| signature.starts_with("TCG"))
     }
 
     /// The architecture, as `uname -m` has it.
@@ -61,8 +67,8 @@ impl Host {
 
     /// The version of the kernel whose KVM runs this machine, if its command line gives that.
     pub fn kvm_version(&self) -> Option<Version> {
-        let command_line = self.read(path::CMDLINE)?;
-        let stated = command_line.split_whitespace().find_map(|word| word.strip_prefix(Self::KVM_VERSION_OPTION))?;
+        let stated =
+            self.command_line.split_whitespace().find_map(|word| word.strip_prefix(Self::KVM_VERSION_OPTION))?;
         Version::of_kernel(stated, "")
     }
 
@@ -79,7 +85,7 @@ impl Host {
                 None if self.is_guest() => Platform::Guest,
                 None => Platform::Metal,
             },
-            cpu: self.midr().map(|midr| midr.name()).or(self.cpu.name().map(String::from)),
+            cpu: self.midr().map(|midr| midr.name()).or(self.cpu.name()),
             pinned_cpu: self.test_cpu(),
             machine: self.lab.clone(),
             arch: self.arch(),

@@ -11,6 +11,8 @@ pub struct Pmu {
     pub name: String,
     /// Its number for `attr.type`.
     pub kind: u32,
+    /// Whether it has a `cpus` file, as only the PMU of a kind of core does.
+    pub(crate) names_its_cpus: bool,
     directory: PathBuf,
 }
 
@@ -18,7 +20,8 @@ impl Pmu {
     pub(crate) fn all(devices: &Path) -> Vec<Self> {
         let load = |name: String| {
             let directory = devices.join(&name);
-            Some(Self { kind: read_text(&directory.join("type"))?.parse().ok()?, name, directory })
+            let kind = read_text(&directory.join("type"))?.parse().ok()?;
+            Some(Self { kind, name, names_its_cpus: directory.join("cpus").is_file(), directory })
         };
         list(devices).into_iter().filter_map(load).collect()
     }

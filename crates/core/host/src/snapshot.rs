@@ -20,6 +20,8 @@ pub struct Host {
     pub release: String,
     /// Its upstream version, if that can be told.
     pub version: Option<Version>,
+    /// The kernel's command line.
+    pub command_line: String,
     /// The processor.
     pub cpu: CpuInfo,
     /// What no file tells.
@@ -82,7 +84,11 @@ impl Host {
 
     fn read_files(root: &Path, probes: Probes) -> Self {
         let read = |file| read_text(&root.join(file)).unwrap_or_default();
-        let (release, cmdline) = (read(path::RELEASE), read(path::CMDLINE));
+        let (mut release, cmdline) = (read(path::RELEASE), read(path::CMDLINE));
+        if release.is_empty() {
+            // Sandboxes leave out `/proc/sys`. The banner begins `Linux version RELEASE`.
+            release = read(path::BANNERS[0]).split_whitespace().nth(2).unwrap_or_default().into();
+        }
         let option = |name| cmdline.split_whitespace().rev().find_map(|word| word.strip_prefix(name));
         let lab = option("pmucheck.lab=");
         let properties = match option(property::OPTION) {
@@ -100,6 +106,7 @@ impl Host {
             lab: lab.map(String::from),
             properties,
             msr_writes_allowed: false,
+            command_line: cmdline.clone(),
         }
     }
 
@@ -145,6 +152,16 @@ impl Host {
         self.read(path::SAMPLE_RATE)?.parse().ok()
     }
 
+    /// Whether the kernel has this driver, loaded or built in. It must be one that has parameters.
+    pub fn has_module(&self, name: &str) -> bool {
+        self.path(path::MODULES).join(name).is_dir()
+    }
+
+    /// The CPUs that are online, whether or not we are allowed on them.
+    pub fn online_cpus(&self) -> Option<Vec<usize>> {
+        affinity::parse_list(&self.read(path::ONLINE)?)
+    }
+
     /// The PMU with this name.
     pub fn pmu(&self, name: &str) -> Option<&Pmu> {
         self.pmus.iter().find(|pmu| pmu.name == name)
@@ -152,8 +169,7 @@ impl Host {
 
     /// The CPUs that are online and that we are allowed on.
     pub fn usable_cpus(&self) -> Vec<usize> {
-        let online = self.read(path::ONLINE).and_then(|list| affinity::parse_list(&list));
-        match (self.probes.allowed_cpus.clone(), online) {
+        match (self.probes.allowed_cpus.clone(), self.online_cpus()) {
             (Some(allowed), Some(online)) => {
                 allowed.into_iter().filter(|cpu| online.binary_search(cpu).is_ok()).collect()
             }

@@ -81,6 +81,8 @@ pub enum Lack {
     Interrupt,
     /// Someone else has the PMU.
     FreePmu,
+    /// The PMU looks taken, but nobody is seen to have it. Such a row is not a skip, but fails or is inconclusive.
+    Witness,
     /// A setting, an option, a module or a newer kernel.
     #[default]
     #[serde(other)]

@@ -3,36 +3,28 @@
 use crate::cross;
 use crate::workspace::{cargo, suites, workspace};
 use anyhow::{Context, Result};
+use cargo_metadata::{Artifact, Message};
 use lab::command::output;
 use lab::{Arch, Order, Run, Supply};
-use serde::Deserialize;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// With this variable set, the rows are not optimised for architectures other than the host's. That saves a first build
-/// minutes, and costs each whole run seconds.
-pub const QUICK_CROSS_BUILDS: &str = "PMUCHECK_LAB_QUICK_CROSS_BUILDS";
-
-/// Makes `cargo` build optimised static programs for `arch`, fetching the toolchain if need be.
+/// Makes `cargo` build static programs for a guest of `arch`, fetching the toolchain if need be.
 pub fn for_guest(cargo: &mut Command, arch: Arch) -> Result<&mut Command> {
-    cross::configure(cargo.arg("--release"), arch)?;
-    // An edit of one row then costs seconds less.
-    Ok(cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", "true"))
-}
-
-/// Something that Cargo built.
-#[derive(Debug, Deserialize)]
-pub struct Artifact {
-    /// The program, if it is one.
-    pub executable: Option<PathBuf>,
-    filenames: Vec<PathBuf>,
+    cross::configure(cargo, arch)?;
+    Ok(cargo.args(suites().iter().map(|suite| format!("--config=profile.guest.package.{suite}.opt-level=0"))))
 }
 
 /// Runs a build that prints Cargo's JSON messages, and gives what it made. Progress and errors reach the user.
 pub fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
-    let messages = output(build.stderr(Stdio::inherit()))?;
-    Ok(messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    let (messages, mut made) = (output(build.stderr(Stdio::inherit()))?, Vec::new());
+    for message in Message::parse_stream(messages.as_bytes()) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            made.push(artifact);
+        }
+    }
+    Ok(made)
 }
 
 /// Builds some packages, and finds a file of each by its name.
@@ -43,7 +35,7 @@ fn files<const N: usize>(cargo: &mut Command, wanted: [(&str, &str); N]) -> Resu
     }
     cargo.arg("--message-format=json-render-diagnostics");
     cargo.args(wanted.map(|(package, _)| format!("--package={package}")));
-    let made: Vec<PathBuf> = artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
+    let made: Vec<_> = artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
     let mut found = wanted.map(|_| PathBuf::new());
     for (file, (_, name)) in found.iter_mut().zip(wanted) {
         *file = made.iter().find(|file| file.ends_with(name)).with_context(|| format!("cargo made no {name}"))?.into();
@@ -61,18 +53,15 @@ pub enum Checkout {
 }
 
 impl Checkout {
-    fn cargo_for(self, arch: Arch) -> Result<Command> {
+    fn cargo(self) -> Command {
         let mut cargo = cargo();
-        cargo.arg("build");
-        if self == Self::Release {
-            cross::configure(cargo.arg("--release"), arch)?;
-            return Ok(cargo);
-        }
+        cargo.args(["build", if self == Self::Release { "--profile=release" } else { "--profile=guest" }]);
+        cargo
+    }
+
+    fn cargo_for(self, arch: Arch) -> Result<Command> {
+        let mut cargo = self.cargo();
         for_guest(&mut cargo, arch)?;
-        if arch != Arch::HOST && std::env::var_os(QUICK_CROSS_BUILDS).is_some() {
-            cargo
-                .args(suites().iter().map(|package| format!("--config=profile.release.package.{package}.opt-level=0")));
-        }
         Ok(cargo)
     }
 
@@ -94,8 +83,7 @@ impl Supply for Checkout {
 
     fn models(&self) -> Result<[PathBuf; 2]> {
         const SERVER: (&str, &str) = ("pmucheck-lab-snr", "pmucheck-lab-snr");
-        let [plugin, mut server] =
-            files(cargo().args(["build", "--release"]), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
+        let [plugin, mut server] = files(&mut self.cargo(), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
         if *self == Self::Release {
             [server] = files(&mut self.cargo_for(Arch::HOST)?, [SERVER])?;
         }

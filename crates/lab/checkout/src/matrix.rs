@@ -161,6 +161,7 @@ fn rows_that_catch(fault: Fault) -> &'static str {
         Fault::DeadCounter => "pmc::amd_event::perf_core_5_instructions",
         Fault::FirmwareCounter => "pmc::amd_event::perf_core_1_instructions",
         Fault::UncoreStride | Fault::UncoreNarrowCounter => "uncore::exact_counts::pcie3",
+        Fault::UncoreStuckEnable => "uncore::controls::pcie3",
         Fault::UncoreUpperHalf => "uncore::upper_half::pcie3",
         Fault::LostBranch => "lbr::path::any_branch",
         Fault::PebsSkid => "pebs::eventing_instruction::2",

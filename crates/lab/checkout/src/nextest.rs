@@ -77,7 +77,9 @@ fn serve(client: &UnixStream, guest: &mut Guest, setup: &Setup) -> Result<()> {
 
 fn nextest_run(setup: &Setup, own: &[&str], users: &[String]) -> Result<Command> {
     let mut cargo = cargo();
-    build::for_guest(cargo.args(["nextest", "run"]), setup.machine.arch())?.args(own).args(users);
+    build::for_guest(cargo.args(["nextest", "run", "--cargo-profile=guest"]), setup.machine.arch())?
+        .args(own)
+        .args(users);
     Ok(cargo)
 }
 
@@ -107,7 +109,7 @@ fn test_programs(setup: &Setup, users: &[String]) -> Result<Vec<PathBuf>> {
     let runs_nothing = runner_setting(setup, &[Path::new("true")])?;
     let own = ["--no-run", "--cargo-message-format=json-render-diagnostics", &runs_nothing];
     let artifacts = build::artifacts(&mut nextest_run(setup, &own, &for_building(users))?)?;
-    Ok(artifacts.into_iter().filter_map(|artifact| artifact.executable).collect())
+    Ok(artifacts.into_iter().filter_map(|artifact| Some(artifact.executable?.into())).collect())
 }
 
 /// Runs `cargo nextest run` with `arguments`, and gives its exit status.

@@ -1,6 +1,5 @@
 //! `cargo xtask test`: the project's tests, those in the lab included.
 
-use crate::build::QUICK_CROSS_BUILDS;
 use crate::cross::older_rust;
 use crate::workspace::{cargo, workspace};
 use anyhow::Result;
@@ -97,6 +96,5 @@ pub fn test(is_wide: bool) -> Result<()> {
         finished(downloads)
     })?;
     let filterset = filterset + &retired;
-    let mut in_the_lab = nextest(&["run", "--profile=ci", "--run-ignored=only", &filterset, "--status-level=pass"]);
-    run(in_the_lab.env(QUICK_CROSS_BUILDS, "1"))
+    run(&mut nextest(&["run", "--profile=ci", "--run-ignored=only", &filterset, "--status-level=pass"]))
 }

@@ -51,6 +51,7 @@ fn establish(condition: Condition, host: &Host) -> Result<()> {
                 std::thread::Builder::new().spawn(move || want_half_of(cpu))?;
             }
         }
+        Condition::Confined => ensure!(!host.usable_cpus().contains(&0), "the kernel is built without CPU isolation"),
         Condition::Contended => std::mem::forget(profiler::start(host)?),
         _ => {}
     }

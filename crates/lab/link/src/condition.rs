@@ -39,6 +39,12 @@ pub enum Condition {
     Rough,
     /// A row loses its CPU after each of its steps.
     Preempted,
+    /// The perf sysctls allow very little: small rings, and short call chains.
+    SmallLimits,
+    /// They allow anyone anything, while the kernel hides its addresses.
+    LargeLimits,
+    /// Jobs may not use the first CPU, as under `taskset` or `isolcpus`.
+    Confined,
 }
 
 impl Condition {

@@ -28,6 +28,8 @@ pub enum Fault {
     UncoreUpperHalf,
     /// Uncore counters are 32 bits wide.
     UncoreNarrowCounter,
+    /// An uncore counter stays enabled when it is told to stop, as if its driver had forgotten it.
+    UncoreStuckEnable,
     /// The last general counter counts nothing, as when a hypervisor's own watchdog holds it.
     DeadCounter,
     /// Firmware keeps the second general counter for itself, counting cycles.

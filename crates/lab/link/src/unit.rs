@@ -73,6 +73,9 @@ pub enum Unit {
         /// Which kind of core they are in.
         #[serde(default)]
         core: IntelCore,
+        /// The bits of `MSR_IA32_PERF_CAPABILITIES` that read as zero, as under a hypervisor that hides them.
+        #[serde(default)]
+        hidden_capabilities: u64,
     },
     /// Instruction-Based Sampling, in each CPU.
     Ibs {
@@ -106,7 +109,7 @@ impl Unit {
         use SnrFunction::{Imc, M2m, Pcie3};
         let function = self.pci_function().map(|(function, _)| function);
         let is_core = matches!(self, Self::AmdCounters { .. } | Self::IntelCounters { .. });
-        let is_intel = |cores: &[IntelCore]| matches!(self, Self::IntelCounters { core } if cores.contains(core));
+        let is_intel = |cores: &[IntelCore]| matches!(self, Self::IntelCounters { core, .. } if cores.contains(core));
         let is_msr_box = matches!(self, Self::SnrCha {} | Self::SnrIio {});
         let is_pci_box = matches!(function, Some(Pcie3 | M2m));
         match fault {
@@ -117,7 +120,7 @@ impl Unit {
             }
             Fault::LostInterrupt | Fault::NoPrivilegeFilter => is_core || matches!(self, Self::Ibs { .. }),
             Fault::UncoreStride => is_pci_box,
-            Fault::UncoreUpperHalf => is_pci_box || is_msr_box,
+            Fault::UncoreUpperHalf | Fault::UncoreStuckEnable => is_pci_box || is_msr_box,
             Fault::UncoreNarrowCounter => {
                 is_pci_box || is_msr_box || function == Some(Imc) || *self == Self::AmdUncore {}
             }
@@ -130,7 +133,7 @@ impl Unit {
     }
 
     fn has_debug_store(&self) -> bool {
-        matches!(self, Self::IntelCounters { core } if *core != IntelCore::Plain)
+        matches!(self, Self::IntelCounters { core, .. } if *core != IntelCore::Plain)
     }
 
     fn records_branches(&self) -> bool {

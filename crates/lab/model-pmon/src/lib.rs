@@ -29,6 +29,8 @@ pub struct Pmon {
     controls: [u64; COUNTERS],
     counters: [u64; COUNTERS],
     control_mask: u64,
+    /// The bits of a control that no write clears.
+    stuck_bits: u64,
     counter_mask: u64,
     clock_event: Option<u64>,
 }
@@ -42,6 +44,7 @@ impl Pmon {
             controls: [0x5a5a; COUNTERS],
             counters: [0xdead_beef; COUNTERS],
             control_mask: width_if(Fault::UncoreUpperHalf, 64),
+            stuck_bits: if fault == Some(Fault::UncoreStuckEnable) { ENABLE } else { 0 },
             counter_mask: width_if(Fault::UncoreNarrowCounter, 48),
             clock_event,
         }
@@ -78,7 +81,7 @@ impl Pmon {
     /// Writes a register.
     pub fn write(&mut self, register: Register, value: u64) {
         match register {
-            Register::Control(i) => self.controls[i] = value & self.control_mask,
+            Register::Control(i) => self.controls[i] = value & self.control_mask | self.controls[i] & self.stuck_bits,
             Register::Counter(i) => self.counters[i] = value & self.counter_mask,
             Register::BoxControl => {
                 if value & RESET_CONTROLS != 0 {

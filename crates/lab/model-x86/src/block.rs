@@ -13,35 +13,47 @@ pub struct Move {
 }
 
 /// Instructions that run one after another. Only the last can be a branch.
+///
+/// It has no address: QEMU runs one translation wherever the same page of code is mapped.
 #[derive(Debug, Default)]
-pub struct Block {
-    /// The address of each instruction. There is at least one.
-    pub addresses: Vec<u64>,
-    /// The address after the last.
-    pub end: u64,
+pub struct Code {
+    /// Where each instruction ends, in bytes from the start of the first. There is at least one.
+    ends: Vec<u16>,
     pub branch: Option<BranchKind>,
     pub moves: Vec<Move>,
 }
 
-impl Block {
-    pub fn append(&mut self, address: u64, bytes: &[u8]) {
-        let place = self.addresses.len();
+impl Code {
+    pub fn append(&mut self, bytes: &[u8]) {
+        let place = self.ends.len();
         self.moves.extend(memory_move(bytes).map(|(transfer, base)| Move { place, transfer, base }));
-        self.addresses.push(address);
-        self.end = address.wrapping_add(bytes.len() as u64);
+        self.ends.push(self.ends.last().unwrap_or(&0) + bytes.len() as u16);
         self.branch = branch_kind(bytes);
     }
+}
 
-    pub fn start(&self) -> u64 {
-        self.addresses[0]
+/// Such code, at the address at which it is running.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub start: u64,
+    pub code: &'static Code,
+}
+
+impl Block {
+    pub fn instructions(self) -> usize {
+        self.code.ends.len()
     }
 
-    pub fn last(&self) -> u64 {
-        self.addresses[self.addresses.len() - 1]
+    /// The address of the instruction at `place`. One more place gives the address after the block.
+    pub fn address(self, place: usize) -> u64 {
+        self.start.wrapping_add(place.checked_sub(1).map_or(0, |before| self.code.ends[before].into()))
     }
 
-    /// The address after the instruction at `place`.
-    pub fn after(&self, place: usize) -> u64 {
-        self.addresses.get(place + 1).copied().unwrap_or(self.end)
+    pub fn last(self) -> u64 {
+        self.address(self.instructions() - 1)
+    }
+
+    pub fn end(self) -> u64 {
+        self.address(self.instructions())
     }
 }

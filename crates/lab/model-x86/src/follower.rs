@@ -16,7 +16,7 @@ pub struct Diversion {
 #[derive(Default)]
 pub struct Follower {
     /// The block that is running, if the next one is sure to be seen.
-    running: Option<&'static Block>,
+    running: Option<Block>,
     diversions: Vec<Diversion>,
     /// The last branch instruction, taken or not, and where the CPU went on.
     pub last_branch: (u64, u64),
@@ -24,7 +24,7 @@ pub struct Follower {
 
 impl Follower {
     /// The CPU starts `block`, and will report the next too.
-    pub fn follow(&mut self, block: &'static Block) {
+    pub fn follow(&mut self, block: Block) {
         self.running = Some(block);
     }
 
@@ -47,10 +47,10 @@ impl Follower {
         let Some(block) = self.running.take() else { return };
         let first = self.diversions.first();
         let has_faulted = first.is_some_and(|diversion| diversion.is_exception && diversion.from == block.last());
-        if let Some(kind) = block.branch.filter(|_| reached_branch && !has_faulted) {
+        if let Some(kind) = block.code.branch.filter(|_| reached_branch && !has_faulted) {
             let (from, to) = (block.last(), first.map_or(start, |diversion| diversion.from));
             self.last_branch = (from, to);
-            if kind != BranchKind::Conditional || to != block.end {
+            if kind != BranchKind::Conditional || to != block.end() {
                 record(Branch { from, to, kind });
             }
         }
@@ -80,10 +80,10 @@ mod tests {
     #[test_case(JNZ, true, diversion(0x113, false), HANDLER => vec![(0x101, 0x113), (0x113, HANDLER)]; "interrupted")]
     #[test_case(CALL, true, diversion(0x101, true), HANDLER => vec![(0x101, HANDLER)]; "a call that faults")]
     fn branches(branch: &[u8], reached: bool, diversion: Option<Diversion>, next: u64) -> Vec<(u64, u64)> {
-        let (mut block, mut follower, mut seen) = (Block::default(), Follower::default(), Vec::new());
-        block.append(0x100, &[0x90]);
-        block.append(0x101, branch);
-        follower.follow(Box::leak(Box::new(block)));
+        let (mut code, mut follower, mut seen) = (crate::block::Code::default(), Follower::default(), Vec::new());
+        code.append(&[0x90]);
+        code.append(branch);
+        follower.follow(Block { start: 0x100, code: Box::leak(Box::new(code)) });
         diversion.into_iter().for_each(|diversion| follower.divert(diversion));
         follower.arrive(next, reached, |branch| seen.push((branch.from, branch.to)));
         seen

@@ -64,6 +64,12 @@ impl fmt::Display for Pvr {
     }
 }
 
+/// The keys under which architectures name the processor: x86 and 32-bit Arm, LoongArch, MIPS, POWER and SPARC, and RISC-V.
+const NAME_KEYS: [&str; 6] = ["model name", "Model Name", "cpu model", "cpu", "uarch", "isa"];
+/// Every other key that is read, or that helps with a report of a bug.
+const OTHER_KEYS: &str = "processor|vendor_id|cpu family|model|stepping|microcode|flags|bugs|revision|platform|clock|\
+    machine|Features|CPU implementer|CPU variant|CPU part|CPU revision";
+
 /// The first value of each key in `/proc/cpuinfo`. Any text parses; what is not there is absent.
 #[derive(Clone, Debug, Default)]
 pub struct CpuInfo(BTreeMap<String, String>);
@@ -78,6 +84,12 @@ impl CpuInfo {
             }
         }
         Self(values)
+    }
+
+    /// Whether a line of the file is of any use here. Among the others are serial numbers.
+    pub fn is_read_from(line: &str) -> bool {
+        let key = line.split(':').next().unwrap_or_default().trim();
+        key.is_empty() || NAME_KEYS.into_iter().chain(OTHER_KEYS.split('|')).any(|known| known == key)
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -96,8 +108,16 @@ impl CpuInfo {
     }
 
     /// The processor's name.
-    pub fn name(&self) -> Option<&str> {
-        self.get("model name").or(self.get("cpu"))
+    pub fn name(&self) -> Option<String> {
+        // s390 has only its maker, and from Linux 5.7 its machine type.
+        let of_s390 = || Some(format!("{} {}", self.get("vendor_id")?, self.get("machine").unwrap_or_default()));
+        let named = NAME_KEYS.iter().find_map(|key| self.get(key).filter(|name| !name.is_empty()));
+        named.map(String::from).or_else(of_s390).map(|name| name.trim().into())
+    }
+
+    /// Whether it is an x86 processor, of any vendor.
+    pub fn is_x86(&self) -> bool {
+        self.family_and_model().is_some() || matches!(self.vendor(), Vendor::Amd | Vendor::Intel)
     }
 
     /// The x86 family and model, extended fields included.

@@ -108,9 +108,7 @@ pub fn with_l3_filter(unit: Unit, misses: Misses) -> Result<Outcome> {
             work(5, gaps.next().unwrap_or_default());
         }
         if at_the_floor(&sampler.periods()) == 0 {
-            return Err(inconclusive(
-                "other misses on this CPU kept the period above the minimum, so the clamp was not tried",
-            ));
+            return Err(unlucky("the period stayed above the minimum, so the clamp was not tried"));
         }
     }
     adjusted(unit, sampler.periods())

@@ -22,11 +22,11 @@ pub fn prepare(unit: Unit) -> Result<Target> {
     Ok(target)
 }
 
-/// Inconclusive if a pinned event has lost the unit to another.
+/// Ends the row if a pinned event does not have the unit.
 fn ensure_on_unit(event: &Event) -> Result<()> {
     match event.try_read()? {
         Some(reading) if reading.running != Some(0) => Ok(()),
-        _ => Err(inconclusive("the event never ran: another user holds this IBS unit")),
+        _ => Err(found_taken("the event never got its IBS unit", Shared::OtherUnit)),
     }
 }
 

@@ -82,16 +82,31 @@ impl Capability {
     }
 }
 
-/// The unit's PMU is registered. If not, the cause tells firmware, hypervisor and driver apart.
+/// The row may run events on the unit, each of which interrupts.
 pub fn ibs(host: &Host, unit: Unit) -> Gate {
+    registered(host, unit)?;
+    may_interrupt(host)
+}
+
+/// The unit's PMU is registered. If not, the cause tells the processor, firmware, hypervisor and driver apart.
+pub fn registered(host: &Host, unit: Unit) -> Gate {
+    /// IBS came with family 10h. Family 11h is a K8 too.
+    const BEFORE_IBS: [std::ops::RangeInclusive<u32>; 2] = [0..=0xf, 0x11..=0x11];
+    let (family, _) = host.cpu.family_and_model().unwrap_or((u32::MAX, 0));
     let (cause, remedy) = match (host.cpu.vendor(), host.cpu.has_flag("ibs"), host.cpu.is_guest()) {
         _ if unit.on(host).is_some() => return Ok(()),
         (Vendor::Amd, ..) if host.sysfs().is_err() => return host.sysfs(),
         (Vendor::Other, ..) if procfs(host).is_err() => return procfs(host),
-        (Vendor::Amd, true, _) => (
-            "the CPU has IBS but the driver did not register",
-            Remedy::new(Lack::Interrupt, "look for IBS in the kernel log"),
-        ),
+        (Vendor::Amd, true, _) => {
+            let lacks = if lacks_interrupt(host) { Lack::Interrupt } else { Lack::Other };
+            ("the CPU has IBS but the driver did not register", Remedy::new(lacks, "look for IBS in the kernel log"))
+        }
+        (Vendor::Amd, false, false) if BEFORE_IBS.iter().any(|families| families.contains(&family)) => {
+            ("the processor has no IBS, which came with family 10h", use_the_lab("zen4"))
+        }
+        (Vendor::Amd, false, false) if family < 0x17 || family == 0x18 => {
+            ("the processor offers no IBS", use_the_lab("zen4"))
+        }
         (Vendor::Amd, false, true) => ("the hypervisor does not expose IBS", use_the_lab("zen4")),
         (Vendor::Amd, false, false) => {
             ("IBS is turned off in firmware", "turn on IBS in the firmware's CPU options".into())

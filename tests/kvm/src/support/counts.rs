@@ -52,6 +52,6 @@ pub fn note_if_counters_are_scarce(event: Attr, wanted: usize) {
     let pinned = event.with(flag::PINNED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST).read_format(format::TIMES);
     let events: Vec<Event> = (0..wanted).filter_map(|_| pinned.open(Target::SELF).ok()).collect();
     if events.iter().any(|event| undisturbed_count(event).is_err()) {
-        disturbed("events that are pinned on the host leave too few counters for the guest");
+        allow_for_others("too few of the host's counters are free for the guest", Shared::CoreCounters);
     }
 }

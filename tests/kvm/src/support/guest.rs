@@ -17,7 +17,7 @@ pub fn add_cpu(vm: &Vm, id: u64, shape: Shape) -> Result<Vcpu> {
     let is_busy = |error: &Error| error.downcast_ref::<event::Error>().is_some_and(|error| error.errno == EBUSY);
     match Vcpu::new(vm, id, &shape.cpuid()?) {
         Err(error) if is_mediated(host::current()) && is_busy(&error) => {
-            Err(inconclusive("KVM cannot mediate the PMU while an event of the host's includes guests"))
+            Err(counter_taken("KVM will not mediate the PMU, as when an event of the host's includes guests"))
         }
         vcpu => vcpu,
     }

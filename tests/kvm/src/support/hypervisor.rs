@@ -45,6 +45,9 @@ fn device(host: &Host, cure: &str, machine: &str) -> Gate {
     match File::options().read(true).write(true).open("/dev/kvm") {
         Ok(_) => Ok(()),
         Err(error) => Err(match Errno::from_raw(error.raw_os_error().unwrap_or_default()) {
+            ENOENT if host.has_module("kvm_amd") || host.path("sys/class/misc/kvm").exists() => {
+                missing_node("kvm", "/dev/kvm")
+            }
             ENOENT | ENODEV | ENXIO => Unmet::new(
                 "there is no /dev/kvm",
                 Remedy::in_the_lab(

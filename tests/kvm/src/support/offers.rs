@@ -60,8 +60,10 @@ pub fn vpmu(host: &Host) -> Gate {
 /// That PMU can count, for which KVM has the host's PMU interrupt it.
 pub fn counting(host: &Host) -> Gate {
     vpmu(host)?;
+    // Without those bits a guest's counters would count its host too.
+    guest_only_bit(host)?;
     // An ordinary user may be unable to ask, and yet have a guest count.
-    if own_task(host).is_ok() { pmu_interrupt(host) } else { Ok(()) }
+    if own_task(host).is_ok() { pmu_interrupt(host) } else { may_interrupt(host) }
 }
 
 /// KVM was loaded with the PMU off.

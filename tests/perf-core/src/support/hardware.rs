@@ -12,7 +12,7 @@ pub const PERIOD: u64 = 100_000;
 
 pub fn counter(event: u64) -> Attr {
     // A host that lends its whole PMU to guests refuses any event that does not exclude them.
-    let is_x86 = matches!(host::current().cpu.vendor(), Vendor::Amd | Vendor::Intel);
+    let is_x86 = host::current().cpu.is_x86();
     host::current()
         .generic_event(event)
         .with(USER_ONLY | if is_x86 { flag::EXCLUDE_GUEST } else { 0 })

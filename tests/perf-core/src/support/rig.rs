@@ -121,7 +121,7 @@ pub fn pinned_self() -> Result<Target> {
 pub fn known_registers(host: &Host) -> Gate {
     procfs(host)?;
     let cause = "the suite knows the sampled registers of x86, POWER and 64-bit Arm only";
-    require(host.cpu.vendor() != Vendor::Other || arm64(host).is_ok(), cause, use_the_lab("zen4"))
+    require(host.cpu.is_x86() || host.cpu.vendor() == Vendor::Power || arm64(host).is_ok(), cause, use_the_lab("zen4"))
 }
 
 /// Which of the faults of [`fault`] was at `address`, counting from 1.

@@ -75,11 +75,6 @@ fn resolution(clock: ClockId) -> Result<u64> {
     Ok(Duration::from(clock_getres(clock)?).as_nanos() as u64)
 }
 
-/// `CONFIG_HZ`. The coarse clocks advance once a tick.
-pub fn ticks_per_second() -> Result<u64> {
-    Ok((1e9 / resolution(ClockId::CLOCK_MONOTONIC_COARSE)? as f64).round() as u64)
-}
-
 /// Timers fire when they are due, and not only on ticks.
 pub fn fine_timers(host: &Host) -> Gate {
     let is_fine = !host.is_live || resolution(ClockId::CLOCK_MONOTONIC).is_ok_and(|nanoseconds| nanoseconds < MS / 100);

@@ -1,7 +1,6 @@
 //! Programs counters through their MSRs. The interrupt bit is never set, since nothing here could take the interrupt.
 
 use crate::support::bank::*;
-use crate::support::by_perf::is_the_watchdogs;
 use cpu::msr::MSR_IA32_PERF_CAPABILITIES;
 use cpuinfo::Cpuid;
 use harness::prelude::*;
@@ -31,11 +30,8 @@ pub fn is_in_use(host: &Host, counter: Counter) -> bool {
 /// The counter's registers may be written, and nothing else is using it.
 pub fn writable(host: &Host, counter: Counter) -> Gate {
     msr_writes(host)?;
-    let remedy = match is_the_watchdogs(host, counter) {
-        true => "sysctl kernel.nmi_watchdog=0",
-        false => "stop the program that is using the PMU, or tell firmware to leave the counter free",
-    };
-    require(!is_in_use(host, counter), "the counter is in use, so the row leaves it alone", remedy)
+    let what = "the counter is running, so the row leaves it alone";
+    require_free(host, is_in_use(host, counter), what, Shared::CoreCounters)
 }
 
 /// Whether Intel's general counters have their full-width aliases.

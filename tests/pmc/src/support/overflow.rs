@@ -28,9 +28,8 @@ pub fn may_overflow(host: &Host, counter: Counter) -> Gate {
     writable(host, counter)?;
     let expects_nmis =
         counters(host, EVERY_BANK).into_iter().any(|other| is_in_use(host, other)) || is_ibs_sampling(host);
-    let cause = "the PMU is in use, and the driver would find the row's overflow in its next NMI";
-    let remedy = "sysctl kernel.nmi_watchdog=0, and stop any profiler";
-    require(counter.bank.global(host).is_none() || !expects_nmis, cause, remedy)
+    let cause = "a counter is running whose next NMI would show the driver the row's overflow";
+    require_free(host, counter.bank.global(host).is_some() && expects_nmis, cause, Shared::CoreCounters)
 }
 
 pub fn start(direct: &DirectCounters, counter: Counter, from: u64) -> Result<()> {

@@ -66,7 +66,10 @@ fn is_shared() -> Result<bool> {
 fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
     pin()?;
     if is_shared()? {
-        disturbed("another user's pinned event is on the PMU, and shows in its registers");
+        allow_for_others(
+            "a pinned event seems to be on the PMU, which would show in its registers",
+            Shared::CoreCounters,
+        );
     }
     // This keeps every other event off the PMU, unless that is pinned too.
     let leader = leader.with(flag::PINNED | flag::EXCLUSIVE);

@@ -66,19 +66,19 @@ pub fn extended_config(host: &Host, unit: Unit) -> Gate {
     )
 }
 
-/// The row may use the box, and read its registers.
 /// Nobody else is using the box, as far as its registers can be read.
 pub fn idle(host: &Host, unit: Unit) -> Gate {
     usable(host, unit)?;
     let is_readable = host.is_live && reachable(host, unit).is_ok();
-    let is_in_use = is_readable && Registers::of_idle(unit).is_err_and(|error| is_inconclusive(&error));
-    require(!is_in_use, format!("another program is using the {unit} box"), "stop that program")
+    let is_in_use =
+        is_readable && Registers::open(unit).is_ok_and(|registers| registers.is_counting().unwrap_or(false));
+    require_free(host, is_in_use, &format!("a counter of the {unit} box is enabled"), Shared::OtherUnit)
 }
 
 /// For a row that needs all of the box's counters, and could not see whether they were free.
 pub fn allow_for_unseen_users(unit: Unit) {
     if reachable(host::current(), unit).is_err() {
-        disturbed("the box's registers cannot be read, so pmucheck could not tell whether others are using it");
+        allow_for_others("the box's registers cannot be read", Shared::OtherUnit);
     }
 }
 
@@ -114,6 +114,10 @@ pub fn reachable(host: &Host, unit: Unit) -> Gate {
         Imc => {
             let reachable =
                 !host.is_live || Registers::open(unit).is_ok_and(|registers| registers.box_control().is_ok());
+            if !reachable && host.path("sys/class/mem/mem").exists() && !host.path("dev/mem").exists() {
+                return Err(missing_node("mem", "/dev/mem"));
+            }
+            no_lockdown(host, "reading /dev/mem")?;
             require(
                 reachable,
                 "the IMC's registers cannot be read through /dev/mem",
@@ -172,10 +176,14 @@ impl Registers {
     /// The registers of a box that nobody else is using, so that a row's events take its counters in order.
     pub fn of_idle(unit: Unit) -> Result<Self> {
         let registers = Self::open(unit)?;
-        if registers.controls()?.iter().any(|control| control & ENABLE != 0) {
-            return Err(inconclusive("another program is using the box"));
+        if registers.is_counting()? {
+            return Err(found_taken("a counter of the box is enabled", Shared::OtherUnit));
         }
         Ok(registers)
+    }
+
+    fn is_counting(&self) -> Result<bool> {
+        Ok(self.controls()?.iter().any(|control| control & ENABLE != 0))
     }
 
     fn read(&self, at: u64, wide: bool) -> Result<u64> {

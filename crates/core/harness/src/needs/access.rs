@@ -38,7 +38,16 @@ pub fn rdpmc_is_on(host: &Host) -> Gate {
 
 /// MSRs can be read.
 pub fn msr_reads(host: &Host) -> Gate {
-    Ok(host.probes.msr_device()?)
+    match host.probes.msr_device() {
+        Err(msr_dev::Error::ModuleMissing) if host.has_module("msr") => Err(missing_node("msr", "/dev/cpu/*/msr")),
+        answer => Ok(answer?),
+    }
+}
+
+/// Why a device cannot be opened whose driver is there, as is usual in a container or a chroot.
+pub fn missing_node(module: &str, device: &str) -> host::Unmet {
+    let remedy = format!("pass {device} into the container, or mount devtmpfs on /dev");
+    host::Unmet::new(format!("the kernel has the {module} driver, but there is no device node {device}"), remedy)
 }
 
 /// MSRs can be written, and the user has agreed to that.

@@ -1,7 +1,7 @@
 //! Measuring on a machine that others use too.
 
 use anyhow::{Context, Result};
-use event::{Errno, Event};
+use event::Errno;
 use host::{Host, Property};
 use nix::sys::signal::Signal;
 use once_cell::sync::OnceCell;
@@ -154,24 +154,6 @@ pub fn pin() -> Result<usize> {
     let cpu = host::current().test_cpu().context("no CPU is both online and allowed")?;
     affinity::pin_to(cpu).map_err(|error| inconclusive(format!("could not move to CPU {cpu}: {error}")))?;
     Ok(cpu)
-}
-
-/// The inconclusive end of a row whose event was not given the counter that it needs.
-pub fn counter_taken(what: &str) -> anyhow::Error {
-    inconclusive(match host::current().watchdog_holds_a_counter() {
-        true => format!(
-            "{what}: the NMI watchdog holds a counter (sysctl kernel.nmi_watchdog=0 frees it), and other users of the PMU may"
-        ),
-        false => format!("{what}: another user of the PMU holds it"),
-    })
-}
-
-/// The count of an event, opened with both times, that was on the PMU for all the time it was enabled.
-pub fn undisturbed_count(event: &Event) -> Result<u64> {
-    match event.try_read()? {
-        Some(reading) if reading.running > Some(0) && reading.running == reading.enabled => Ok(reading.count()),
-        _ => Err(counter_taken("the event did not have a counter throughout")),
-    }
 }
 
 #[cfg(test)]

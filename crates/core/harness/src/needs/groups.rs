@@ -1,8 +1,10 @@
 //! How many counters an event can use, as the driver's check of a group tells.
 
 use crate::needs::disturbance::inconclusive;
-use crate::needs::gate::require;
-use anyhow::Result;
+use crate::needs::processor::pmuv3;
+use crate::needs::witness::{Shared, require_free};
+use anyhow::{Result, anyhow};
+use cpuinfo::Vendor;
 use event::abi::{flag, format, hardware};
 use event::{Attr, Errno, Event, Target};
 use host::{Gate, Host, Property};
@@ -21,7 +23,9 @@ fn full_group(attr: Attr, target: Target) -> Result<Vec<Event>> {
             Err(error) => return Err(error.into()),
         }
     }
-    Err(inconclusive("the PMU accepts groups of any size"))
+    // Of the drivers that the suites do not know, some leave it to the scheduler to find that a group is too large.
+    let (host, why) = (host::current(), "the PMU accepts groups of any size");
+    Err(if host.cpu.vendor() == Vendor::Other && pmuv3(host).is_err() { inconclusive(why) } else { anyhow!(why) })
 }
 
 /// The size of the largest group of `attr` that the driver accepts.
@@ -52,11 +56,8 @@ fn is_in_use_on_tested_cores(host: &Host) -> Result<bool> {
 
 /// No other program has a counter of the core PMU.
 pub fn unshared_pmu(host: &Host) -> Gate {
-    require(
-        !host.is_live || !is_in_use_on_tested_cores(host).unwrap_or(false),
-        "another program is using the PMU",
-        host::Remedy::new(report::Lack::FreePmu, "stop it"),
-    )
+    let is_in_use = host.is_live && is_in_use_on_tested_cores(host).unwrap_or(false);
+    require_free(host, is_in_use, "a counter of the core PMU is taken", Shared::CoreCounters)
 }
 
 /// An event of cycles interrupts on time. On QEMU's Arm it does so only on the cycle counter, which another may hold.

@@ -61,6 +61,11 @@ pub fn intel_silicon(host: &Host, cores: &[IntelCore]) -> Gate {
 /// Rows run on one of these cores, and the kernel has a driver for its own events.
 pub fn intel_core(host: &Host, cores: &[IntelCore]) -> Gate {
     intel_silicon(host, cores)?;
+    known_to_the_kernel(host)
+}
+
+/// The kernel has tables for this processor, and does not drive it as a generic one that is newer than itself.
+pub fn known_to_the_kernel(host: &Host) -> Gate {
     let is_generic = host.core_pmu()?.read("caps/pmu_name").is_some_and(|name| name.starts_with("generic_arch"));
     require(!is_generic, "the kernel knows only this processor's architectural events", "boot a newer kernel")
 }

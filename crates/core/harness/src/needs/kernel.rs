@@ -1,9 +1,13 @@
 //! What the kernel has.
 
 use crate::needs::access::own_task;
+use crate::needs::gate::as_root;
 use crate::needs::gate::require;
+use anyhow::Result;
 use event::{Attr, Errno, Target};
-use host::{Gate, Host, Unmet};
+use host::{Gate, Host, Property, Unmet, path};
+use nix::time::{ClockId, clock_getres};
+use std::time::Duration;
 
 /// The kernel has a feature, as shown by accepting `probe`. A capture cannot be asked, and is assumed to.
 pub fn feature(host: &Host, key: &str, probe: Attr) -> Gate {
@@ -28,4 +32,26 @@ pub fn sample_rate(host: &Host, hertz: u64) -> Gate {
     let limit = host.sample_rate_limit().unwrap_or(u64::MAX);
     let remedy = "sysctl kernel.perf_event_max_sample_rate=100000";
     require(hertz <= limit, format!("perf_event_max_sample_rate is {limit}, below the row's frequency"), remedy)
+}
+
+/// `CONFIG_HZ`. The coarse clocks advance once a tick.
+pub fn ticks_per_second() -> Result<u64> {
+    let tick = Duration::from(clock_getres(ClockId::CLOCK_MONOTONIC_COARSE)?);
+    Ok((1.0 / tick.as_secs_f64()).round() as u64)
+}
+
+/// The row may make a PMU interrupt. If the kernel finds those interrupts slow, it lowers the sample-rate limit of the whole
+/// machine, and only a user who can raise it again may risk that.
+pub fn may_interrupt(host: &Host) -> Gate {
+    let is_never_lowered = matches!(host.read(path::CPU_TIME_PERCENT).as_deref(), Some("0" | "100"));
+    require(
+        host.has(Property::Disposable) || is_never_lowered || host.may_set_sample_rate(),
+        "the row's interrupts could make the kernel lower perf_event_max_sample_rate, which this user cannot restore",
+        as_root("run as root, or sysctl kernel.perf_cpu_time_max_percent=0"),
+    )
+}
+
+/// Whether the kernel is built with `PREEMPT_RT`.
+pub fn is_realtime(host: &Host) -> bool {
+    path::BANNERS.iter().any(|file| host.read(file).is_some_and(|banner| banner.contains("PREEMPT_RT")))
 }

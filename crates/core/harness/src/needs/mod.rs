@@ -12,6 +12,7 @@ mod kernel;
 mod processor;
 mod properties;
 mod sysctl;
+mod witness;
 
 pub use access::*;
 pub use disturbance::*;
@@ -23,3 +24,4 @@ pub use kernel::*;
 pub use processor::*;
 pub use properties::*;
 pub use sysctl::*;
+pub use witness::*;

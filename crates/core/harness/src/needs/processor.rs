@@ -56,18 +56,29 @@ pub fn generic_event(host: &Host, config: u64) -> Gate {
     require(!is_declined, cause, use_the_lab("zen4"))
 }
 
-/// The core PMU can interrupt, which sampling needs.
-pub fn pmu_interrupt(host: &Host) -> Gate {
+/// Whether the core PMU counts, but cannot sample.
+pub fn lacks_interrupt(host: &Host) -> bool {
     const ANY_PERIOD: u64 = 1 << 24;
+    own_task(host).is_ok()
+        && refusal(host, hardware::CYCLES, ANY_PERIOD) == Some(Errno::EOPNOTSUPP)
+        && refusal(host, hardware::CYCLES, 0).is_none()
+}
+
+/// The core PMU takes a sampling event. The row does not run one.
+pub fn takes_a_period(host: &Host) -> Gate {
     own_task(host)?;
     core_pmu(host)?;
-    let only_counts = refusal(host, hardware::CYCLES, ANY_PERIOD) == Some(Errno::EOPNOTSUPP)
-        && refusal(host, hardware::CYCLES, 0).is_none();
     require(
-        !only_counts,
+        !lacks_interrupt(host),
         "the core PMU has no interrupt: it counts, but cannot sample",
         Remedy::new(Lack::Interrupt, "run on a machine whose PMU has one"),
     )
+}
+
+/// The row may sample on the core PMU.
+pub fn pmu_interrupt(host: &Host) -> Gate {
+    takes_a_period(host)?;
+    crate::needs::kernel::may_interrupt(host)
 }
 
 /// The core PMU, for the body of a row that requires [`core_pmu`].
@@ -75,11 +86,10 @@ pub fn the_core_pmu() -> Result<&'static Pmu> {
     host::current().core_pmu().map_err(|unmet| anyhow!(unmet.cause))
 }
 
-/// The processor is AMD's or Intel's.
+/// The processor is an x86 one, whoever made it.
 pub fn x86(host: &Host) -> Gate {
     crate::needs::access::procfs(host)?;
-    let is_x86 = matches!(host.cpu.vendor(), Vendor::Amd | Vendor::Intel);
-    require(is_x86, "not an AMD or Intel processor", other_vendor("zen4"))
+    require(host.cpu.is_x86(), "not an x86 processor", other_vendor("zen4"))
 }
 
 /// The processor is a 64-bit Arm one.
@@ -105,4 +115,9 @@ pub fn one_kind_of_core(host: &Host, machine: &str) -> Gate {
 /// The row can be on one CPU while its event is bound to another.
 pub fn two_cpus(host: &Host) -> Gate {
     require(host.usable_cpus().len() > 1, "only one CPU is usable", "allow the process a second CPU")
+}
+
+/// AMD's HostOnly and GuestOnly bits reach the processor. A hypervisor keeps them for itself.
+pub fn guest_only_bit(host: &Host) -> Gate {
+    require(!host.has_virtual_pmu(), "a hypervisor may drop the HostOnly and GuestOnly bits", "run on bare metal")
 }

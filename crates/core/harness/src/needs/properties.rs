@@ -58,6 +58,6 @@ pub fn private_counters(host: &Host) -> Gate {
 /// The kernel was booted with `pmucheck.provoke`, which asks for rows that spoil the rest of a run in the way that `harm` says.
 pub fn provoked(host: &Host, harm: &str) -> Gate {
     disposable(host)?;
-    let is_asked_for = host.read(host::path::CMDLINE).is_some_and(|line| line.contains("pmucheck.provoke"));
+    let is_asked_for = host.command_line.contains("pmucheck.provoke");
     require(is_asked_for, harm, Remedy::in_the_lab(Lack::Other, "run it alone", "ID --append pmucheck.provoke"))
 }

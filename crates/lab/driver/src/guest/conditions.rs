@@ -16,9 +16,14 @@ impl Machine {
             Condition::NoInterrupt => self.is_modelled() && self.topology.cpus() == 1,
             // There the rows run in a second guest, which has no conditions.
             Condition::Preempted => !self.nested,
+            Condition::Confined => self.topology.cpus() > 1,
             _ => true,
         }
     }
+}
+
+fn sysctls(settings: &str) -> String {
+    Vec::from_iter(settings.split_whitespace().map(|setting| format!("sysctl.kernel.{setting}"))).join(" ")
 }
 
 /// What a condition adds to the kernel's command line.
@@ -27,11 +32,16 @@ pub fn kernel_options(condition: &Condition) -> String {
         Condition::Watchdog => "nmi_watchdog=1".into(),
         // The rate can be set only while throttling is on.
         Condition::Throttled => {
-            format!(
-                "sysctl.kernel.perf_cpu_time_max_percent=25 sysctl.kernel.perf_event_max_sample_rate={}",
-                Condition::SAMPLE_RATE
-            )
+            sysctls(&format!("perf_cpu_time_max_percent=25 perf_event_max_sample_rate={}", Condition::SAMPLE_RATE))
         }
+        Condition::SmallLimits => {
+            sysctls("perf_event_mlock_kb=8 perf_event_max_stack=4 perf_event_max_contexts_per_stack=1")
+        }
+        Condition::LargeLimits => sysctls(
+            "perf_event_mlock_kb=16388 perf_event_max_stack=2000 perf_event_max_contexts_per_stack=64 \
+             perf_event_paranoid=-1 kptr_restrict=2 dmesg_restrict=1",
+        ),
+        Condition::Confined => "isolcpus=0".into(),
         Condition::Lockdown => "lockdown=integrity".into(),
         Condition::NoInterrupt => "nolapic".into(),
         _ => String::new(),

@@ -6,7 +6,7 @@ use super::{conditions, initramfs, qmp};
 use crate::machine::{KVM_MODULE, Topology};
 use anyhow::{Context, Result};
 use host::Property;
-use lab_link::{Condition, MODULE_DIRECTORY, MODULE_ORDER, PluginSettings, Unit, nested};
+use lab_link::{Condition, Fault, MODULE_DIRECTORY, MODULE_ORDER, PluginSettings, Unit, nested};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -35,7 +35,8 @@ pub enum Start<'a> {
 /// Warnings reach the console, and a panic or an oops ends QEMU.
 const COMPLAINTS: &str = "loglevel=5 panic=-1 oops=panic";
 /// These shorten the boot, and keep self-test threads off the CPU afterwards.
-const QUICK_BOOT: &str = "mitigations=off rodata=off audit=0 lsm=capability,lockdown init_on_alloc=0 cryptomgr.notests";
+const QUICK_BOOT: &str = "mitigations=off rodata=off audit=0 lsm=capability,lockdown init_on_alloc=0 cryptomgr.notests \
+    psi=0 cgroup_disable=memory";
 
 /// Writes an initramfs with these files, whose init is to load these modules.
 fn pack(archive: &Path, mut files: Vec<(PathBuf, PathBuf)>, modules: &[String]) -> Result<()> {
@@ -68,7 +69,9 @@ impl Setup {
         let holds = |property: &Property| {
             self.options.conditions.iter().all(|condition| !conditions::ends(*condition, *property))
         };
+        let firmware_has_a_counter = self.options.fault == Some(Fault::FirmwareCounter);
         let properties = machine.properties().filter(holds);
+        let properties = properties.filter(|property| !(firmware_has_a_counter && *property == Property::NoOtherUser));
         let console = format!("console={} PMUCHECK_LINK=/dev/{}", arch.console, arch.link);
         let parts = [
             console.as_str(),
@@ -156,7 +159,9 @@ impl Setup {
         let Topology { packages, cores, threads } = topology;
         qemu.arg("-smp").arg(format!("{},sockets={packages},cores={cores},threads={threads}", topology.cpus()));
         if self.clock == Clock::Instructions {
-            qemu.arg("-icount").arg(format!("shift={},sleep=on", board.instruction_clock.shift));
+            // Unless a person may be at work in the guest, its idle time is skipped and owes nothing to the host's clock.
+            let sleep = if self.has_tools() { "on" } else { "off" };
+            qemu.arg("-icount").arg(format!("shift={},sleep={sleep}", board.instruction_clock.shift));
         }
         qemu.args(["-serial", &format!("file:{CONSOLE}")]);
         qemu.args(["-chardev", "stdio,id=link,signal=off", "-serial", "chardev:link"]);

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, ensure};
 use indicatif::ProgressBar;
 use lab_link::Condition;
 use report::file::Output;
-use report::{HostSummary, Plan, Record, Report};
+use report::{HostSummary, Lack, Plan, Record, Report};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -168,6 +168,11 @@ impl Run {
             let has_driver =
                 |name: &str| self.setup.kernel.module(name).is_some() || !self.missing_modules.contains_key(name);
             self.own.extend(self.setup.missing_pmus_given(&self.report.host.pmus, has_driver));
+            let cannot_sample = self.report.cases.iter().any(|record| record.lacks == Some(Lack::Interrupt));
+            if cannot_sample && !self.setup.options.conditions.contains(&Condition::NoInterrupt) {
+                let detail = "the machine's PMU has an interrupt, but the kernel does not let it sample";
+                self.own.push(Record::of_the_lab("interrupt", detail));
+            }
         }
         Ok(())
     }

@@ -70,7 +70,10 @@ impl Schedule<'_> {
         let jobs = self.jobs.unwrap_or_else(host_cpus);
         let parts = if self.splits { (jobs / runs.len().max(1)).max(1) } else { 1 };
         let (bars, is_halted) = (MultiProgress::new(), AtomicBool::new(false));
-        Ok(in_parallel(Some(jobs), runs, |Run { setup, plan, .. }| {
+        // Guests that have to boot take longest, and so go first.
+        let mut queue: Vec<(usize, Run)> = runs.into_iter().enumerate().collect();
+        queue.sort_by_key(|(_, run)| !run.setup.machine.board.no_snapshots);
+        let mut ended = in_parallel(Some(jobs), queue, |(place, Run { setup, plan, .. })| {
             let share = |part| Run::new(setup.clone(), Plan { part: Some((part, parts)), ..plan.clone() });
             let mut shares = in_parallel(Some(parts), (0..parts).map(share).collect(), |mut run| {
                 self.execute(&mut run, &bars, &is_halted);
@@ -85,8 +88,10 @@ impl Schedule<'_> {
                 let (seconds, tally) = (run.took.as_secs_f64(), report::text::tally(run.report.cases.iter()));
                 bars.suspend(|| report::note!("lab: {} ends after {seconds:.1} s: {tally}", setup.name()));
             }
-            run
-        }))
+            (place, run)
+        });
+        ended.sort_by_key(|(place, _)| *place);
+        Ok(ended.into_iter().map(|(_, run)| run).collect())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::unit::{Cpu, DataAccess, Instruction, Interrupt, Registers};
 pub struct AtBlock<'a> {
     pub core: &'a mut Core,
     /// `None` if only the current instruction is known.
-    pub block: Option<&'a Block>,
+    pub block: Option<Block>,
     /// The last branch instruction, and where the CPU went on.
     pub last_branch: (u64, u64),
     pub time_stamp: u64,
@@ -35,8 +35,8 @@ impl AtBlock<'_> {
     /// The block's instruction at the place that `choose` gives for the block's length.
     fn chosen(&mut self, choose: impl FnOnce(&mut Core, usize) -> usize) -> Instruction {
         let Some(block) = self.block else { return instruction_at(guest::get(RIP), guest::get(RIP)) };
-        let place = choose(self.core, block.addresses.len());
-        instruction_at(block.addresses[place], block.after(place))
+        let place = choose(self.core, block.instructions());
+        instruction_at(block.address(place), block.address(place + 1))
     }
 }
 
@@ -57,12 +57,12 @@ impl Cpu for AtBlock<'_> {
     fn moves(&mut self) -> Vec<Instruction> {
         let Some(block) = self.block else { return vec![] };
         let describe = |step: &crate::block::Move| Instruction {
-            rip: block.addresses[step.place],
-            next_rip: block.after(step.place),
+            rip: block.address(step.place),
+            next_rip: block.address(step.place + 1),
             physical: None,
             data: Some(DataAccess { transfer: step.transfer, linear: step.base.map(guest::get), physical: None }),
         };
-        block.moves.iter().map(describe).collect()
+        block.code.moves.iter().map(describe).collect()
     }
 
     fn registers(&mut self) -> Registers {

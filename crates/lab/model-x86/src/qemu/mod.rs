@@ -10,7 +10,7 @@ mod tally;
 mod vcpu;
 mod vmcb;
 
-use crate::block::Block;
+use crate::block::Code;
 use crate::decode::{Kind, classify, is_load_op_store};
 use crate::follower::Diversion;
 use crate::unit::{ByMode, LOAD_OP_STORES, LOADS, STORES};
@@ -88,7 +88,7 @@ extern "C" fn on_exit(_: usize) {
 
 extern "C" fn on_alarm(index: c_uint, description: usize) {
     // SAFETY: `on_translate` passed either null or a description that it leaked.
-    let block = unsafe { (description as *const Block).as_ref() };
+    let block = unsafe { (description as *const Code).as_ref() };
     if let Some(detour) = with_vcpu(index, |vcpu, tally| vcpu.on_alarm(tally, block)) {
         // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no destructor.
         unsafe { qemu_plugin_set_pc(detour) }
@@ -239,7 +239,7 @@ unsafe extern "C" fn on_translate(block: Ptr, _: usize) {
     // The privilege level is part of a block's identity, so it is settled here.
     let user = guest::in_user_mode();
     let has_memory_events = plugin().settings.has_memory_events();
-    let mut description = plugin().settings.needs_blocks().then(Box::<Block>::default);
+    let mut description = plugin().settings.needs_blocks().then(Box::<Code>::default);
     let alarm = slot(offset_of!(Tally, alarm));
     let tallies = [alarm, slot(offset_of!(Tally, user_instructions))];
     // SAFETY: the block and its instructions are valid during this callback, and `bytes` is as long as it is said to be.
@@ -257,7 +257,7 @@ unsafe extern "C" fn on_translate(block: Ptr, _: usize) {
             let length = qemu_plugin_insn_data(instruction, bytes.as_mut_ptr(), bytes.len());
             let kind = classify(&bytes[..length]);
             if let Some(description) = &mut description {
-                description.append(qemu_plugin_insn_vaddr(instruction), &bytes[..length]);
+                description.append(&bytes[..length]);
             }
             if matches!(previous, Kind::Cpuid | Kind::Rdmsr | Kind::Rdtsc | Kind::ApicMove(_)) {
                 qemu_plugin_register_vcpu_insn_exec_cond_cb(

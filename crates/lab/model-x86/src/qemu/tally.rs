@@ -32,7 +32,8 @@ impl Begun {
 
     pub fn new(address: u64, is_user: bool, is_branch: bool) -> Self {
         let flags = Self::IS_USER * u64::from(is_user) + Self::IS_BRANCH * u64::from(is_branch);
-        Self(address << Self::FLAG_BITS | flags)
+        // A translation runs wherever its page is mapped, so only the place within the page is known.
+        Self((address & 0xfff) << Self::FLAG_BITS | flags)
     }
 }
 

@@ -9,7 +9,7 @@ use super::state::State;
 use super::svm;
 use super::tally::{Begun, DUE, Tally};
 use super::vmcb::{SVM_EXIT_RDPMC, SVM_EXIT_UD};
-use crate::block::Block;
+use crate::block::{Block, Code};
 use crate::bus::Bus;
 use crate::core::Core;
 use crate::follower::{Diversion, Follower};
@@ -106,7 +106,7 @@ impl Vcpu {
     }
 
     /// Hands the tallies to the model.
-    fn sync(&mut self, tally: &mut Tally, block: Option<&Block>) {
+    fn sync(&mut self, tally: &mut Tally, block: Option<Block>) {
         let user = std::mem::take(&mut tally.user_instructions);
         let instructions = ByMode { kernel: tally.alarm - self.alarm_start - user, user };
         self.alarm_start = tally.alarm;
@@ -119,10 +119,10 @@ impl Vcpu {
     }
 
     /// Tells the model of the branches that led to `block`.
-    fn report_branches(&mut self, tally: &Tally, block: &Block) {
+    fn report_branches(&mut self, tally: &Tally, block: Block) {
         let (last_branch, time_stamp) = (self.follower.last_branch, self.time_stamp);
         let mut cpu = AtBlock { core: &mut self.core, block: None, last_branch, time_stamp };
-        self.follower.arrive(block.start(), tally.branches.total() > 0, |branch| self.bus.branch(branch, &mut cpu));
+        self.follower.arrive(block.start, tally.branches.total() > 0, |branch| self.bus.branch(branch, &mut cpu));
     }
 
     /// Sets the alarm to be due after `instructions` more, without losing those tallied so far.
@@ -186,7 +186,8 @@ impl Vcpu {
 
     /// The start of a block with the alarm due: the only place where `-icount` allows an interrupt to be raised.
     /// Returns the address at which the guest must go on instead, if any.
-    pub fn on_alarm(&mut self, tally: &mut Tally, block: Option<&'static Block>) -> Option<u64> {
+    pub fn on_alarm(&mut self, tally: &mut Tally, code: Option<&'static Code>) -> Option<u64> {
+        let block = code.map(|code| Block { start: guest::get(RIP), code });
         self.apply_fixup();
         if let Some(block) = block {
             self.report_branches(tally, block);

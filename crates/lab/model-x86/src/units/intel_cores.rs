@@ -36,12 +36,20 @@ pub struct Design {
     pub fixed_counters: u32,
     pub recorders: Option<Recorders>,
     pub has_metrics: bool,
+    pub hidden_capabilities: u64,
     /// Set in a hybrid processor.
     pub core_type: Option<CoreType>,
 }
 
-const PLAIN: Design =
-    Design { version: 5, general_counters: 4, fixed_counters: 3, recorders: None, has_metrics: false, core_type: None };
+const PLAIN: Design = Design {
+    version: 5,
+    general_counters: 4,
+    fixed_counters: 3,
+    recorders: None,
+    has_metrics: false,
+    hidden_capabilities: 0,
+    core_type: None,
+};
 const HASWELL: Design = Design { version: 3, recorders: Some(Recorders::Basic), ..PLAIN };
 const GOLDEN_COVE: Design =
     Design { general_counters: 8, fixed_counters: 4, recorders: Some(Recorders::Adaptive), has_metrics: true, ..PLAIN };
@@ -107,7 +115,7 @@ impl Design {
                 LBR_FORMAT_ARCHITECTURAL | PEBS_TRAP_AND_REGISTERS | 4 << PEBS_FORMAT_SHIFT | PEBS_BASELINE
             }
         };
-        FULL_WIDTH_WRITES | recorders | if self.has_metrics { PERF_METRICS } else { 0 }
+        (FULL_WIDTH_WRITES | recorders | if self.has_metrics { PERF_METRICS } else { 0 }) & !self.hidden_capabilities
     }
 
     fn arch_perfmon(self) -> Leaf {

@@ -42,8 +42,9 @@ fn build(description: &Description, cpu: u32, settings: &PluginSettings) -> Resu
         Description::AmdUncore {} => (Scope::Package, shared(amd_uncore::AmdUncore::new(fault))),
         Description::AmdPackageEnergy {} => (Scope::Package, shared(energy::Energy::of_package(fault))),
         Description::AmdCoreEnergy {} => (Scope::Cpu, shared(energy::Energy::of_core())),
-        Description::IntelCounters { core } => {
-            (Scope::Cpu, shared(intel::IntelCounters::new(intel_cores::design_of(core, cpu), settings)))
+        Description::IntelCounters { core, hidden_capabilities } => {
+            let design = intel_cores::Design { hidden_capabilities, ..intel_cores::design_of(core, cpu) };
+            (Scope::Cpu, shared(intel::IntelCounters::new(design, settings)))
         }
         Description::Ibs { capabilities } => (Scope::Cpu, shared(ibs::Ibs::new(capabilities, fault))),
         Description::SnrCha {} => (Scope::Package, shared(uncore::Boxes::new(&uncore::CHA, fault))),

@@ -13,7 +13,7 @@ fn amd(generation: lab_link::AmdGeneration) -> Description {
 }
 
 fn intel(core: lab_link::IntelCore) -> Description {
-    IntelCounters { core }
+    IntelCounters { core, hidden_capabilities: 0 }
 }
 
 fn machine(units: &[Description]) -> Machine {

@@ -6,4 +6,4 @@ mod watch;
 
 pub use splat::{Kind, Splat, Symptom, splats};
 pub use taint::Taint;
-pub use watch::{Watch, earlier_splats};
+pub use watch::{Watch, earlier_splats, has_said};

@@ -19,10 +19,12 @@ pub enum Kind {
     Hang,
 }
 
+/// What a PMU driver's late interrupt looks like, once no handler claims it.
+const UNKNOWN_NMI: &str = "Uhhuh. NMI received for unknown reason";
+
 /// How the first line of each kind of splat begins. The first match counts.
 const OPENINGS: [(&str, Kind); 18] = [
-    // What a PMU driver's late interrupt looks like, once no handler claims it.
-    ("Uhhuh. NMI received for unknown reason", Kind::Warning),
+    (UNKNOWN_NMI, Kind::Warning),
     ("WARNING: ", Kind::Warning),
     ("unchecked MSR access error", Kind::Warning),
     ("UBSAN: ", Kind::Warning),
@@ -55,6 +57,11 @@ impl Splat {
     /// A splat that was learnt of in some other way than from the log.
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
         Self { kind, text: text.into() }
+    }
+
+    /// Whether it is of an NMI that no handler claimed.
+    pub fn is_unknown_nmi(&self) -> bool {
+        self.text.starts_with(UNKNOWN_NMI)
     }
 
     /// Its first line.

@@ -18,8 +18,8 @@ fn kernel_message(record: &str) -> Option<&str> {
     rest.lines().next().filter(|_| priority < LEVELS_PER_FACILITY)
 }
 
-/// The splats from the file's position on.
-fn read_splats(kmsg: &mut File) -> Vec<Splat> {
+/// The kernel's messages from the file's position on.
+fn read_messages(kmsg: &mut File) -> String {
     const LONGEST_RECORD: usize = 8192;
     let (mut record, mut log) = ([0; LONGEST_RECORD], String::new());
     loop {
@@ -32,14 +32,19 @@ fn read_splats(kmsg: &mut File) -> Vec<Splat> {
             }
             // Records were overwritten before they were read. The next read gives the oldest that is left.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-            _ => return splats(&log),
+            _ => return log,
         }
     }
 }
 
 /// The splats that the log still holds; none if it cannot be read.
 pub fn earlier_splats() -> Vec<Splat> {
-    open_kmsg().map(|mut kmsg| read_splats(&mut kmsg)).unwrap_or_default()
+    open_kmsg().map(|mut kmsg| splats(&read_messages(&mut kmsg))).unwrap_or_default()
+}
+
+/// Whether the log can be read, and still holds these words.
+pub fn has_said(words: &str) -> bool {
+    open_kmsg().is_some_and(|mut kmsg| read_messages(&mut kmsg).contains(words))
 }
 
 /// Notices the splats from some moment on.
@@ -59,7 +64,7 @@ impl Watch {
 
     /// The splats since the start, if the log can be read.
     pub fn logged(&mut self) -> Vec<Splat> {
-        self.kmsg.as_mut().map(read_splats).unwrap_or_default()
+        self.kmsg.as_mut().map(|kmsg| splats(&read_messages(kmsg))).unwrap_or_default()
     }
 
     /// The splat that a new taint flag stands for. Anyone can read the flags, but each is set only once.

@@ -41,11 +41,10 @@ impl Link {
 
     /// Waits for one message.
     pub fn receive(&mut self) -> Result<Vec<u8>, Error> {
-        let deadline = Instant::now() + self.timeout;
-        let mut len = [0; 4];
-        self.fill(&mut len, deadline)?;
+        let (mut len, mut left) = ([0; 4], self.timeout);
+        self.fill(&mut len, &mut left)?;
         let mut message = vec![0; u32::from_ne_bytes(len) as usize];
-        self.fill(&mut message, deadline)?;
+        self.fill(&mut message, &mut left)?;
         Ok(message)
     }
 
@@ -60,11 +59,18 @@ impl Link {
         Ok(u64::from_ne_bytes(bytes))
     }
 
-    fn fill(&mut self, mut buffer: &mut [u8], deadline: Instant) -> Result<(), Error> {
+    fn fill(&mut self, mut buffer: &mut [u8], left: &mut Duration) -> Result<(), Error> {
+        // Time in which this process was stopped or frozen must not count, so no one wait is charged more than a part.
+        const PARTS: u32 = 4;
         while !buffer.is_empty() {
-            let left = deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
-            self.socket.set_read_timeout(Some(left.ok_or(Error::Silent(self.timeout))?))?;
-            match self.socket.read(buffer) {
+            if left.is_zero() {
+                return Err(Error::Silent(self.timeout));
+            }
+            let (start, wait) = (Instant::now(), (self.timeout / PARTS).min(*left));
+            self.socket.set_read_timeout(Some(wait))?;
+            let answer = self.socket.read(buffer);
+            *left -= start.elapsed().min(wait);
+            match answer {
                 Ok(0) => return Err(Error::Gone),
                 Ok(len) => buffer = &mut buffer[len..],
                 Err(error) => match error.kind() {

@@ -17,7 +17,7 @@ pub const LIMITS: [Resource; 9] = [
 ];
 
 fn dispose(number: Signal, handler: SigHandler) {
-    // SAFETY: callers give only `SigDfl` and `SigIgn`, which run no code.
+    // SAFETY: the one handler that callers give makes only system calls that are safe in a handler.
     let _ = unsafe { signal(number, handler) };
 }
 
@@ -31,19 +31,35 @@ pub fn normalise_for_runner() {
 /// For a row's own process: no signal that rows use is blocked or ignored, and each limit is as high as it may be.
 pub fn normalise_for_row() {
     normalise_for_runner();
-    for number in [Signal::SIGIO, Signal::SIGTRAP, Signal::SIGILL, Signal::SIGALRM, Signal::SIGUSR1, Signal::SIGUSR2] {
+    for number in [Signal::SIGIO, Signal::SIGALRM, Signal::SIGUSR1, Signal::SIGUSR2] {
         dispose(number, SigHandler::SigDfl);
     }
     let _ = SigSet::empty().thread_set_mask();
     for resource in LIMITS {
         let _ = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard));
     }
-    forbid_core_dumps();
+    super::users::begin_row();
+    // The kernel takes a limit of 1 to forbid a dump through a pipe too, which 0 does not.
+    let _ = setrlimit(Resource::RLIMIT_CORE, 1, 1).or_else(|_| setrlimit(Resource::RLIMIT_CORE, 0, 0));
+    // No limit holds back a dump to a socket. The process cannot be undumpable sooner, as nobody could then measure it.
+    use Signal::*;
+    for number in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU] {
+        dispose(number, SigHandler::Handler(die_without_dump));
+    }
 }
 
-/// A process that is meant to die of a signal should leave no file behind.
+extern "C" fn die_without_dump(number: i32) {
+    forbid_core_dumps();
+    if let Ok(signal) = Signal::try_from(number) {
+        dispose(signal, SigHandler::SigDfl);
+        // It is blocked until this handler returns.
+        let _ = nix::sys::signal::raise(signal);
+    }
+}
+
+/// For a process that is about to die of a signal.
 pub fn forbid_core_dumps() {
-    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    let _ = nix::sys::prctl::set_dumpable(false);
 }
 
 /// Whether the hard limit on `resource` is finite.

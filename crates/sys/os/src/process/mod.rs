@@ -9,6 +9,7 @@ pub mod pinning;
 pub mod privilege;
 pub mod scheduling;
 mod threads;
+pub mod users;
 
 pub use child::{Child, Ending, Error, Link};
 pub use command::{die_with_parent, with_limit};
