@@ -109,7 +109,7 @@ fn modes(code: u64, excluded: u64) -> Result<(bool, bool)> {
 
 /// A count goes past 32 bits, whether the counter has more or the driver extends it. The result is in per cent of a witness
 /// that is read too often to wrap.
-#[pmu_case(exact, has_counters(2))]
+#[pmu_case(exact, may_interrupt, has_counters(2))]
 #[vouches_for(Counting)]
 #[test_case(INST_RETIRED, 0 => 99..=101; "instructions")]
 #[test_case(INST_RETIRED, LONG => (99..=101).needs(long_events); "long instructions")]

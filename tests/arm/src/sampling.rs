@@ -62,7 +62,7 @@ fn check_spacing(samples: &[Sample], event: &Event) -> Result<Holds> {
 }
 
 /// An event gives one sample for each period, on the cycle counter and on an event counter, short or long.
-#[pmu_case(exact, has_counters(1), sample_rate(2000))]
+#[pmu_case(exact, may_interrupt, has_counters(1), sample_rate(2000))]
 #[vouches_for(Sampling)]
 #[test_case(CPU_CYCLES, 0 => Holds; "cycles")]
 #[test_case(CPU_CYCLES, LONG => Holds.needs(cycle_counter); "long cycles")]
@@ -74,7 +74,7 @@ fn spacing(code: u64, config1: u64) -> Result<Holds> {
 }
 
 /// A period of more than 31 bits takes several overflows of a short counter, and still gives one sample.
-#[pmu_case(exact)]
+#[pmu_case(exact, may_interrupt)]
 #[test_case(=> Holds)]
 fn period_past_31_bits() -> Result<Holds> {
     const LONG_PERIOD: u64 = (1 << 31) + (1 << 28);
@@ -89,7 +89,7 @@ fn period_past_31_bits() -> Result<Holds> {
 }
 
 /// All counters share one interrupt, and each sampler gets only its own overflows.
-#[pmu_case(exact, has_counters(2), sample_rate(2000))]
+#[pmu_case(exact, may_interrupt, has_counters(2), sample_rate(2000))]
 #[test_case(=> Holds)]
 fn two_samplers() -> Result<Holds> {
     let first = leader(sampler(INST_RETIRED, 20 * PERIOD))?;
@@ -101,7 +101,7 @@ fn two_samplers() -> Result<Holds> {
 
 /// The handler stops the whole PMU, and a counter beside the sampler loses nothing by that. The result is its count in per cent
 /// of the sampler's.
-#[pmu_case(exact, has_counters(2), sample_rate(2000))]
+#[pmu_case(exact, may_interrupt, has_counters(2), sample_rate(2000))]
 #[test_case(=> 100)]
 fn counter_beside_sampler() -> Result<u64> {
     let event = leader(sampler(INST_RETIRED, 20 * PERIOD))?;

@@ -73,7 +73,7 @@ fn fields(host: &Host) -> Vec<Field> {
 }
 
 /// Each field in sysfs is accepted.
-#[pmu_case(system_wide)]
+#[pmu_case(system_wide, may_interrupt)]
 #[for_each(field in fields(host))]
 #[test_case(=> Accepted)]
 fn advertised_format(field: Field) -> Result<Answer> {

@@ -64,7 +64,11 @@ pub fn sampler(filter: u64) -> Attr {
     let instructions = host::current().generic_event(hardware::INSTRUCTIONS).period(PERIOD).read_format(format::TIMES);
     let in_user_mode =
         instructions.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::EXCLUDE_GUEST);
-    in_user_mode.sample(sample::IP | sample::TID | sample::BRANCH_STACK).branch_sample_type(filter)
+    // `sample_max_stack` cuts branch stacks too, and its default is `perf_event_max_stack`.
+    const DEEPEST: u16 = 32;
+    let is_cut = sysctl("perf_event_max_stack").is_ok_and(|limit| limit < DEEPEST.into());
+    let whole = in_user_mode.max_stack(if is_cut { DEEPEST } else { 0 });
+    whole.sample(sample::IP | sample::TID | sample::BRANCH_STACK).branch_sample_type(filter)
 }
 
 /// The samples that `attr` takes of `work` on `target`. There is at least one.

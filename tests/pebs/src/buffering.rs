@@ -50,6 +50,8 @@ fn delivery(change: fn(Attr) -> Attr) -> Result<Delivery> {
     pin()?;
     // A context switch drains the buffer too.
     let (has_waited, is_drained) = without_preemption(|| {
+        // With `PREEMPT_RT` each wakeup is a thread's work.
+        let _alone = Alone::start();
         let event = change(branches()?).open(Target::SELF)?;
         let ring = Ring::map(&event)?;
         let (has_waited, is_drained) = event.during(|| {
@@ -69,21 +71,21 @@ fn delivery(change: fn(Attr) -> Attr) -> Result<Delivery> {
 #[test_case(Reloading => Holds)]
 #[test_case(Single => Holds)]
 fn count_and_samples(mode: Mode) -> Result<Holds> {
-    /// The branches of the row's own code, and the few at each overflow that the hardware may miss.
-    const SLACK: u64 = PERIOD / 3;
+    /// The few branches at each overflow that the hardware may miss.
+    const SLACK: u64 = PERIOD / 8;
     pin()?;
     let event = branches_in(mode)?.open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
-    // The second read comes before another record does.
-    let stretches = [3 * PERIOD + PERIOD / 8, PERIOD / 2, 2 * PERIOD];
+    // The first two stretches tell how many branches the row's own code has. One read comes before another record does.
+    let stretches = [1, 1, 3 * PERIOD + PERIOD / 8, PERIOD / 4, PERIOD / 4, 2 * PERIOD];
     let counts = event.during(|| stretches.map(|turns| (run_loop(turns), event.count()).1))?;
     let (total, records) = (undisturbed_count(&event)?, ring.drain()?);
     allow_for_throttling(&records)?;
-    let mut before = 0;
-    for (turns, count) in stretches.into_iter().zip(counts) {
-        let gain = count?.wrapping_sub(before);
+    let counts = counts.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let own = counts[1].wrapping_sub(counts[0]);
+    for place in 2..stretches.len() {
+        let (turns, gain) = (stretches[place], counts[place].wrapping_sub(counts[place - 1]).wrapping_sub(own));
         ensure!(gain.abs_diff(turns) <= SLACK, "{turns} turns added {gain} branches to the count");
-        before += gain;
     }
     let samples = records.into_iter().filter_map(ring::Record::into_sample).count() as u64;
     ensure!(samples.abs_diff(total / PERIOD) <= 1, "{samples} samples in {} periods", total / PERIOD);

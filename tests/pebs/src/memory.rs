@@ -129,7 +129,7 @@ fn load_latency(weight: u64) -> Result<Holds> {
 }
 
 /// On Golden Cove, load latency with a data source is refused outside a group that has the auxiliary event.
-#[pmu_case(pebs, golden_cove)]
+#[pmu_case(basic_pebs, golden_cove)]
 #[test_case(None => Refused(ENODATA); "alone")]
 #[test_case(Some(0x003c) => Refused(ENODATA); "beside cycles")]
 fn latency_without_auxiliary_event(leader: Option<u64>) -> Result<Answer> {

@@ -14,8 +14,18 @@ pub const TURNS: u64 = PERIODS * PERIOD + PERIOD / 2;
 const ADAPTIVE: [IntelCore; 3] = [GoldenCove, IceLake, Gracemont];
 const EVERY_CORE: [IntelCore; 6] = [GoldenCove, Haswell, Broadwell, Skylake, IceLake, Gracemont];
 
-/// The row may take precise samples of itself.
+/// The row may take precise samples of itself, of any event and with every field.
+///
+/// KVM hides `PERF_CAP_PEBS_BASELINE` from every guest. The driver of an adaptive core then has only an address and a time
+/// in each record, and only a few precise events.
 pub fn pebs(host: &Host) -> Gate {
+    basic_pebs(host)?;
+    let is_basic = host.is_guest() && adaptive(host).is_ok();
+    require(!is_basic, "a hypervisor hides adaptive PEBS, which leaves basic records", use_the_lab("sapphirerapids"))
+}
+
+/// There is PEBS of some kind.
+pub fn basic_pebs(host: &Host) -> Gate {
     intel_silicon(host, &EVERY_CORE)?;
     require(host.cpu.has_flag("pebs"), "the processor offers no PEBS", use_the_lab("sapphirerapids"))?;
     pmu_interrupt(host)
@@ -26,16 +36,8 @@ pub fn known_core(host: &Host) -> Gate {
     intel_core(host, &EVERY_CORE)
 }
 
-/// Records are adaptive. KVM hides that capability, `PERF_CAP_PEBS_BASELINE`, from every guest.
 pub fn adaptive(host: &Host) -> Gate {
-    intel_silicon(host, &ADAPTIVE)?;
-    full_records(host)
-}
-
-/// Records hold more than an address and a time. Those of an adaptive core do not, in a guest.
-pub fn full_records(host: &Host) -> Gate {
-    let is_basic = host.is_guest() && intel_silicon(host, &ADAPTIVE).is_ok();
-    require(!is_basic, "a hypervisor hides adaptive PEBS, which leaves basic records", use_the_lab("sapphirerapids"))
+    intel_silicon(host, &ADAPTIVE)
 }
 
 pub fn haswell(host: &Host) -> Gate {
@@ -62,7 +64,7 @@ pub fn at_level(attr: Attr, level: u64) -> Attr {
 
 /// `BR_INST_RETIRED.ALL_BRANCHES`, whose precise form had a unit mask of its own before Ice Lake.
 pub fn branches() -> Result<Attr> {
-    precise(if intel_silicon(host::current(), &ADAPTIVE).is_ok() { 0x00c4 } else { 0x04c4 })
+    precise(if adaptive(host::current()).is_ok() { 0x00c4 } else { 0x04c4 })
 }
 
 /// Runs `turns` of the marked loop on a word that is of no interest.

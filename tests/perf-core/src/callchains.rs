@@ -21,7 +21,7 @@ fn user_chains() -> Attr {
 }
 
 /// A call chain holds what its event allows. The result counts the marker of the user part too.
-#[pmu_case(own_task)]
+#[pmu_case(own_task, chains_hold(1, 1))]
 #[test_case(0, 1 => 2; "one frame")]
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER, 0 => 0; "user part excluded")]
 fn callchain_length(exclude: u64, max_stack: u16) -> Result<usize> {
@@ -53,7 +53,7 @@ fn sampled_callers(attr: Attr) -> Result<Vec<u64>> {
 }
 
 /// The user part follows the frame pointers, as far as `sample_max_stack` allows.
-#[pmu_case(own_task, x86)]
+#[pmu_case(own_task, x86, chains_hold(5, 1))]
 #[test_case(0 => CALLERS.to_vec(); "whole")]
 #[test_case(3 => CALLERS[..2].to_vec(); "three frames")]
 fn user_callchain(max_stack: u16) -> Result<Vec<u64>> {
@@ -61,7 +61,7 @@ fn user_callchain(max_stack: u16) -> Result<Vec<u64>> {
 }
 
 /// Events share the kernel's buffers for chains, which stay until the last one is closed.
-#[pmu_case(own_task, x86)]
+#[pmu_case(own_task, x86, chains_hold(5, 1))]
 #[test_case(=> CALLERS.to_vec())]
 fn callchain_after_other_closed() -> Result<Vec<u64>> {
     let first = user_chains().open(Target::SELF)?;
@@ -76,7 +76,7 @@ fn callchain_after_other_closed() -> Result<Vec<u64>> {
 }
 
 /// `perf_event_max_stack` limits the events that name no limit of their own.
-#[pmu_case(disposable, root, x86)]
+#[pmu_case(disposable, root, x86, chains_hold(0, 1))]
 #[test_case(2 => CALLERS[..1].to_vec())]
 fn default_callchain_limit(frames: i64) -> Result<Vec<u64>> {
     let _limit = Setting::new("perf_event_max_stack", frames)?;
@@ -88,7 +88,7 @@ fn default_callchain_limit(frames: i64) -> Result<Vec<u64>> {
 #[test_case(=> Some(EBUSY))]
 fn callchain_limit_in_use() -> Result<Option<Errno>> {
     let _event = user_chains().open(Target::SELF)?;
-    let refusal = Setting::new("perf_event_max_stack", 2).err();
+    let refusal = Setting::new("perf_event_max_stack", sysctl("perf_event_max_stack")? ^ 1).err();
     Ok(refusal.and_then(|error| error.downcast_ref::<std::io::Error>()?.raw_os_error()).map(Errno::from_raw))
 }
 
@@ -104,7 +104,7 @@ fn parts_of_switch(exclude: u64) -> Result<(Vec<u64>, Vec<u64>)> {
 }
 
 /// A sample in the kernel has the kernel's frames, and then the task's. The result is which parts there are.
-#[pmu_case(kernel_access, known_registers)]
+#[pmu_case(kernel_access, known_registers, chains_hold(32, 2))]
 #[test_case(0 => (true, true); "both")]
 #[test_case(flag::EXCLUDE_CALLCHAIN_KERNEL => (false, true))]
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER => (true, false))]
@@ -119,7 +119,7 @@ fn kernel_callchain(exclude: u64) -> Result<(bool, bool)> {
 }
 
 /// The chain of a software event has its innermost frame once.
-#[pmu_case(kernel_access, x86)]
+#[pmu_case(kernel_access, x86, chains_hold(3, 1))]
 #[test_case(=> 1.since("callchain-first-frame", 2))]
 fn innermost_kernel_frame() -> Result<usize> {
     let (kernel, _) = parts_of_switch(0)?;
@@ -127,7 +127,7 @@ fn innermost_kernel_frame() -> Result<usize> {
 }
 
 /// A sample that interrupts the kernel has the interrupted instruction, and then its callers. The result is the most frames.
-#[pmu_case(kernel_access, x86, fine_timers, sample_rate(2 * 1000 * MS / TIMER_PERIOD))]
+#[pmu_case(kernel_access, x86, chains_hold(3, 1), fine_timers, sample_rate(2 * 1000 * MS / TIMER_PERIOD))]
 #[test_case(=> 3..)]
 fn callchain_of_interrupt() -> Result<u64> {
     let timer = Attr::software(software::CPU_CLOCK).period(TIMER_PERIOD).sample(sample::IP | sample::CALLCHAIN);
@@ -145,7 +145,7 @@ fn callchain_of_interrupt() -> Result<u64> {
 }
 
 /// A deferred chain ends in a cookie, and a later record with that cookie has the user part. The result is its callers.
-#[pmu_case(x86, deferred_unwind)]
+#[pmu_case(x86, deferred_unwind, chains_hold(5, 2))]
 #[test_case(0 => Some(CALLERS.to_vec()); "task")]
 #[test_case(-1 => Some(CALLERS.to_vec()).since("deferred-on-cpu", None).needs(system_wide); "whole cpu")]
 fn deferred_callchain(pid: i32) -> Result<Option<Vec<u64>>> {

@@ -138,6 +138,7 @@ fn cgroup_time(from_sample: bool, of_parent: bool) -> Result<bool> {
     let (enabled, running) = reading.context("no sample came")?.times();
     let most = unwatched + watch.elapsed()?;
     ensure!(enabled <= most + most / 10 && running == enabled, "in {most} ns, the times are {enabled} and {running}");
+    measured(format!("the event was enabled for {enabled} ns of at least {least}"));
     Ok(enabled >= least - least / 10)
 }
 
@@ -149,6 +150,7 @@ fn cgroup_time_at_start() -> Result<bool> {
     cgroup.adopt(0)?;
     let (_own, opening) = (tracker(0).open(Target::SELF)?, Instant::now());
     let (enabled, _) = cgroup.open(tracker(0).read_format(format::TIMES), cpu, None)?.read()?.times();
+    measured(format!("the new event has been enabled for {enabled} ns"));
     Ok(enabled <= MS + 2 * opening.elapsed().as_nanos() as u64)
 }
 
@@ -251,5 +253,6 @@ fn cgroup_rotation() -> Result<Shares> {
     }
     let of_count = percent(first.count(), first.count() + second.count());
     let of_time = percent(first.times().1, first.times().1 + second.times().1);
+    measured(format!("the first event has {of_count}% of the count, and {of_time}% of the time running"));
     Ok(if of_count.abs_diff(of_time) <= 15 { LikeTheCounts } else { Lopsided })
 }

@@ -31,6 +31,7 @@ use Counted::*;
 /// Each start and stop of a clock loses it a moment, so it may fall a little short.
 fn judge(count: u64, least: u64, most: u64) -> Result<Counted> {
     ensure!(count <= most + most / 50, "counted {count} ns, in no more than {most}");
+    measured(format!("the clock counted {count} ns of at least {least}"));
     Ok(if count >= least - least / 10 { AllTheTime } else { TooLittle })
 }
 

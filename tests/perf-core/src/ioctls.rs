@@ -108,7 +108,11 @@ fn enabled_after_refresh() -> Result<bool> {
             watch.work(MS / 20)?;
             Ok(event.read()?.enabled == before)
         };
-        // A CPU that cannot interrupt itself does it at the next tick.
+        // A CPU that cannot interrupt itself does it at the next tick. Those that have `PREEMPT_RT` can, and there a tick
+        // may wake a thread that outranks the row.
+        if is_realtime(host::current()) {
+            return Ok(!(time_stands_still()? || time_stands_still()?));
+        }
         Ok(!watch.work_until(2 * tick, time_stands_still)?)
     })
 }

@@ -59,7 +59,7 @@ impl Life {
 
 /// Whether `perf_event_max_stack` can be changed, which it cannot while any event with call chains exists.
 fn is_limit_free() -> bool {
-    Setting::new("perf_event_max_stack", 2).is_ok()
+    sysctl("perf_event_max_stack").and_then(|limit| Setting::new("perf_event_max_stack", limit ^ 1)).is_ok()
 }
 
 /// An event is freed when its descriptor and its last user have gone. One with call chains shows that.

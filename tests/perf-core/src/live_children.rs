@@ -217,6 +217,7 @@ fn read_records(may_swap: bool) -> Result<bool> {
         ensure!(reading.count() == sampled, "{task:?} had {sampled} faults sampled, but its record says {reading:?}");
         accounts += 1;
     }
+    measured(format!("{accounts} of {CHILDREN} children were accounted for"));
     Ok(accounts >= CHILDREN - usize::from(may_swap))
 }
 

@@ -108,10 +108,10 @@ fn aux_area(announced: (usize, usize), mapped: (usize, usize)) -> Result<Answer>
     Ok(answer(map_shared(&event, mapped.0, mapped.1)))
 }
 
-/// The data pages of the largest ring that `perf_event_mlock_kb` gives a user for each CPU.
-fn pages_of_gift() -> Result<usize> {
-    let pages = sysctl("perf_event_mlock_kb")? as usize * 1024 / page_size();
-    Ok(1 << pages.checked_sub(1).and_then(usize::checked_ilog2).context("perf_event_mlock_kb allows no ring")?)
+/// Sets `perf_event_mlock_kb` to the kernel's default. Gives the data pages of the ring that a user then has for each CPU.
+fn usual_gift() -> Result<(usize, Setting)> {
+    const DATA_BYTES: usize = 512 << 10;
+    Ok((DATA_BYTES / page_size(), Setting::new("perf_event_mlock_kb", (DATA_BYTES + page_size()) as i64 >> 10)?))
 }
 
 /// Unmapping a ring gives its pages back to the user's allowance, and to RLIMIT_MEMLOCK for those beyond it.
@@ -119,7 +119,7 @@ fn pages_of_gift() -> Result<usize> {
 #[test_case(false => Accepted; "after unmapping")]
 #[test_case(true => Refused(EPERM); "while mapped")]
 fn lock_allowance(keep: bool) -> Result<Answer> {
-    let (gift, cpus) = (pages_of_gift()?, host::current().online_cpus().context("no CPU is online")?.len());
+    let ((gift, _setting), cpus) = (usual_gift()?, host::current().online_cpus().context("no CPU is online")?.len());
     // There is room for one ring on each CPU, and one more.
     let limit = ((gift + 1) * page_size()) as u64;
     setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit).map_err(|_| inconclusive("the lock limit cannot be set"))?;
@@ -144,7 +144,7 @@ fn io_uring(host: &Host) -> Gate {
 #[pmu_case(disposable, root, own_task, io_uring, paranoid(STRICTEST), may_keep_only(ANYONE))]
 #[test_case(=> Accepted.since("mlock-gift", Refused(EPERM)))]
 fn gift_beside_pinned_memory() -> Result<Answer> {
-    let gift = pages_of_gift()?;
+    let (gift, _setting) = usual_gift()?;
     let limit = (gift * page_size()) as u64;
     setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit).map_err(|_| inconclusive("the lock limit cannot be set"))?;
     answer_to(STRICTEST, ANYONE, || {

@@ -50,6 +50,7 @@ fn user_page_of_sleeping_task() -> Result<bool> {
     event.reset(Scope::One)?;
     let (in_page, (read, _)) = (ring.user_times().enabled, event.read()?.times());
     ensure!(in_page > 0, "the page has no time, though the task has run");
+    measured(format!("the page gives {in_page} ns, and read() {read}"));
     Ok(in_page > read)
 }
 

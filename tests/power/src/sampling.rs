@@ -14,7 +14,7 @@ fn count(attr: Attr) -> Result<u64> {
 }
 
 /// Each counter that can count instructions counts those of a loop, with a twentieth to spare for interrupts.
-#[pmu_case(native)]
+#[pmu_case(native, may_interrupt)]
 #[vouches_for(Counting)]
 #[for_each(pmc in Counter::up_to(5))]
 #[test_case(=> N..=N + N / 20)]
@@ -23,7 +23,7 @@ fn instructions(pmc: Counter) -> Result<u64> {
 }
 
 /// Each counter that can count cycles does: a core completes at most eight instructions in one, and these are quick.
-#[pmu_case(native)]
+#[pmu_case(native, may_interrupt)]
 #[vouches_for(Counting)]
 #[for_each(pmc in [1, 2, 3, 4, 6].map(Counter))]
 #[test_case(=> N / 8..=50 * N)]
@@ -32,7 +32,7 @@ fn cycles(pmc: Counter) -> Result<u64> {
 }
 
 /// With `exclude_user`, next to nothing of a loop in user mode is counted.
-#[pmu_case(native, kernel_access, without_qemu_power_erratum("ignores the freeze bits of MMCR2"))]
+#[pmu_case(native, may_interrupt, kernel_access, without_qemu_power_erratum("ignores the freeze bits of MMCR2"))]
 #[vouches_for(PrivilegeFilters)]
 #[test_case(=> 1..=N / 10)]
 fn excluded_instructions() -> Result<u64> {
@@ -66,7 +66,7 @@ fn page_faults() -> Attr {
 
 /// A software event never reaches into the PMU, whichever driver there is: it samples ordinary registers and is
 /// refused the rest.
-#[pmu_case(power, own_task)]
+#[pmu_case(power, may_interrupt, own_task)]
 #[uses(SoftwareEvent)]
 #[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(NEXT_INSTRUCTION_REGISTER) => Accepted; "ordinary register")]
 #[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(MMCR0_REGISTER) => Refused(EOPNOTSUPP).needs(native); "mmcr0")]
@@ -104,7 +104,7 @@ fn counts_lost_samples(host: &Host) -> Gate {
 }
 
 /// Only marked events have a data source, so an unmarked one keeps its samples when it asks for the field.
-#[pmu_case(native, kernel_access, counts_lost_samples)]
+#[pmu_case(native, may_interrupt, kernel_access, counts_lost_samples)]
 #[test_case(=> Samples::Kept.since("power-data-src-unmarked", Samples::Dropped))]
 fn data_src_unmarked() -> Result<Samples> {
     with_data_source(None)
@@ -115,7 +115,7 @@ fn reserved_instruction_type(host: &Host) -> Gate {
 }
 
 /// While instructions are being marked, a sample of a reserved instruction type is dropped and counted as lost.
-#[pmu_case(native, kernel_access, counts_lost_samples, reserved_instruction_type)]
+#[pmu_case(native, may_interrupt, kernel_access, counts_lost_samples, reserved_instruction_type)]
 #[test_case(=> Samples::Dropped.since("power-data-src-type", Samples::Kept))]
 fn reserved_type_while_marking() -> Result<Samples> {
     const MARKED_INSTRUCTIONS: u64 = 0x4_01e0;

@@ -11,7 +11,7 @@ fn only_the_watchdogs_own_counter_is_left_out_on_a_rough_model() {
     let (amd, intel) = (lab.guest("zen4"), lab.guest("snowridge"));
     amd.with("overflow_interrupt::core_0").are(Skip, "NMI watchdog");
     intel.with("overflow_interrupt::fixed_1").are(Skip, "NMI watchdog");
-    amd.with("while_running::core_0").are(Skip, "in use");
+    amd.with("while_running::core_0").are(Skip, "NMI watchdog");
     amd.with("msr_wrap").are(Skip, "next NMI");
     for rows in ["all_at_once", "core_1", "core_4", "inverted", "ibs::"] {
         amd.with(rows).are(Pass, "");
@@ -49,8 +49,8 @@ fn another_profiler_is_named_or_outranked() {
     let rows = "ibs::spacing uncore::five_pinned::pcie3";
     let lab = Lab::run(3, &format!("{rows} --machine zen4 --machine snowridge --condition contended"));
     lab.guest("zen4").with("spacing::op").are(Pass, "");
-    lab.guest("zen4").with("spacing::fetch").are(Inconclusive, "another user holds this IBS unit");
-    lab.guest("snowridge").with("uncore").are(Skip, "another program is using");
+    lab.guest("zen4").with("spacing::fetch").are(Inconclusive, "init (process 1) has perf events open");
+    lab.guest("snowridge").with("uncore").are(Skip, "init (process 1) has perf events open");
 }
 
 #[test]
@@ -73,4 +73,15 @@ fn an_ordinary_user_runs_what_needs_no_privilege() {
     lab.guest("zen4").with("at_once").are(Skip, "perf_event_paranoid=2");
     lab.guest("zen4").with("ordinary_user").are(Pass, "");
     lab.guest("power10").with("software_event").are(Pass, "");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn rows_adapt_to_small_limits_and_to_a_mask_of_cpus_or_name_the_sysctl() {
+    let rows = "perf-core::lock_allowance perf-core::gift_beside lbr::deepest_stack perf-core::user_callchain";
+    let guest = Lab::run(0, &format!("{rows} --machine zen4-smp --condition small-limits --condition confined"))
+        .guest("zen4-smp");
+    guest.with("lock_allowance").are(Pass, "");
+    guest.with("gift_beside").are(Pass, "");
+    guest.with("user_callchain").are(Skip, "perf_event_max_stack is 4");
 }

@@ -45,6 +45,29 @@ fn a_broken_unit_is_explained_once(#[case] fault: &str, #[case] rows: &str, #[ca
     assert!(!lab.1.contains("KVM"));
 }
 
+/// Where others might use the PMU, the same sight is inconclusive. It is never a skip.
+#[rstest]
+#[case("", 1, Fail, "nothing else is using it")]
+#[case("--append pmucheck.properties=disposable,test-port", 3, Inconclusive, "no program is seen")]
+#[ignore = "needs the lab"]
+fn a_counter_that_is_left_enabled_is_not_put_down_to_another_program(
+    #[case] options: &str,
+    #[case] status: i32,
+    #[case] verdict: report::Verdict,
+    #[case] words: &str,
+) {
+    let rows = "uncore::attribute::pcie3 uncore::upper_half::pcie3 --jobs 1";
+    let lab = Lab::run(status, &format!("{rows} --machine snowridge --fault uncore-stuck-enable {options}"));
+    lab.guest("snowridge").with("upper_half").are(verdict, words);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_kernel_that_does_not_use_the_pmus_interrupt_fails_the_run() {
+    let lab = Lab::run(1, "pmc::generic_event pmc::overflow_interrupt --machine zen4 --append nolapic");
+    lab.guest("zen4").with("lab::interrupt").are(Fail, "has an interrupt");
+}
+
 #[test]
 #[ignore = "needs the lab"]
 fn a_row_that_takes_the_kernel_down_fails_and_the_rest_still_run() {

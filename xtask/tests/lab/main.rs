@@ -6,6 +6,8 @@
 
 mod conditions;
 mod faults;
+mod harm;
+mod honesty;
 mod kernel_log;
 mod kernels;
 mod mishaps;

@@ -1,5 +1,5 @@
 //! Rows are red where they should be. Each module names its series, so that `cargo xtask test` can leave it out once
-//! Debian has retired that. A stable series may gain a fix at any time, so no test needs a particular one to be missing.
+//! Debian has retired that.
 
 use crate::support::*;
 use report::Verdict::*;
@@ -16,12 +16,15 @@ fn period_rows_on(series: &str) -> Rows {
     rows
 }
 
-/// Each row passes, or is unfixed with this symptom.
-fn are_fixed_or_show(rows: Rows, symptom: &str) {
-    assert!(!rows.0.is_empty());
-    for row in rows.0 {
-        assert!(row.verdict == Pass || (row.verdict == Unfixed && row.detail.contains(symptom)), "{row:?}");
-    }
+/// Each row is unfixed with this symptom, unless the catalogue says that this kernel has gained its fixes.
+fn are_fixed_or_show(report: &report::Report, rows: &str, symptom: &str) {
+    let version = catalogue::Version::of_kernel(report.host.version.as_ref().unwrap(), "").unwrap();
+    let is_promised = |key: &String| catalogue::find(key).unwrap().is_promised_by(version);
+    let rows = Rows(report.cases.clone()).with(rows);
+    let (fixed, unfixed): (Vec<_>, Vec<_>) = rows.0.into_iter().partition(|row| row.fixes.iter().all(is_promised));
+    assert!(fixed.iter().all(|row| row.verdict == Pass), "{fixed:?}");
+    // With no such row left, this fails, and the test must move to an older series.
+    Rows(unfixed).are(Unfixed, symptom);
 }
 
 mod on_x86_64_5_10 {
@@ -37,11 +40,31 @@ mod on_x86_64_5_10 {
 
     #[test]
     #[ignore = "needs the lab"]
+    fn a_processor_that_is_newer_than_the_kernel_fails_no_row() {
+        let lab = Lab::run(0, "pmc::missing_generic_event --machine sapphirerapids --kernel 5.10");
+        lab.guest("sapphirerapids").with("instruction_cache").are(Skip, "architectural events");
+    }
+
+    #[test]
+    #[ignore = "needs the lab"]
     fn a_fix_that_kvm_lacks_shows_on_the_host_and_in_its_guest() {
         let machines = "--machine zen4-kvm --machine zen4-nested";
         let lab = Lab::run(0, &format!("kvm::each_period pmc::overflow_interrupt::core_2 {machines} --kernel 5.10"));
         lab.guest("zen4-kvm").with("kvm::").are(Unfixed, "but saw 1");
         lab.guest("zen4-nested").with("pmc::").are(Unfixed, "");
+    }
+}
+
+mod on_x86_64_7_3 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn the_cloud_and_realtime_flavours_have_all_their_units() {
+        let rows = "ibs::spacing lbr::path::any_branch perf-core::enabled_after_refresh";
+        for flavour in ["cloud", "rt"] {
+            Lab::run(0, &format!("{rows} --machine zen4 --kernel 7.3-{flavour}")).guest("zen4").are(Pass, "");
+        }
     }
 }
 
@@ -101,10 +124,10 @@ mod on_ppc64le_6_12 {
     #[ignore = "needs the lab"]
     fn power11_has_its_own_driver_and_shows_the_symptoms_of_what_it_lacks() {
         let rows = "power::data_src_unmarked power::refused_ebb power::mmcr0";
-        let guest = Lab::run(0, &format!("{rows} --machine power11 --kernel 6.12")).guest("power11");
-        guest.with("mmcr0").are(Pass, "");
-        are_fixed_or_show(guest.with("data_src"), "Dropped");
-        are_fixed_or_show(guest.with("pollerr"), "POLLHUP");
+        let lab = Lab::run(0, &format!("{rows} --machine power11 --kernel 6.12"));
+        lab.guest("power11").with("mmcr0").are(Pass, "");
+        are_fixed_or_show(&lab.report("power11"), "data_src", "Dropped");
+        are_fixed_or_show(&lab.report("power11"), "pollerr", "POLLHUP");
     }
 }
 
@@ -115,9 +138,9 @@ mod on_aarch64_6_1 {
     #[ignore = "needs the lab"]
     fn the_missing_fixes_of_the_driver_and_of_kvm_show() {
         let rows = "arm::extended_type kvm::arm_stopped_by_vmm arm::instructions::";
-        let guest = Lab::run(0, &format!("{rows} --machine neoverse-n2 --kernel 6.1")).guest("neoverse-n2");
-        guest.with("arm::instructions").are(Pass, "");
-        are_fixed_or_show(guest.with("extended_type"), "ENOENT");
-        are_fixed_or_show(guest.with("stopped_by_vmm"), "but saw 400");
+        let lab = Lab::run(0, &format!("{rows} --machine neoverse-n2 --kernel 6.1"));
+        lab.guest("neoverse-n2").with("arm::instructions").are(Pass, "");
+        are_fixed_or_show(&lab.report("neoverse-n2"), "extended_type", "ENOENT");
+        are_fixed_or_show(&lab.report("neoverse-n2"), "stopped_by_vmm", "but saw 400");
     }
 }

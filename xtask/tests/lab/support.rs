@@ -5,7 +5,8 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 
 pub fn xtask(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    let mut command =
+        Command::new(std::env::var_os("NEXTEST_BIN_EXE_xtask").unwrap_or(env!("CARGO_BIN_EXE_xtask").into()));
     command.args(arguments.split_whitespace());
     command
 }

@@ -36,9 +36,11 @@ fn a_snapshot_gives_the_verdicts_of_a_boot() {
     let verdicts = |lab: Lab| {
         ["zen4", "power10"].map(|name| Vec::from_iter(lab.guest(name).0.into_iter().map(|row| (row.id, row.verdict))))
     };
-    let restored = Lab::run(0, rows);
-    assert!(!restored.1.contains("without a snapshot"), "{}", restored.1);
-    assert_eq!(verdicts(restored), verdicts(Lab::run(0, &format!("{rows} --cold"))));
+    let (restored, booted) = (Lab::run(0, rows), Lab::run(0, &format!("{rows} --cold")));
+    for (lab, start) in [(&restored, "snapshot"), (&booted, "boot")] {
+        assert_eq!(["zen4", "power10"].map(|name| lab.report(name).lab.others["start"].clone()), [start; 2]);
+    }
+    assert_eq!(verdicts(restored), verdicts(booted));
 }
 
 #[test]

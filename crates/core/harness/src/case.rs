@@ -95,7 +95,7 @@ fn found_wrong(wanted: &dyn Debug, seen: &dyn Debug, cause: Option<String>, symp
     if let Some(evidence) = needs::disturbance() {
         return Observation::new(Sight::Inconclusive, format!("{evidence} (expected {wanted:?}, but saw {seen:?})"));
     }
-    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+    let cause = cause.or_else(needs::figures).map(|cause| format!(": {cause}")).unwrap_or_default();
     let keys: Vec<String> = symptom_of.iter().map(|key| key.to_string()).collect();
     let sight = if keys.is_empty() { Sight::Wrong } else { Sight::Symptom(keys) };
     Observation::new(sight, format!("expected {wanted:?}, but saw {seen:?}{cause}"))

@@ -146,6 +146,13 @@ pub struct Record {
 }
 
 impl Record {
+    /// The detail for a reader who does not see the row, to whom "expected false, but saw true" says nothing.
+    pub fn self_contained_detail(&self) -> String {
+        match &self.asked {
+            Some(asked) => format!("{}; asked: {asked}", self.detail),
+            None => self.detail.clone(),
+        }
+    }
     /// The first part of the ids of the lab's own verdicts on a kernel, which are no suite's.
     pub const LAB: &str = "lab";
 

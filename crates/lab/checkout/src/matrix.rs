@@ -69,6 +69,7 @@ fn withheld(condition: Condition) -> Option<Lack> {
         Condition::Lockdown => Some(Lack::Lockdown),
         Condition::NoInterrupt => Some(Lack::Interrupt),
         Condition::Contended => Some(Lack::FreePmu),
+        Condition::SmallLimits => Some(Lack::Other),
         _ => None,
     }
 }

@@ -105,3 +105,84 @@ fn the_watchdog_of_power_costs_no_row() {
 fn the_folder_above_a_capture_is_refused() {
     pmucheck(&["doctor", "--root", &fixture("")]).refuses("not a capture");
 }
+
+#[rstest]
+#[case::loongarch("CPU Family\t: Loongson-64bit\nModel Name\t: Loongson-3A6000", "Loongson-3A6000")]
+#[case::mips("cpu model\t: Cavium Octeon III V0.2", "Cavium Octeon III V0.2")]
+#[case::riscv("hart\t: 1\nisa\t: rv64imafdc\nuarch\t: sifive,u74-mc", "sifive,u74-mc")]
+#[case::s390("vendor_id : IBM/S390\nmachine : 3931", "IBM/S390 3931")]
+fn the_processor_is_named_on_any_architecture(#[case] cpuinfo: &str, #[case] name: &str) {
+    assert_eq!(Machine::like("zen4").with(path::CPUINFO, cpuinfo).doctor()["host"]["cpu"], name);
+}
+
+#[rstest]
+#[case("CentaurHauls")]
+#[case("  Shanghai  ")]
+fn any_x86_processor_runs_the_rows_that_need_no_vendors_events(#[case] vendor: &str) {
+    let machine = Machine::like("zen4").replacing(path::CPUINFO, "AuthenticAMD", vendor);
+    let rows = ["pmc::generic_event::", "perf-core::user_callchain::", "perf-core::kernel_callchain::"];
+    assert_eq!(machine.fates(&rows), ["runs".to_owned()].into());
+}
+
+#[rstest]
+#[case::k8(0xf, "has no IBS")]
+#[case::griffin(0x11, "has no IBS")]
+#[case::bobcat(0x14, "offers no IBS")]
+#[case::zen(0x19, "firmware")]
+fn firmware_is_blamed_only_where_it_has_a_switch_for_ibs(#[case] family: u32, #[case] blamed: &str) {
+    let cpuinfo = format!("vendor_id : AuthenticAMD\ncpu family : {family}\nmodel : 1\nflags : fpu");
+    let machine = Machine::like("zen4").with(path::CPUINFO, &cpuinfo).without_pmus(&["ibs_op", "ibs_fetch"]);
+    assert!(machine.fates(&["ibs::period::"]).iter().all(|fate| fate.contains(blamed)));
+}
+
+#[rstest]
+#[case("Linux version 4.4.0 #1 SMP Sun Jan 10 15:06:54 PST 2016", "4.4.0", "gVisor")]
+#[case("Linux version 4.4.0-19041-Microsoft (gcc version 5.4.0) #1237-Microsoft", "4.4.0-19041-Microsoft", "WSL 1")]
+fn what_only_imitates_linux_is_named(#[case] banner: &str, #[case] release: &str, #[case] name: &str) {
+    let machine = Machine::like("zen4").with(path::BANNERS[0], banner).without(path::RELEASE).without(path::PARANOID);
+    let machine = machine.without_pmus(&["cpu", "ibs_op", "ibs_fetch", "software"]);
+    let diagnosis = machine.probed("access", json!({"own-task": 19, "kernel": 19, "system-wide": 19})).doctor();
+    assert_eq!(diagnosis["host"]["release"], release);
+    assert!(diagnosis["access"]["core_pmu"]["cause"].as_str().unwrap().contains(name), "{diagnosis}");
+}
+
+#[test]
+fn a_missing_device_node_is_told_from_a_missing_module() {
+    let machine =
+        Machine::like("zen4").probed("msr", json!(2)).with("sys/module/msr/parameters/allow_writes", "default");
+    assert!(machine.doctor()["access"]["msr_reads"]["cause"].as_str().unwrap().contains("no device node"));
+}
+
+#[test]
+fn a_folder_within_a_capture_is_refused() {
+    let machine = Machine::like("zen4");
+    pmucheck(&["doctor", "--root", &format!("{}proc", machine.root())]).refuses("did you mean");
+}
+
+#[test]
+fn without_procfs_cpuid_still_tells_a_guest() {
+    let kvm = json!({"1073741824": {"eax": 0, "ebx": 0x4b4d_564b, "ecx": 0x564b_4d56, "edx": 0x4d}});
+    assert_eq!(Machine::like("zen4").without(path::CPUINFO).probed("cpuid", kvm).doctor()["host"]["platform"], "guest");
+}
+
+#[rstest]
+#[case("25", 0, false)]
+#[case("0", 0, true)]
+#[case("25", u64::MAX, true)]
+fn only_a_user_who_can_restore_the_limit_may_risk_it(
+    #[case] percent: &str,
+    #[case] capabilities: u64,
+    #[case] runs: bool,
+) {
+    let machine = Machine::like("zen4").with(path::CPU_TIME_PERCENT, percent).with(path::PARANOID, "-1");
+    let fates = machine.used_with(capabilities).fates(&["ibs::period::", "pmc::overflow_interrupt::core_2"]);
+    assert!(fates.iter().all(|fate| if runs { fate == "runs" } else { fate.contains("cannot restore") }), "{fates:?}");
+}
+
+#[test]
+fn a_kvm_within_a_guest_is_not_asked_to_tell_guest_from_host() {
+    let kvm = json!({"1073741824": {"eax": 0, "ebx": 0x4b4d_564b, "ecx": 0x564b_4d56, "edx": 0x4d}});
+    let nested = Machine::like("zen4").replacing(path::CPUINFO, " ibs", " ibs hypervisor").probed("cpuid", kvm);
+    let host = host::Host::from_capture(nested.root().as_ref()).unwrap();
+    assert!(harness::needs::guest_only_bit(&host).is_err());
+}

@@ -82,6 +82,44 @@ fn folders_are_taken_in_their_order_and_a_lone_machine_is_pointed_out(scratch: S
 }
 
 #[rstest]
+fn two_builds_of_one_release_have_no_order_but_the_one_that_is_given(scratch: Scratch) {
+    let stored = |name: &str, verdict| {
+        let report = fs::read(store_guest(&scratch, "made", "zen4", "7.3.0", verdict)).unwrap();
+        scratch.write(&format!("out/{name}.json"), report)
+    };
+    let (before, after) = (stored("before", Pass), stored("after", Fail));
+    pmucheck(&["compare", &scratch.path("out")]).refuses("is the earlier; name the reports");
+    pmucheck(&["compare", &before, &after]).exits(1);
+}
+
+#[rstest]
+fn nothing_compared_is_never_green(scratch: Scratch) {
+    let skips = ["a", "b"].map(|release| scratch.report(release, &[("s::row", Skip)]));
+    pmucheck(&["compare", &skips[0], &skips[1]]).exits(4).prints("nothing was compared");
+
+    for (folder, machine) in [("first", "zen4"), ("first", "k10"), ("second", "zen4")] {
+        store_guest(&scratch, folder, machine, "7.3.0", Pass);
+    }
+    pmucheck(&["compare", &scratch.path("first"), &scratch.path("second")]).exits(4).prints("k10");
+
+    let whole = scratch.report("whole", &[("s::row", Pass), ("s::later", Pass)]);
+    let mut cut = Report { incomplete: true, ..Report::load(whole.as_ref()).unwrap() };
+    cut.cases.pop();
+    pmucheck(&["compare", &scratch.write("cut.json", cut.to_json()), &whole]).exits(4);
+}
+
+#[rstest]
+fn a_bare_truth_value_comes_with_what_the_row_asked(scratch: Scratch) {
+    let before = scratch.report("a", &[("s::row", Pass)]);
+    let mut later = Report::load(before.as_ref()).unwrap();
+    let asked = Some("row(). Whether the time goes on.".into());
+    later.cases[0] = Record { asked, ..Record::new("s::row", Fail, "expected false, but saw true") };
+    let (after, page) = (scratch.write("b.json", later.to_json()), scratch.path("page.html"));
+    pmucheck(&["compare", &before, &after, "--html", &page]).exits(1).prints("Whether the time goes on");
+    assert!(fs::read_to_string(page).unwrap().contains("Whether the time goes on"));
+}
+
+#[rstest]
 fn the_page_has_machines_as_lines_and_names_those_that_agree_on_a_row(scratch: Scratch) {
     for (machine, old, verdict) in [("k10", "6.1.0", Fail), ("zen4", "6.1.0", Fail), ("power10", "6.2.0", Pass)] {
         store_guest(&scratch, "out", machine, old, Pass);

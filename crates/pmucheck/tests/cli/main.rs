@@ -21,6 +21,7 @@ mod machines;
 mod manual;
 mod program;
 mod run;
+mod schedulers;
 mod signals;
 mod situations;
 mod surroundings;

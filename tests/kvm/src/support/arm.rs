@@ -49,6 +49,7 @@ pub fn vpmu(host: &Host) -> Gate {
 /// And what they count is the guest's own work.
 pub fn counting(host: &Host) -> Gate {
     vpmu(host)?;
+    may_interrupt(host)?;
     private_counters(host)
 }
 

@@ -34,6 +34,7 @@ pub fn sampling(code: u64) -> Attr {
 pub fn observable(host: &Host) -> Gate {
     native(host)?;
     kernel_access(host)?;
+    may_interrupt(host)?;
     let probe = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::REGS_INTR).regs_intr(mask(host));
     let accepted = !host.is_live || probe.open(Target::SELF).is_ok();
     require(

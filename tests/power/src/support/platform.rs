@@ -88,5 +88,6 @@ pub fn branches(host: &Host) -> Gate {
         "the kernel does not offer event-based branches",
         "boot a kernel with a POWER PMU driver",
     )?;
-    own_task(host)
+    own_task(host)?;
+    may_interrupt(host)
 }

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use once_cell::sync::OnceCell;
 use os::process;
 use os::process::{Child, Ending, scheduling};
+use std::sync::Mutex;
 use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +73,20 @@ pub fn disturbed(evidence: impl Into<String>) {
 /// The first evidence given to [`disturbed`] in this process.
 pub fn disturbance() -> Option<&'static str> {
     DISTURBANCE.get().map(String::as_str)
+}
+
+static FIGURES: Mutex<Option<String>> = Mutex::new(None);
+
+/// Records the figures behind a result that is only a word or a truth value. They are shown if that result is wrong.
+pub fn measured(figures: String) {
+    if let Ok(mut last) = FIGURES.lock() {
+        *last = Some(figures);
+    }
+}
+
+/// What was last given to [`measured`].
+pub(crate) fn figures() -> Option<String> {
+    FIGURES.lock().ok()?.clone()
 }
 
 /// While this lives, the row has its CPU to itself if it is allowed to, and is [`disturbed`] if another task runs there.

@@ -55,3 +55,16 @@ pub fn may_interrupt(host: &Host) -> Gate {
 pub fn is_realtime(host: &Host) -> bool {
     path::BANNERS.iter().any(|file| host.read(file).is_some_and(|banner| banner.contains("PREEMPT_RT")))
 }
+
+/// A call chain may have so many frames, and so many markers of a context.
+pub fn chains_hold(host: &Host, frames: u64, contexts: u64) -> Gate {
+    for (name, least) in [("perf_event_max_stack", frames), ("perf_event_max_contexts_per_stack", contexts)] {
+        let limit = host.read(&format!("proc/sys/kernel/{name}")).and_then(|text| text.parse().ok()).unwrap_or(least);
+        require(
+            limit >= least,
+            format!("{name} is {limit}, too little for the row"),
+            format!("sysctl kernel.{name}={least}"),
+        )?;
+    }
+    Ok(())
+}

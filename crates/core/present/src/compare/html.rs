@@ -85,8 +85,8 @@ fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
         for ((fate, _), (steps, machines)) in alike {
             let cells = steps.iter().map(|step| {
                 let Some(step) = step else { return NO_REPORT.into() };
-                let detail =
-                    step.after.filter(|record| record.verdict != Verdict::Pass).map_or("", |record| &record.detail);
+                let red = step.after.filter(|record| record.verdict != Verdict::Pass);
+                let detail = &red.map(report::Record::self_contained_detail).unwrap_or_default();
                 cell(
                     step.after.map_or("absent", |record| record.verdict.name()),
                     detail,

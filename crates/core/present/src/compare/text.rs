@@ -20,7 +20,10 @@ fn transition(step: &Step) -> String {
 }
 
 fn change(step: &Step) -> String {
-    let why = step.after.filter(|record| record.verdict != Verdict::Pass).map(|record| format!(": {}", record.detail));
+    let why = step
+        .after
+        .filter(|record| record.verdict != Verdict::Pass)
+        .map(|record| format!(": {}", record.self_contained_detail()));
     one_line(&format!("{} {}{}", step.id, transition(step), why.unwrap_or_default())) + "\n"
 }
 

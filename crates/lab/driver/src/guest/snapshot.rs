@@ -17,7 +17,7 @@ const BOOT: &str = "boot.json";
 /// Raise this when what an entry holds changes.
 const RECIPE: &str = "4";
 /// A saved guest has a buffer of this size ready for the runner. Making one is most of the time that a push takes.
-const ROOM_BYTES: u64 = 14 << 20;
+const ROOM_BYTES: u64 = 28 << 20;
 
 impl Setup {
     fn can_have_snapshot(&self) -> bool {
@@ -77,6 +77,11 @@ impl Guest {
             }
         }
         Self::launch(setup, Start::Cold)
+    }
+
+    /// Whether it came from a snapshot.
+    pub fn is_restored(&self) -> bool {
+        self.restored.is_some()
     }
 
     fn qmp(&mut self) -> Result<Qmp> {

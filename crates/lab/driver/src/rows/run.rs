@@ -158,6 +158,7 @@ impl Run {
         let mut ending = Ending::Reboot;
         while ending == Ending::Reboot {
             let mut guest = Guest::start(&self.setup)?;
+            self.report.lab.others.insert("start".into(), if guest.is_restored() { "snapshot" } else { "boot" }.into());
             let result = self.continue_in(&mut guest, bar, halt);
             self.console += &guest.console();
             ending = result?;

@@ -282,3 +282,25 @@ mod tests {
         assert_eq!(evidence.read(&mut [0]).unwrap(), 1);
     }
 }
+
+#[cfg(test)]
+mod suspension {
+    use super::*;
+
+    /// As when a shell stops a run with Ctrl-Z, and the row ends meanwhile.
+    #[test]
+    fn a_waiter_that_was_stopped_for_longer_than_its_timeout_still_gets_the_answer() {
+        const TIMEOUT: Duration = Duration::from_millis(400);
+        let mut waiter = Child::fork(Duration::from_secs(30), |_| {
+            let answer = |link: &mut Link| {
+                let _ = kill(getppid(), Signal::SIGSTOP);
+                std::thread::sleep(2 * TIMEOUT);
+                let sent = link.tell(7);
+                let _ = kill(getppid(), Signal::SIGCONT);
+                sent.is_err().into()
+            };
+            Child::fork(TIMEOUT, answer).unwrap().link.hear().unwrap() as i32
+        });
+        assert_eq!(waiter.as_mut().unwrap().finish().unwrap(), Ending::Exited(7));
+    }
+}
