@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 6"
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -34,6 +37,37 @@ jobs:
           # As in .ci/run, so that its build is used.
           CARGO_INCREMENTAL: 0
           CARGO_PROFILE_DEV_DEBUG: false
+
+  # The README's figures are measured again each week. Each part has a job, since one would outlast the runner's limit.
+  measure:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 350
+    container: rust:1-trixie
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: kernels, command: prove --only kernels --out results }
+          - { name: conditions, command: prove --only conditions }
+          - { name: matrix, command: prove --only machines --only faults --only repeats --only reproducers }
+          - { name: cover, command: cover --out results }
+          - { name: mutate, command: 'mutate --seed "$GITHUB_RUN_NUMBER" --sample 100 --out results' }
+    steps:
+      - uses: actions/checkout@v4
+      - name: Prepare the container
+        run: |
+          apt-get update
+          apt-get install --yes --no-install-recommends xz-utils zstd flex bison bc rsync libelf-dev
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+          mkdir results
+      - run: cargo xtask ${{ matrix.command }} | tee results/summary.log
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: ${{ matrix.name }}
+          path: results
 
   dist:
     runs-on: ubuntu-latest

@@ -48,6 +48,8 @@ enum Chore {
         #[arg(long)]
         wide: bool,
     },
+    /// Run clippy on the code for POWER and Arm
+    ClippyCross,
     /// Measure the lab and the runner
     Bench {
         /// A kernel's build tree, to measure that too
@@ -91,6 +93,7 @@ fn main() -> ExitCode {
         Chore::Mutate(arguments) => in_lab(detection::mutate(arguments)),
         Chore::Test { wide } => plain(checkout::test(wide)),
         Chore::Bench { kernel } => plain(bench(kernel.map(std::path::absolute).and_then(Result::ok).as_deref())),
+        Chore::ClippyCross => plain(checkout::cross::clippy()),
         Chore::Cache(cache) => cache.run(),
         Chore::Dist => plain(checkout::dist()),
         Chore::Generate => plain(checkout::write_scheduler_files().and_then(|()| checkout::write_figures())),

@@ -118,7 +118,7 @@ pub struct Consent {
 }
 
 #[derive(Debug, Args)]
-pub struct Machine {
+pub struct MachineOptions {
     /// Read this capture, and nothing from the live machine
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub root: Option<PathBuf>,
@@ -141,7 +141,7 @@ pub struct List {
     #[arg(long, value_enum, default_value_t = Listing::Text)]
     pub format: Listing,
     #[command(flatten)]
-    pub machine: Machine,
+    pub machine: MachineOptions,
 }
 
 #[derive(Debug, Args)]
@@ -150,7 +150,7 @@ pub struct Explain {
     #[arg(value_name = "ID|FIX|COMMIT")]
     pub subject: String,
     #[command(flatten)]
-    pub machine: Machine,
+    pub machine: MachineOptions,
 }
 
 #[derive(Debug, Args)]
@@ -159,7 +159,7 @@ pub struct Doctor {
     #[arg(long, value_enum, default_value_t = Listing::Text)]
     pub format: Listing,
     #[command(flatten)]
-    pub machine: Machine,
+    pub machine: MachineOptions,
 }
 
 #[derive(Debug, Args)]

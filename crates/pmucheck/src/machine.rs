@@ -1,6 +1,6 @@
 //! The machine that a command is about.
 
-use crate::cli::{Consent, Machine};
+use crate::cli::{Consent, MachineOptions};
 use anyhow::{Context, Result, ensure};
 use host::{Host, Probes, path};
 use std::path::Path;
@@ -24,7 +24,7 @@ impl Consent {
 }
 
 /// The capture in `--root`, or else the live machine.
-pub fn open(machine: &Machine) -> Result<&'static Host> {
+pub fn open(machine: &MachineOptions) -> Result<&'static Host> {
     let host = match &machine.root {
         Some(root) => {
             let host =

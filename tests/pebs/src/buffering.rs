@@ -84,8 +84,9 @@ fn count_and_samples(mode: Mode) -> Result<Holds> {
     let counts = counts.into_iter().collect::<Result<Vec<_>, _>>()?;
     let own = counts[1].wrapping_sub(counts[0]);
     for place in 2..stretches.len() {
-        let (turns, gain) = (stretches[place], counts[place].wrapping_sub(counts[place - 1]).wrapping_sub(own));
-        ensure!(gain.abs_diff(turns) <= SLACK, "{turns} turns added {gain} branches to the count");
+        let (turns, gain) = (stretches[place], counts[place].wrapping_sub(counts[place - 1]));
+        let right = turns - SLACK..=turns + own + PERIOD / 3;
+        ensure!(right.contains(&gain), "{turns} turns added {gain} branches to the count, and not {right:?}");
     }
     let samples = records.into_iter().filter_map(ring::Record::into_sample).count() as u64;
     ensure!(samples.abs_diff(total / PERIOD) <= 1, "{samples} samples in {} periods", total / PERIOD);

@@ -92,7 +92,7 @@ fn period_limit(period: u64) -> Result<Answer> {
 }
 
 /// A frequency may reach `perf_event_max_sample_rate`, but not exceed it.
-#[pmu_case(own_task)]
+#[pmu_case(procfs, own_task)]
 #[test_case(0 => Accepted; "at the limit")]
 #[test_case(1 => Refused(EINVAL); "over the limit")]
 fn frequency_limit(excess: u64) -> Result<Answer> {
@@ -100,7 +100,7 @@ fn frequency_limit(excess: u64) -> Result<Answer> {
 }
 
 /// A call chain may be as long as `perf_event_max_stack`, but no longer.
-#[pmu_case(own_task)]
+#[pmu_case(procfs, own_task)]
 #[test_case(0 => Accepted; "at the limit")]
 #[test_case(1 => Refused(EOVERFLOW); "over the limit")]
 fn callchain_limit(excess: i64) -> Result<Answer> {

@@ -149,7 +149,7 @@ fn set_period_limit(old: u64, new: u64) -> Result<Answer> {
 }
 
 /// In frequency mode PERIOD sets the frequency, up to `perf_event_max_sample_rate`.
-#[pmu_case(own_task)]
+#[pmu_case(procfs, own_task)]
 #[test_case(0 => Accepted; "at the limit")]
 #[test_case(1 => Refused(EINVAL); "over the limit")]
 fn set_frequency_limit(excess: u64) -> Result<Answer> {

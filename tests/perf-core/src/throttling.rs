@@ -51,7 +51,8 @@ fn until_throttled(event: &Event, times: usize) -> Result<Vec<Body>> {
 #[test_case(8 => 8.since("throttle-at-limit", 9))]
 #[test_case(1 => 1.since("throttle-first-sample", 2))]
 fn samples_per_tick(limit: u64) -> Result<u64> {
-    let (_, _limit) = (pin()?, limit_per_tick(limit)?);
+    // A tick that comes while another task has the CPU starts the share afresh, with no record of that.
+    let (_, _limit, _alone) = (pin()?, limit_per_tick(limit)?, Alone::start());
     let records = until_throttled(&cycles().with(flag::DISABLED).period(SHORT_PERIOD).open(Target::SELF)?, 7)?;
     let samples_in = |run: &[Body]| run.iter().filter(|fields| matches!(fields, Body::Sample(_))).count() as u64;
     let runs: Vec<u64> = records.split(is_throttle).map(samples_in).collect();

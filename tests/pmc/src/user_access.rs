@@ -18,7 +18,7 @@ fn setting_is(host: &Host, value: &str) -> Gate {
     require(
         is_so || may_change,
         format!("the row is for rdpmc={value} in sysfs, which only root may read, and set on a disposable machine"),
-        "use `cargo xtask lab`, or run as root with --disposable",
+        as_root("use `cargo xtask lab`, or run as root with --disposable"),
     )
 }
 

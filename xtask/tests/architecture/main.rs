@@ -98,3 +98,17 @@ fn a_cycle_is_seen_through_a_re_export() {
     files.iter().for_each(|(name, text)| std::fs::write(source.path().join(name), text).unwrap());
     assert_eq!(imports::Graph::of(source.path()).cycle().unwrap(), "crate::a -> crate::b -> crate::a");
 }
+
+/// Empty test programs cost a link each, so some packages have none. A test that is added there must not go unrun.
+#[test]
+fn no_test_is_in_a_target_that_has_tests_turned_off() {
+    let metadata = cargo_metadata::MetadataCommand::new().current_dir(checkout::workspace()).no_deps().exec().unwrap();
+    for package in metadata.packages {
+        let source = package.manifest_path.with_file_name("src");
+        let files = walkdir::WalkDir::new(&source).into_iter().flatten();
+        let text: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+        let own: Vec<_> = package.targets.iter().filter(|target| target.src_path.starts_with(&source)).collect();
+        assert!(!text.contains("#[cfg(test)]") || own.iter().any(|target| target.test), "{}", package.name);
+        assert!(!text.contains("/// ```\n") || own.iter().any(|target| target.doctest), "{}", package.name);
+    }
+}

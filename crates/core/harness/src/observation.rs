@@ -27,7 +27,7 @@ pub enum Sight {
     Inconclusive,
 }
 
-/// The same, with the text for the report.
+/// What a body saw, with the text for the report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Observation {

@@ -136,7 +136,7 @@ impl ExpectFile {
         self.verdict_of(&record.id, machine).or(by_fix.copied().filter(|_| shows_symptom))
     }
 
-    /// The same, as the policy for that row.
+    /// What is expected of one row, as the policy for that row.
     pub fn policy_for(&self, record: &Record, machine: Option<&str>, strict: bool) -> Policy {
         let expected = self.of_row(record, machine).map(|verdict| (record.id.clone(), verdict));
         Policy { strict, expectations: expected.into_iter().collect() }

@@ -3,7 +3,6 @@
 use crate::{HostSummary, Judged, Record, Verdict};
 use anstyle::{AnsiColor, Style};
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
 
 /// Whether to use colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +14,7 @@ impl Palette {
 
     /// Colour if standard output is a terminal, and the user has not set `NO_COLOR`.
     pub fn for_stdout() -> Self {
-        Self(std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        Self(anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never)
     }
 
     /// `text` in the colour of `verdict`.

@@ -124,3 +124,18 @@ pub fn configure(cargo: &mut Command, arch: Arch) -> Result<()> {
     cargo.args(["--target", arch.target()]).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\u{1f}"));
     Ok(())
 }
+
+/// Runs clippy on what guests of the other architectures run. The host's clippy does not see their own code.
+pub fn clippy() -> Result<()> {
+    for arch in Arch::ALL.iter().copied().filter(|arch| *arch != Arch::HOST) {
+        let mut clippy = crate::cargo();
+        // Clippy is a compiler too, and must be the one that has the library.
+        if let Some(compiler) = other_compiler(arch)? {
+            clippy = Command::new(compiler.with_file_name("cargo-clippy"));
+            clippy.current_dir(crate::workspace()).env("CARGO", compiler.with_file_name("cargo"));
+        }
+        clippy.args(["clippy", "--locked", "--package=pmucheck-runner", "--package=pmucheck-lab-guest"]);
+        lab::command::run(clippy.args(["--target", arch.target(), "--", "-D", "warnings"]))?;
+    }
+    Ok(())
+}

@@ -4,7 +4,7 @@
 pub mod bench;
 pub mod blessed;
 pub mod build;
-mod cross;
+pub mod cross;
 mod dist;
 mod figures;
 pub mod fix_table;

@@ -94,7 +94,8 @@ fn objections(condition: Condition, tidy: &[Record], records: &[Record]) -> Vec<
     }
     let failing = tidy.iter().filter(|record| record.verdict == Verdict::Fail);
     objections.extend(failing.map(|record| format!("{} fails even without it: {}", record.id, record.detail)));
-    if withheld(condition).is_none() && percent_kept(tidy, records) < 90.0 {
+    // Without its first CPU, a hybrid processor has lost a whole kind of core.
+    if withheld(condition).is_none() && condition != Condition::Confined && percent_kept(tidy, records) < 90.0 {
         objections.push("under 90% of the passes are kept".into());
     }
     objections

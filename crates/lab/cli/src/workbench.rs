@@ -24,7 +24,7 @@ pub struct Arguments {
     gdb: bool,
 }
 
-/// The same, with the program to run there.
+/// The guest, its files, and the program to run there.
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub struct Exec {

@@ -86,7 +86,7 @@ impl Subject {
         let able = lab::machines().iter().filter(|machine| machine.arch() == arch && !machine.nested);
         let mut chosen: Vec<&Machine> = able.filter(is_chosen).collect();
         // Those with no PCI units boot soonest.
-        chosen.sort_by_key(|machine| (!machine.default, machine.name.starts_with("snowridge")));
+        chosen.sort_by_key(|machine| (!machine.default, machine.has_pci()));
         Ok(chosen)
     }
 

@@ -220,6 +220,11 @@ impl Machine {
         self.board.suites.iter().chain(&self.suites).any(|name| name == suite)
     }
 
+    /// Whether its board has PCI, which makes it slow to boot.
+    pub fn has_pci(&self) -> bool {
+        self.board.pci
+    }
+
     /// Whether its kernel is to be a KVM host.
     pub fn is_for_kvm(&self) -> bool {
         self.modules.iter().any(|module| module.name == KVM_MODULE)

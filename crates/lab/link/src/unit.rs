@@ -66,7 +66,7 @@ pub enum Unit {
     AmdUncore {},
     /// AMD's count of a package's energy, which has a test port: it can be written.
     AmdPackageEnergy {},
-    /// The same for each core.
+    /// AMD's count of each core's energy.
     AmdCoreEnergy {},
     /// Intel's counters, and what shares their registers, in each CPU.
     IntelCounters {

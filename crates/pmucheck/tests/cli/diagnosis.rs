@@ -1,6 +1,6 @@
 //! `doctor`, `capture` and `--root`.
 
-use crate::machines::{Machine, fixture};
+use crate::machines::{Capture, fixture};
 use crate::program::*;
 use host::path;
 use rstest::rstest;
@@ -25,7 +25,7 @@ fn the_host_is_that_of_the_report() {
 
 #[test]
 fn the_counts_are_those_of_the_rows() {
-    let machine = Machine::like("zen4");
+    let machine = Capture::like("zen4");
     let diagnosis = machine.doctor();
     for name in suite_names() {
         let (suite, rows) = (&diagnosis["suites"][name], machine.rows(&[name]));
@@ -40,7 +40,7 @@ fn the_counts_are_those_of_the_rows() {
 
 #[test]
 fn the_text_has_the_machine_and_each_cause_with_its_remedy() {
-    let ibs_rows = Machine::like("power10").rows(&["ibs"]).len();
+    let ibs_rows = Capture::like("power10").rows(&["ibs"]).len();
     pmucheck(&["doctor", "--root", &fixture("power10")])
         .exits(0)
         .prints("6.12.107+deb13-powerpc64le (upstream 6.12.107)")
@@ -53,7 +53,7 @@ fn the_text_has_the_machine_and_each_cause_with_its_remedy() {
 
 #[test]
 fn only_the_command_line_makes_a_lab() {
-    let guest = Machine::like("zen4").replacing(path::CPUINFO, "fpu", "hypervisor");
+    let guest = Capture::like("zen4").replacing(path::CPUINFO, "fpu", "hypervisor");
     let guest = guest.replacing(path::CPUINFO, "Synthetic Zen 4", "QEMU Virtual CPU");
     assert_eq!(guest.doctor()["host"]["platform"], "guest");
     assert_eq!(guest.with(path::CMDLINE, "quiet pmucheck.lab=zen4").doctor()["host"]["platform"], "lab");
@@ -70,7 +70,7 @@ fn nothing_comes_from_the_live_machine(scratch: Scratch) {
 
 #[test]
 fn text_from_the_machine_cannot_steer_a_terminal() {
-    let machine = Machine::like("zen4").with(path::RELEASE, "6.1.1\x1b[2J\nforged");
+    let machine = Capture::like("zen4").with(path::RELEASE, "6.1.1\x1b[2J\nforged");
     pmucheck(&["doctor", "--root", &machine.root()]).exits(0).prints("6.1.1 [2J forged (upstream 6.1.1)");
 }
 
@@ -78,15 +78,15 @@ fn text_from_the_machine_cannot_steer_a_terminal() {
 fn four_thousand_processors_are_ordinary_input() {
     let stanza = fs::read_to_string(format!("{}/{}", fixture("zen4"), path::CPUINFO)).unwrap();
     let stanza = stanza.replace("fpu", &"a_flag ".repeat(250)) + "\n";
-    let large = Machine::like("zen4").with(path::CPUINFO, &stanza.repeat(4096));
-    assert_eq!(large.doctor(), Machine::like("zen4").doctor());
+    let large = Capture::like("zen4").with(path::CPUINFO, &stanza.repeat(4096));
+    assert_eq!(large.doctor(), Capture::like("zen4").doctor());
 }
 
 #[rstest]
 #[case("{\"schema\": 2}", "probes.json: schema 2 is newer")]
 #[case("{\"schema\": 1, \"cpu", "probes.json: EOF")]
 fn a_bad_capture_is_named_with_its_cause(#[case] probes: &str, #[case] cause: &str) {
-    let machine = Machine::like("zen4").with("probes.json", probes);
+    let machine = Capture::like("zen4").with("probes.json", probes);
     pmucheck(&["list", "--root", &machine.root()]).refuses(&format!("{}: {cause}", machine.root()));
 }
 

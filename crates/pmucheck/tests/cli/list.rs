@@ -1,6 +1,6 @@
 //! `list`, and the filters that it shares with `run`.
 
-use crate::machines::{FIXTURES, Machine, fixture};
+use crate::machines::{Capture, FIXTURES, fixture};
 use crate::program::*;
 use serde_json::Value;
 
@@ -53,8 +53,8 @@ fn json_is_laid_out_like_a_report() {
 
 /// The rows here and on each fixture, since some rows exist only where their hardware does.
 fn every_row() -> impl Iterator<Item = Value> {
-    let guest = Machine::like("zen4").replacing(host::path::CPUINFO, "fpu", "hypervisor");
-    FIXTURES.map(Machine::like).into_iter().chain([guest]).flat_map(|machine| machine.rows(&[])).chain(listed(&[]))
+    let guest = Capture::like("zen4").replacing(host::path::CPUINFO, "fpu", "hypervisor");
+    FIXTURES.map(Capture::like).into_iter().chain([guest]).flat_map(|machine| machine.rows(&[])).chain(listed(&[]))
 }
 
 #[test]
@@ -82,14 +82,14 @@ fn every_id_can_be_typed_and_every_skip_has_a_remedy() {
 #[case("perf-core::group_throttle", "--disposable", "the row disturbs the whole machine")]
 #[case("perf-core::unprivileged::0_whole_cpu", "--disposable", "the row is for perf_event_paranoid=0")]
 fn a_real_machine_can_claim_to_be_disposable(#[case] row: &str, #[case] option: &str, #[case] cause: &str) {
-    let machine = Machine::like("zen4");
+    let machine = Capture::like("zen4");
     assert!(machine.fates(&[row]).first().unwrap().starts_with(cause));
     assert_eq!(machine.fates(&[row, option]), ["runs".to_owned()].into());
 }
 
 #[test]
 fn a_lab_guest_has_its_properties_and_not_those_of_its_name() {
-    let fate = |cmdline| Machine::like("zen4").with(host::path::CMDLINE, cmdline).fates(&["perf-core::group_throttle"]);
+    let fate = |cmdline| Capture::like("zen4").with(host::path::CMDLINE, cmdline).fates(&["perf-core::group_throttle"]);
     let runs = ["runs".to_owned()].into();
     assert_eq!(fate("pmucheck.lab=zen4 pmucheck.properties=disposable"), runs);
     assert_ne!(fate("pmucheck.lab=zen4 pmucheck.properties=slow"), runs);

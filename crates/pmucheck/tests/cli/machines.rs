@@ -13,9 +13,9 @@ pub fn fixture(name: &str) -> String {
 }
 
 /// A copy of a fixture.
-pub struct Machine(Scratch);
+pub struct Capture(Scratch);
 
-impl Machine {
+impl Capture {
     pub fn like(name: &str) -> Self {
         let copy = scratch();
         Ran::of(Command::new("cp").args(["-R", &format!("{}/.", fixture(name)), &copy.path("")])).exits(0);

@@ -1,6 +1,6 @@
 //! Situations in which other PMU tools and tests have misled their users. The lab's tests have those that need a guest.
 
-use crate::machines::{Machine, pmu_file};
+use crate::machines::{Capture, pmu_file};
 use crate::program::*;
 use event::abi::{flag, software};
 use event::{Attr, Errno, Target};
@@ -89,15 +89,15 @@ fn rows_of_an_old_kernel_name_the_missing_commit() {
 #[case("7.3.0", true)]
 #[case("10.0.0", true)]
 fn versions_are_ordered_and_never_decide_what_runs(#[case] release: &str, #[case] promised: bool) {
-    let machine = Machine::like("zen4").with(path::RELEASE, release);
-    assert_eq!(machine.rows(&["ibs"]), Machine::like("zen4").rows(&["ibs"]));
+    let machine = Capture::like("zen4").with(path::RELEASE, release);
+    assert_eq!(machine.rows(&["ibs"]), Capture::like("zen4").rows(&["ibs"]));
     let version = host::Host::from_capture(machine.root().as_ref()).unwrap().version.unwrap();
     assert_eq!(catalogue::find("ibs-min-period").unwrap().is_promised_by(version), promised);
 }
 
 #[test]
 fn an_ordinary_user_gets_swfilt_or_a_skip_for_privilege() {
-    let old = Machine::like("zen4").used_with(0);
+    let old = Capture::like("zen4").used_with(0);
     assert_eq!(old.fates(&[PERIOD_ROWS]), only("perf_event_paranoid=2 forbids system-wide events"));
     assert_eq!(old.fates(&["ibs::ordinary_user::"]), only("the IBS driver has no swfilt format"));
     let new = ["ibs_fetch", "ibs_op"]
@@ -112,13 +112,13 @@ fn an_ordinary_user_gets_swfilt_or_a_skip_for_privilege() {
 #[case("hypervisor", "the hypervisor does not expose IBS")]
 #[case("ibs", "the CPU has IBS but the driver did not register")]
 fn the_reasons_for_no_ibs_are_told_apart(#[case] flags: &str, #[case] cause: &str) {
-    let machine = Machine::like("zen4").replacing(path::CPUINFO, "ibs", flags).without_pmus(&["ibs_fetch", "ibs_op"]);
+    let machine = Capture::like("zen4").replacing(path::CPUINFO, "ibs", flags).without_pmus(&["ibs_fetch", "ibs_op"]);
     assert_eq!(machine.fates(&[PERIOD_ROWS]), only(cause));
 }
 
 #[test]
 fn a_cloud_guest_is_told_that_the_hypervisor_hides_the_pmu() {
-    let guest = Machine::like("zen4").replacing(path::CPUINFO, "ibs perfctr_core perfmon_v2", "hypervisor");
+    let guest = Capture::like("zen4").replacing(path::CPUINFO, "ibs perfctr_core perfmon_v2", "hypervisor");
     let diagnosis = guest.without_pmus(&["cpu", "ibs_fetch", "ibs_op"]).doctor();
     assert_eq!(diagnosis["suites"]["pmc"]["runnable"], 0, "so --require pmc is fatal");
     assert_eq!(diagnosis["suites"]["pmc"]["skips"][0]["cause"], "the hypervisor exposes no PMU");
@@ -147,7 +147,7 @@ fn the_level_and_the_capability_that_would_work_are_named(
     #[case] access: &str,
     #[case] needed: Option<&str>,
 ) {
-    let diagnosis = Machine::like("zen4").used_with(capabilities).with(path::PARANOID, level).doctor();
+    let diagnosis = Capture::like("zen4").used_with(capabilities).with(path::PARANOID, level).doctor();
     let facility = &diagnosis["access"][access];
     assert_eq!(facility["available"], needed.is_none());
     if let Some(capability) = needed {
@@ -158,7 +158,7 @@ fn the_level_and_the_capability_that_would_work_are_named(
 
 #[rstest]
 fn no_paranoid_file_means_no_perf_events(#[values(0, CAP_PERFMON)] capabilities: u64) {
-    let machine = Machine::like("zen4").used_with(capabilities).without(path::PARANOID);
+    let machine = Capture::like("zen4").used_with(capabilities).without(path::PARANOID);
     assert_eq!(machine.fates(&[RING_ROWS]), only("the kernel has no perf events"));
 }
 
@@ -194,14 +194,14 @@ fn the_reasons_for_no_msr_writes_are_told_apart(
     #[case] errno: i32,
     #[case] cause: &str,
 ) {
-    let machine = Machine::like("zen4").with(file, text).probed("msr", json!(errno));
+    let machine = Capture::like("zen4").with(file, text).probed("msr", json!(errno));
     assert_eq!(machine.doctor()["access"]["msr_writes"]["cause"], cause);
     assert!(machine.fates(&["pmc", "--allow-msr-writes"]).contains(cause));
 }
 
 #[test]
 fn msr_writes_need_consent() {
-    let (machine, cause) = (Machine::like("zen4"), "the row writes MSRs, which taints the kernel");
+    let (machine, cause) = (Capture::like("zen4"), "the row writes MSRs, which taints the kernel");
     assert!(machine.fates(&["pmc"]).contains(cause) && !machine.fates(&["pmc", "--allow-msr-writes"]).contains(cause));
 }
 
@@ -220,13 +220,13 @@ fn a_real_affinity_mask_of_the_last_cpu_alone_is_kept_to() {
 #[case("0,8,16", json!([1, 2, 8, 9]), 8)]
 #[case("0-4095", json!([2000, 4095]), 2000)]
 fn the_cpu_is_both_allowed_and_online(#[case] online: &str, #[case] allowed: Value, #[case] cpu: usize) {
-    let machine = Machine::like("zen4").with(path::ONLINE, online).probed("allowed_cpus", allowed);
+    let machine = Capture::like("zen4").with(path::ONLINE, online).probed("allowed_cpus", allowed);
     pmucheck(&["doctor", "--root", &machine.root()]).prints(&format!("CPU used              {cpu}, of "));
 }
 
 #[test]
 fn the_watchdog_is_pointed_out() {
-    let machine = Machine::like("zen4").with(path::WATCHDOG, "1");
+    let machine = Capture::like("zen4").with(path::WATCHDOG, "1");
     pmucheck(&["doctor", "--root", &machine.root()]).prints("holds a counter (sysctl kernel.nmi_watchdog=0");
 }
 
@@ -241,7 +241,7 @@ fn the_watchdog_is_pointed_out() {
 #[case("4.14.0-rc7+", "", Some("4.14.0"))]
 #[case("", "", None)]
 fn odd_release_strings(#[case] release: &str, #[case] banner: &str, #[case] version: Option<&str>) {
-    let diagnosis = Machine::like("zen4").with(path::RELEASE, release).with("proc/version", banner).doctor();
+    let diagnosis = Capture::like("zen4").with(path::RELEASE, release).with("proc/version", banner).doctor();
     assert_eq!([&diagnosis["host"]["release"], &diagnosis["host"]["version"]], [&json!(release), &json!(version)]);
 }
 
@@ -270,7 +270,7 @@ fn a_ring_that_is_too_large_blames_the_lock_limit() {
 #[test]
 fn the_layout_follows_the_mode_and_the_driver_follows_its_name() {
     const ISA_3_0_WITH_EBB: u64 = 0x1080_0000;
-    let partition = Machine::like("power10")
+    let partition = Capture::like("power10")
         .replacing(path::CPUINFO, "POWER10", "POWER9")
         .replacing(path::CPUINFO, "pvr 0080", "pvr 0082")
         .with(&pmu_file("cpu", "caps/pmu_name"), "Power11")
@@ -283,7 +283,7 @@ fn the_layout_follows_the_mode_and_the_driver_follows_its_name() {
 
 #[test]
 fn mmcr_rows_skip_on_the_generic_driver() {
-    let (machine, rows) = (Machine::like("power10"), ["power::field::"]);
+    let (machine, rows) = (Capture::like("power10"), ["power::field::"]);
     assert!(machine.fates(&rows).contains("runs"));
     let fates = machine.with(&pmu_file("cpu", "caps/pmu_name"), "ISAv3").fates(&rows);
     assert!(fates.iter().all(|cause| cause.contains("generic ISAv3 driver")), "{fates:?}");
@@ -294,7 +294,7 @@ fn mmcr_rows_skip_on_the_generic_driver() {
 #[case(json!([1, 2]), "cpu_core", 1)]
 #[case(json!([3]), "cpu_atom", 3)]
 fn a_hybrid_processor_has_a_pmu(#[case] allowed: Value, #[case] pmu: &str, #[case] cpu: usize) {
-    let diagnosis = Machine::like("hybrid").probed("allowed_cpus", allowed).doctor();
+    let diagnosis = Capture::like("hybrid").probed("allowed_cpus", allowed).doctor();
     assert_eq!([&diagnosis["core_pmu"], &diagnosis["host"]["pinned_cpu"]], [&json!(pmu), &json!(cpu)]);
     assert!(diagnosis["suites"]["pmc"]["runnable"].as_u64() > Some(0));
 }

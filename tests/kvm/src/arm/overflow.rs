@@ -56,7 +56,7 @@ fn arm_chained_instructions() -> Result<(u64, Hex)> {
     Ok((guest.read(pmevcntr(1))?, Hex(guest.read(PMOVSSET_EL0)?)))
 }
 
-/// The same for one software increment past 32 bits, with this in the upper counter. `PMCR_EL0.LP` moves the overflow away.
+/// What one software increment past 32 bits does, with this in the upper counter. `PMCR_EL0.LP` moves the overflow away.
 #[pmu_case(vpmu)]
 #[test_case(7, 0 => (8, Hex(0b01)); "a carry")]
 #[test_case(short_of_overflow(1), 0 => (0, Hex(0b11)); "both overflow")]

@@ -83,7 +83,7 @@ pub fn guest() -> Result<Guest> {
     unborn_guest()?.prepared()
 }
 
-/// The same, once it has been seen to count. It is for rows in which a counter must count nothing.
+/// A guest that has been seen to count. It is for rows in which a counter must count nothing.
 pub fn guest_that_counts() -> Result<Guest> {
     let mut guest = guest()?;
     let control = guest.count(0, INST_RETIRED)?;

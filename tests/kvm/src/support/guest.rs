@@ -32,12 +32,12 @@ pub fn guest_with(shape: Shape) -> Result<Vcpu> {
     add_cpu(&Vm::new()?, 0, shape)
 }
 
-/// The same, with all that KVM offers.
+/// The only vCPU of a new machine that has all that KVM offers.
 pub fn guest() -> Result<Vcpu> {
     guest_with(Whole)
 }
 
-/// The same, once it has been seen to count. It is for rows in which a counter must count nothing.
+/// A guest that has been seen to count. It is for rows in which a counter must count nothing.
 pub fn guest_that_counts() -> Result<Vcpu> {
     let mut guest = guest()?;
     let control = guest.count(FIRST, ON | BRANCHES, Plain)?;

@@ -15,7 +15,7 @@ pub fn paranoid(host: &Host, level: i32) -> Gate {
     require(
         host.paranoid() == Some(level) || (disposable(host).is_ok() && root(host).is_ok()),
         format!("the row is for perf_event_paranoid={level}, and here it is {current}"),
-        "use `cargo xtask lab`, or run as root with --disposable, to try every level",
+        as_root("use `cargo xtask lab`, or run as root with --disposable, to try every level"),
     )
 }
 

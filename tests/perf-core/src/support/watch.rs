@@ -22,6 +22,10 @@ pub fn watchpoints(host: &Host) -> Gate {
     let remedy = "boot a kernel with CONFIG_HAVE_HW_BREAKPOINT";
     require(host.pmu("breakpoint").is_some(), "the kernel has no breakpoint PMU", remedy)?;
     match host.is_live.then(|| Answer::of(idle().open(Target::SELF))) {
+        // A processor that has none gives the same errno, and only on x86 is every processor known to have some.
+        Some(Refused(ENOSPC)) if host.cpu.is_x86() => {
+            require_free(host, true, "every debug register is in use", Shared::OtherUnit)
+        }
         Some(Refused(errno @ (ENODEV | ENOSPC | EOPNOTSUPP))) => Err(Unmet::new(
             format!("the processor or hypervisor offers no free watchpoint ({errno:?})"),
             use_the_lab("no-pmu"),

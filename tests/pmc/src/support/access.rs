@@ -108,7 +108,7 @@ impl Access {
         direct.value(counter)
     }
 
-    /// The same, in user mode only, where the work is known exactly.
+    /// Counts in user mode only, where the work is known exactly.
     pub fn count(self, code: u64, work: impl FnOnce()) -> Result<u64> {
         let count = self.count_in(code, true, false, work)?;
         if count == 0 {

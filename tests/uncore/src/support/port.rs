@@ -55,7 +55,7 @@ impl Port {
         self.command(INJECT_NOW, selector, amount)
     }
 
-    /// The same, but between the two halves of the next read of a counter.
+    /// Lets events happen between the two halves of the next read of a counter.
     pub fn inject_between_halves(&self, selector: u64, amount: u64) -> Result<()> {
         self.command(INJECT_BETWEEN_HALVES, selector, amount)
     }

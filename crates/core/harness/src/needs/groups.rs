@@ -42,7 +42,7 @@ fn is_in_use(host: &Host) -> Result<bool> {
     Ok(waited()? > before)
 }
 
-/// The same, asked on the kind of core that is tested. A thread moves there, so that the caller can stay where it is.
+/// Whether the PMU of the tested kind of core is in use. A thread moves there, so that the caller can stay where it is.
 fn is_in_use_on_tested_cores(host: &Host) -> Result<bool> {
     if host.core_pmus().len() < 2 {
         return is_in_use(host);

@@ -79,7 +79,7 @@ pub fn found_taken(what: &str, shared: Shared) -> Error {
     }
 }
 
-/// The same, for an event that was not given the counter that it needs.
+/// The end of a row whose event was not given the counter that it needs. See [`found_taken`].
 pub fn counter_taken(what: &str) -> Error {
     found_taken(what, Shared::CoreCounters)
 }
@@ -136,7 +136,7 @@ pub fn throttled_after(samples: usize) -> Result<()> {
     Ok(())
 }
 
-/// The same, if there is a THROTTLE among all of an event's records.
+/// Applies [`throttled_after`], if there is a THROTTLE among all of an event's records.
 pub fn allow_for_throttling(records: &[Record]) -> Result<()> {
     if !records.iter().any(|record| matches!(record.body, Body::Throttle { .. })) {
         return Ok(());

@@ -68,7 +68,7 @@ pub fn sentence(results: &Results, palette: Palette) -> String {
     format!("{}: {reason}.\n", palette.paint(colour, word))
 }
 
-/// The same for a comparison with a baseline.
+/// The last sentence of a comparison with a baseline.
 pub fn against_baseline(results: &Results, comparison: &Comparison, palette: Palette) -> String {
     let (colour, word) = match (results.status(), comparison.regressions()) {
         (Status::Success, _) if !results.is_incomplete() => (Verdict::Pass, "PASSED"),

@@ -68,7 +68,7 @@ fn is_reached(number: usize, survey: &Survey) -> bool {
 /// An earlier result stands if the rows are the same, or if the row that killed the mutant is still there.
 fn stands(outcome: &Outcome, runner: &str, stations: &[(Station, Survey)]) -> bool {
     let mut ids = stations.iter().flat_map(|(_, survey)| &survey.rows).map(|(record, _)| record.id.as_str());
-    let is_by_the_lab = |killer: &str| killer.starts_with("lab::");
+    let is_by_the_lab = |killer: &str| killer.split("::").next() == Some(report::Record::LAB);
     outcome.runner == runner
         || outcome.fate == Fate::Crashed
         || outcome.fate.killer().is_some_and(|killer| is_by_the_lab(killer) || ids.any(|id| id == killer))

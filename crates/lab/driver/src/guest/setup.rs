@@ -183,7 +183,7 @@ impl Setup {
         self.missing_pmus_given(registered, |module| self.kernel.module(module).is_some())
     }
 
-    /// The same, for a kernel that has the drivers for which `has_module` holds.
+    /// [`Setup::missing_pmus`] for a kernel that has the drivers for which `has_module` holds.
     pub(crate) fn missing_pmus_given(&self, registered: &[String], has_module: impl Fn(&str) -> bool) -> Vec<Record> {
         let from_modules =
             self.machine.modules().filter(|module| has_module(&module.name)).flat_map(|module| &module.pmus);

@@ -58,7 +58,7 @@ impl Guest {
         self.store(&buffer, &contents, names)
     }
 
-    /// The same, through the buffer that the guest has ready, unless that is too small.
+    /// Pushes files through the buffer that the guest has ready, unless that is too small.
     pub(super) fn push_into(&mut self, buffer: &[Extent], files: &[(PathBuf, PathBuf)]) -> Result<()> {
         let (contents, names) = self.pack(files)?;
         let room: u64 = buffer.iter().map(|(_, len)| len).sum();

@@ -14,7 +14,7 @@ use crate::block::Code;
 use crate::decode::{Kind, classify, is_load_op_store};
 use crate::follower::Diversion;
 use crate::unit::{ByMode, LOAD_OP_STORES, LOADS, STORES};
-use crate::units::Machine;
+use crate::units::Wiring;
 use ffi::*;
 use lab_link::{NO_SHARED_THREAD, PluginSettings};
 use shared_thread::Internals;
@@ -38,7 +38,7 @@ struct Plugin {
     settings: PluginSettings,
     /// The state of each vCPU when the snapshot was taken, if this is a restored guest.
     restored: Vec<State>,
-    machine: Mutex<Machine>,
+    machine: Mutex<Wiring>,
     /// Set if several vCPUs take turns on one thread.
     shared_thread: Option<Internals>,
 }
@@ -314,11 +314,11 @@ fn configure(options: &[String]) -> Result<Plugin, String> {
     let text = std::fs::read_to_string(file).map_err(|error| format!("{file}: {error}"))?;
     let settings: PluginSettings = serde_json::from_str(&text).map_err(|error| format!("{file}: {error}"))?;
     let shared_thread = settings.shared_thread.then(|| Internals::find().ok_or(NO_SHARED_THREAD)).transpose()?;
-    Machine::new(settings.clone()).bus_for(0)?;
+    Wiring::new(settings.clone()).bus_for(0)?;
     let restored = settings.state_file.as_deref().map(state::load).transpose()?.unwrap_or_default();
     // SAFETY: QEMU lets a plugin make scoreboards while it is being installed.
     let scoreboard = unsafe { qemu_plugin_scoreboard_new(size_of::<Entry>()) } as usize;
-    Ok(Plugin { scoreboard, machine: Mutex::new(Machine::new(settings.clone())), settings, restored, shared_thread })
+    Ok(Plugin { scoreboard, machine: Mutex::new(Wiring::new(settings.clone())), settings, restored, shared_thread })
 }
 
 #[unsafe(export_name = "qemu_plugin_version")]

@@ -54,13 +54,13 @@ fn build(description: &Description, cpu: u32, settings: &PluginSettings) -> Resu
 }
 
 /// A machine's units, made as its CPUs start.
-pub struct Machine {
+pub struct Wiring {
     settings: PluginSettings,
     /// The units that CPUs share, by package and by their place in the settings.
     package_units: BTreeMap<(u32, usize), SharedUnit>,
 }
 
-impl Machine {
+impl Wiring {
     pub fn new(settings: PluginSettings) -> Self {
         Self { settings, package_units: BTreeMap::new() }
     }

@@ -16,10 +16,10 @@ fn intel(core: lab_link::IntelCore) -> Description {
     IntelCounters { core, hidden_capabilities: 0 }
 }
 
-fn machine(units: &[Description]) -> Machine {
+fn machine(units: &[Description]) -> Wiring {
     let mut settings = PluginSettings::default();
     (settings.units, settings.cpus_per_package) = (units.into(), 2);
-    Machine::new(settings)
+    Wiring::new(settings)
 }
 
 fn bus(units: &[Description], writes: &[(u32, u64)]) -> Bus {
@@ -191,7 +191,7 @@ fn only_a_rough_model_faults_on_reserved_bits() {
     let faults = |unit: Description, rough, msr| {
         let mut settings = PluginSettings::default();
         (settings.units, settings.rough) = (vec![unit], rough);
-        Machine::new(settings).bus_for(0).unwrap().write_msr(msr, 1 << 50) == Some(Err(Gp))
+        Wiring::new(settings).bus_for(0).unwrap().write_msr(msr, 1 << 50) == Some(Err(Gp))
     };
     for (unit, msr) in [(intel(Plain), 0x186), (intel(Plain), 0x38f), (amd(PerfmonV2), 0xc001_0200)] {
         assert_eq!([None, Some(1)].map(|rough| faults(unit.clone(), rough, msr)), [false, true], "{msr:#x}");

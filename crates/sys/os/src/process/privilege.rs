@@ -1,6 +1,7 @@
 //! Gives up privileges. None of it can be undone, so call it in a case's own process.
 
 use crate::trace;
+use capctl::{Cap, CapSet, CapState};
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::unistd::{Gid, Uid, getuid, setgroups, setresgid, setresuid};
@@ -16,7 +17,6 @@ pub const CAP_SET_IDS: u64 = 1 << 6 | 1 << 7;
 /// Keeps only `capabilities`. Root also becomes the user `nobody`.
 pub fn drop_to(capabilities: u64) -> io::Result<()> {
     const NOBODY: u32 = 65_534;
-    const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     trace::step(|| trace::Step::DropPrivileges { capabilities });
     if getuid().is_root() {
         let (uid, gid, death_signal) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY), prctl::get_pdeathsig()?);
@@ -28,14 +28,8 @@ pub fn drop_to(capabilities: u64) -> io::Result<()> {
         prctl::set_dumpable(true)?;
         prctl::set_pdeathsig(death_signal)?;
     }
-    let mut version_and_pid = [CAPABILITY_VERSION_3, 0];
-    let effective_permitted_inheritable =
-        [capabilities as u32, (capabilities >> 32) as u32].map(|half| [half, half, 0]);
-    // SAFETY: the arrays have the layout of the header and of the two data structs of version 3.
-    Errno::result(unsafe {
-        libc::syscall(libc::SYS_capset, &raw mut version_and_pid, &raw const effective_permitted_inheritable)
-    })?;
-    Ok(())
+    let kept: CapSet = Cap::iter().filter(|cap| capabilities >> *cap as u8 & 1 == 1).collect();
+    Ok(CapState { effective: kept, permitted: kept, inheritable: CapSet::empty() }.set_current()?)
 }
 
 /// Whether a seccomp filter watches this thread.

@@ -9,9 +9,9 @@ pub fn has_pmu() -> event::Result<bool> {
 
 /// There can be none.
 #[derive(Debug)]
-pub enum Machine {}
+pub enum Vcpu {}
 
-impl Machine {
+impl Vcpu {
     pub fn new(_: usize, _: &[u8], _: bool) -> Result<Self> {
         bail!("this program was not built for Arm")
     }

@@ -1,7 +1,7 @@
 //! What the guest does, and what the VMM does to it.
 
 use crate::arm::code::{self, Routine};
-use crate::arm::machine::Machine;
+use crate::arm::machine::Vcpu;
 use crate::arm::register::{Register, SCTLR_EL1, VBAR_EL1};
 use crate::step::note;
 use anyhow::{Result, ensure};
@@ -45,7 +45,7 @@ pub enum Control {
 pub struct Guest {
     /// Where its next routines run.
     pub level: Level,
-    machine: Machine,
+    machine: Vcpu,
     needs_init: bool,
 }
 
@@ -55,7 +55,7 @@ impl Guest {
         /// Without it, a guest whose MMU is off fetches each instruction from memory.
         const SCTLR_ELX_I: u64 = 1 << 12;
         note(|| format!("KVM_CREATE_VM, {} a PMU", if with_pmu { "with" } else { "without" }));
-        let machine = Machine::new(code::MEMORY_BYTES, &code::image(), with_pmu)?;
+        let machine = Vcpu::new(code::MEMORY_BYTES, &code::image(), with_pmu)?;
         let guest = Self { level: Level::El1, machine, needs_init: with_pmu };
         guest.set(SCTLR_EL1, guest.get(SCTLR_EL1)? | SCTLR_ELX_I)?;
         guest.set(VBAR_EL1, 0)?;

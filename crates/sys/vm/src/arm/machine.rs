@@ -17,9 +17,9 @@ pub fn has_pmu() -> event::Result<bool> {
 
 /// A machine's only vCPU, which keeps the machine alive.
 #[derive(Debug)]
-pub struct Machine(VcpuFd);
+pub struct Vcpu(VcpuFd);
 
-impl Machine {
+impl Vcpu {
     pub fn new(memory_bytes: usize, image: &[u8], with_pmu: bool) -> Result<Self> {
         // The least that KVM takes. The default of 40 is more than some processors have, and slow to tear down.
         const ADDRESS_BITS: u32 = 32;
