@@ -17,7 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../../fixtures/machines");
     let mut machines = Vec::new();
     for file in fs::read_dir("../../fixtures/machines")? {
-        machines.extend(file?.file_name().to_string_lossy().strip_suffix(".toml").map(String::from));
+        machines
+            .extend(file?.file_name().to_string_lossy().strip_suffix(".toml").map(String::from));
     }
     machines.sort();
     code += "/// The machines that a file of expectations may name.\n";

@@ -1,4 +1,5 @@
-//! `cargo xtask`. It only parses and prints: `pmucheck-lab` and `pmucheck-lab-checkout` do the work.
+//! `cargo xtask`. It only parses and prints: `pmucheck-lab` and `pmucheck-lab-checkout` do the
+//! work.
 
 mod detection;
 mod lab;
@@ -36,7 +37,8 @@ enum Chore {
         #[arg(last = true, value_name = "NEXTEST_ARGUMENT")]
         arguments: Vec<String>,
     },
-    /// Show on which kernels each fix's rows are red and green, and that untidy machines change no verdict
+    /// Show on which kernels each fix's rows are red and green, and that untidy machines change no
+    /// verdict
     Prove(prove::Arguments),
     /// Show which of the kernel's lines the rows execute
     Cover(detection::Cover),
@@ -68,18 +70,26 @@ enum Chore {
 }
 
 fn nextest(guests: &Guests, arguments: &[String]) -> Result<u8> {
-    checkout::nextest::run(&guests.request(), arguments, &[&std::env::current_exe()?, Path::new("guest-exec")])
+    checkout::nextest::run(
+        &guests.request(),
+        arguments,
+        &[&std::env::current_exe()?, Path::new("guest-exec")],
+    )
 }
 
 fn bench(tree: Option<&Path>) -> Result<()> {
-    let lines: String =
-        checkout::bench::measure(tree)?.iter().map(|(what, figure)| format!("| {what} | {figure} |\n")).collect();
+    let lines: String = checkout::bench::measure(tree)?
+        .iter()
+        .map(|(what, figure)| format!("| {what} | {figure} |\n"))
+        .collect();
     Ok(print(&format!("| What | Measured |\n|---|---|\n{lines}"))?)
 }
 
 fn main() -> ExitCode {
-    let in_lab = |result: Result<u8>| result.unwrap_or_else(|error| complain(&error, Status::LabBroken));
-    let plain = |result: Result<()>| result.map_or_else(|error| complain(&error, Status::Failure), |()| 0);
+    let in_lab =
+        |result: Result<u8>| result.unwrap_or_else(|error| complain(&error, Status::LabBroken));
+    let plain =
+        |result: Result<()>| result.map_or_else(|error| complain(&error, Status::Failure), |()| 0);
     let status = match Chore::parse() {
         Chore::Lab(arguments) => lab::lab(&arguments),
         Chore::Exec(exec) => exec.run(&Checkout::Working),
@@ -92,11 +102,15 @@ fn main() -> ExitCode {
         Chore::Cover(arguments) => in_lab(detection::cover(arguments)),
         Chore::Mutate(arguments) => in_lab(detection::mutate(arguments)),
         Chore::Test { wide } => plain(checkout::test(wide)),
-        Chore::Bench { kernel } => plain(bench(kernel.map(std::path::absolute).and_then(Result::ok).as_deref())),
+        Chore::Bench { kernel } => {
+            plain(bench(kernel.map(std::path::absolute).and_then(Result::ok).as_deref()))
+        }
         Chore::ClippyCross => plain(checkout::cross::clippy()),
         Chore::Cache(cache) => cache.run(),
         Chore::Dist => plain(checkout::dist()),
-        Chore::Generate => plain(checkout::write_scheduler_files().and_then(|()| checkout::write_figures())),
+        Chore::Generate => {
+            plain(checkout::write_scheduler_files().and_then(|()| checkout::write_figures()))
+        }
     };
     ExitCode::from(process::interrupt::exit_status().unwrap_or(status))
 }

@@ -27,7 +27,8 @@ enum Part {
 
 #[derive(Debug, Args)]
 pub struct Arguments {
-    /// Keys of fixtures/fixes, whose rows alone are run on each series [default: all rows, and all parts]
+    /// Keys of fixtures/fixes, whose rows alone are run on each series [default: all rows, and all
+    /// parts]
     #[arg(value_name = "FIX")]
     fixes: Vec<String>,
     /// Run only this part
@@ -36,7 +37,8 @@ pub struct Arguments {
     /// Keep the parts `kernels` and `conditions` to this machine
     #[arg(long = "machine", value_name = "NAME", value_parser = machine_names())]
     machines: Vec<String>,
-    /// Put the table of the part `kernels` into fixtures/proofs.toml and docs/fixes.md. That of some fixes or machines is added to what is there
+    /// Put the table of the part `kernels` into fixtures/proofs.toml and docs/fixes.md. That of
+    /// some fixes or machines is added to what is there
     #[arg(long)]
     write: bool,
     /// Keep the report and the console log of each guest of the part `kernels` in this folder
@@ -46,7 +48,8 @@ pub struct Arguments {
 
 /// Gives the errors.
 fn kernels(arguments: &Arguments) -> Result<Vec<String>> {
-    let proof = checkout::prove::prove(&arguments.fixes, &arguments.machines, arguments.out.as_deref())?;
+    let proof =
+        checkout::prove::prove(&arguments.fixes, &arguments.machines, arguments.out.as_deref())?;
     print(&proof.table.render())?;
     proof.remarks.iter().for_each(|remark| report::note!("note: {remark}"));
     if !proof.unfinished.is_empty() {

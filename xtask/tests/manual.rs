@@ -1,4 +1,5 @@
-//! The manual's links lead somewhere, its commands are ones that the lab takes, and its pages agree.
+//! The manual's links lead somewhere, its commands are ones that the lab takes, and its pages
+//! agree.
 
 #![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
 
@@ -16,7 +17,11 @@ fn pages() -> Vec<(PathBuf, String)> {
 
 /// What a link must end with to reach a heading, as GitHub makes it.
 fn anchor(heading: &str) -> String {
-    let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    let kept = heading
+        .trim_start_matches('#')
+        .trim()
+        .chars()
+        .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
     kept.collect::<String>().to_lowercase().replace(' ', "-")
 }
 
@@ -30,17 +35,27 @@ fn every_link_leads_to_a_file_and_a_heading() {
                 let text = fs::read_to_string(&target).unwrap();
                 text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
             };
-            assert!(target.exists() && (heading.is_empty() || has_heading()), "{}: {link}", page.display());
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }
 
-/// The arguments for `cargo xtask` of each line that is one of its commands, or one of `pmucheck-lab`, and of
-/// the command that shows each finding.
+/// The arguments for `cargo xtask` of each line that is one of its commands, or one of
+/// `pmucheck-lab`, and of the command that shows each finding.
 fn commands(text: &str) -> Vec<Vec<String>> {
     let arguments = |line: &str| {
-        let line = line.strip_prefix("- **See it:** `").and_then(|rest| rest.split('`').next()).unwrap_or(line);
-        let line = line.trim_start().trim_start_matches("$ ").replace("pmucheck-lab run", "cargo xtask lab");
+        let line = line
+            .strip_prefix("- **See it:** `")
+            .and_then(|rest| rest.split('`').next())
+            .unwrap_or(line);
+        let line = line
+            .trim_start()
+            .trim_start_matches("$ ")
+            .replace("pmucheck-lab run", "cargo xtask lab");
         shlex::split(line.strip_prefix("cargo xtask ").or(line.strip_prefix("pmucheck-lab "))?)
     };
     text.lines().filter_map(arguments).collect()
@@ -49,14 +64,21 @@ fn commands(text: &str) -> Vec<Vec<String>> {
 #[test]
 fn every_command_has_known_options_and_names_rows_that_exist() {
     let blessed = workspace().join("fixtures/expected").read_dir().unwrap();
-    let ids: String = blessed.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
+    let ids: String =
+        blessed.map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
     let commands: Vec<Vec<String>> = pages().iter().flat_map(|(_, text)| commands(text)).collect();
     assert!(commands.len() > 30);
     for command in commands {
-        // clap reads from the left, so it refuses an unknown option or machine before it comes to `--help`.
+        // clap reads from the left, so it refuses an unknown option or machine before it comes to
+        // `--help`.
         let own = command.iter().take_while(|word| *word != "--");
-        let output = Command::new(env!("CARGO_BIN_EXE_xtask")).args(own).arg("--help").output().unwrap();
-        assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_xtask")).args(own).arg("--help").output().unwrap();
+        assert!(
+            output.status.success(),
+            "{command:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         for filter in command.iter().filter(|word| word.contains("::")) {
             assert!(ids.contains(filter.as_str()), "{command:?}: no row matches {filter}");
         }
@@ -67,5 +89,8 @@ fn every_command_has_known_options_and_names_rows_that_exist() {
 fn the_readme_has_the_number_of_proven_fixes_that_their_table_has() {
     let read = |name: &str| fs::read_to_string(workspace().join(name)).unwrap();
     let proven = checkout::fix_table::Table::load().unwrap().upstream_fixes();
-    assert!(read("README.md").contains(&format!("[{proven} upstream fixes]")), "README.md should say {proven}");
+    assert!(
+        read("README.md").contains(&format!("[{proven} upstream fixes]")),
+        "README.md should say {proven}"
+    );
 }

@@ -9,7 +9,10 @@ use std::path::Path;
 fn write(directory: &Path) -> Result<()> {
     fs::create_dir_all(directory)?;
     // Files left from another machine would be read as this one's.
-    ensure!(directory.read_dir()?.next().is_none(), "it is not empty; name a new or empty directory");
+    ensure!(
+        directory.read_dir()?.next().is_none(),
+        "it is not empty; name a new or empty directory"
+    );
     Ok(Host::live().capture(directory)?)
 }
 

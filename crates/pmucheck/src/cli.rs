@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 /// Tests Linux's PMU drivers, one named row at a time.
 ///
-/// A row asks the kernel for one thing, and passes only on positive evidence: the exact errno, or samples really seen.
-/// Rows that test an upstream fix show whether the kernel carries it, whatever its version says.
-/// Start with `pmucheck doctor`, which lists the suites and what each can do on this machine.
+/// A row asks the kernel for one thing, and passes only on positive evidence: the exact errno, or
+/// samples really seen. Rows that test an upstream fix show whether the kernel carries it, whatever
+/// its version says. Start with `pmucheck doctor`, which lists the suites and what each can do on
+/// this machine.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
@@ -109,7 +110,8 @@ pub struct Consent {
     /// Let the rows that write MSRs run, which taints the kernel
     #[arg(long, env = "PMUCHECK_ALLOW_MSR_WRITES", value_parser = FalseyValueParser::new())]
     pub allow_msr_writes: bool,
-    /// Let rows change this machine's settings, unload its drivers, and crash a kernel that has a defect
+    /// Let rows change this machine's settings, unload its drivers, and crash a kernel that has a
+    /// defect
     #[arg(long, env = "PMUCHECK_DISPOSABLE", value_parser = FalseyValueParser::new())]
     pub disposable: bool,
     /// Let the rows that take a minute or more run
@@ -164,7 +166,8 @@ pub struct Doctor {
 
 #[derive(Debug, Args)]
 pub struct Fixes {
-    /// JSON reports, or folders of them, which count together; without any, the fixes' rows are run here
+    /// JSON reports, or folders of them, which count together; without any, the fixes' rows are run
+    /// here
     #[arg(value_name = "REPORT|DIR")]
     pub reports: Vec<PathBuf>,
     /// The list's format
@@ -176,7 +179,8 @@ pub struct Fixes {
 
 #[derive(Debug, Args)]
 pub struct Compare {
-    /// JSON reports or folders of them, the oldest first; within a folder, the kernels' versions give the order
+    /// JSON reports or folders of them, the oldest first; within a folder, the kernels' versions
+    /// give the order
     #[arg(value_name = "REPORT|DIR", required = true)]
     pub reports: Vec<PathBuf>,
     /// List every row that changed, however many there are
@@ -208,5 +212,7 @@ pub struct Decode {
 
 /// Reads a number as perf reads the value of an event's term.
 fn number(text: &str) -> Result<u64, ParseIntError> {
-    text.to_ascii_lowercase().strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
+    text.to_ascii_lowercase()
+        .strip_prefix("0x")
+        .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
 }

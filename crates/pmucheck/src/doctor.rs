@@ -66,20 +66,34 @@ struct Diagnosis {
 
 impl Suite {
     fn of(name: &str, cases: &[Case], host: &Host) -> Self {
-        let gates: Vec<Gate> = cases.iter().filter(|case| case.suite == name).map(|case| case.gate(host)).collect();
+        let gates: Vec<Gate> =
+            cases.iter().filter(|case| case.suite == name).map(|case| case.gate(host)).collect();
         let (rows, runnable) = (gates.len(), gates.iter().flatten().count());
         let mut counts = BTreeMap::<Unmet, usize>::new();
-        gates.into_iter().filter_map(Result::err).for_each(|unmet| *counts.entry(unmet).or_default() += 1);
-        let mut skips: Vec<Skips> = counts.into_iter().map(|(unmet, rows)| Skips { rows, unmet }).collect();
+        gates
+            .into_iter()
+            .filter_map(Result::err)
+            .for_each(|unmet| *counts.entry(unmet).or_default() += 1);
+        let mut skips: Vec<Skips> =
+            counts.into_iter().map(|(unmet, rows)| Skips { rows, unmet }).collect();
         skips.sort_by_key(|skips| Reverse(skips.rows));
         Self { rows, runnable, skips }
     }
 
     fn text(&self, name: &str) -> String {
         let skips = self.skips.iter().map(|Skips { rows, unmet }| {
-            format!("  {rows:>4}  {}\n        remedy: {}\n", one_line(&unmet.cause), one_line(&unmet.remedy.advice))
+            format!(
+                "  {rows:>4}  {}\n        remedy: {}\n",
+                one_line(&unmet.cause),
+                one_line(&unmet.remedy.advice)
+            )
         });
-        format!("{name}: {} of {} rows can run\n{}", self.runnable, self.rows, skips.collect::<String>())
+        format!(
+            "{name}: {} of {} rows can run\n{}",
+            self.runnable,
+            self.rows,
+            skips.collect::<String>()
+        )
     }
 }
 
@@ -95,14 +109,21 @@ fn facilities(host: &Host) -> Vec<Facility> {
         ("system_wide", Access::SystemWide.description(), host.allows(Access::SystemWide)),
     ];
     if host.cpu.family_and_model().is_some() {
-        // The question here is whether the kernel would allow writes, not whether the user has agreed to them.
-        let agreed = host.clone().with_consent(host::Consent { msr_writes: true, ..Default::default() });
+        // The question here is whether the kernel would allow writes, not whether the user has
+        // agreed to them.
+        let agreed =
+            host.clone().with_consent(host::Consent { msr_writes: true, ..Default::default() });
         gates.push(("msr_reads", "MSR reads", harness::needs::msr_reads(host)));
         gates.push(("msr_writes", "MSR writes", harness::needs::msr_writes(&agreed)));
     }
     gates
         .into_iter()
-        .map(|(key, label, gate)| Facility { key, label, available: gate.is_ok(), unmet: gate.err() })
+        .map(|(key, label, gate)| Facility {
+            key,
+            label,
+            available: gate.is_ok(),
+            unmet: gate.err(),
+        })
         .collect()
 }
 
@@ -134,12 +155,18 @@ impl Diagnosis {
             nmi_watchdog: host.watchdog_is_on(),
             watchdog_holds_a_counter: host.watchdog_holds_a_counter(),
             other_core_pmus: others.iter().map(|(pmu, cpu)| (pmu.name.clone(), *cpu)).collect(),
-            other_cores: others.iter().filter_map(|(_, cpu)| Some((*cpu, host.midr_of(*cpu)?.name()))).collect(),
+            other_cores: others
+                .iter()
+                .filter_map(|(_, cpu)| Some((*cpu, host.midr_of(*cpu)?.name())))
+                .collect(),
             perf_user_access: host.read(host::path::USER_ACCESS),
             paranoid: host.paranoid(),
             max_sample_rate: host.sample_rate_limit(),
             access: facilities(host),
-            suites: harness::suite_names().into_iter().map(|name| (name, Suite::of(name, &cases, host))).collect(),
+            suites: harness::suite_names()
+                .into_iter()
+                .map(|name| (name, Suite::of(name, &cases, host)))
+                .collect(),
         }
     }
 
@@ -148,7 +175,8 @@ impl Diagnosis {
         let release = or_unknown(Some(&host.release).filter(|release| !release.is_empty()));
         let pvr = host.pvr.as_ref().map(|pvr| format!("PVR {pvr}"));
         let model = host.machine.as_ref().map(|machine| format!("{machine}: a model, not silicon"));
-        let cpu = host.pinned_cpu.map(|cpu| format!("{cpu}, of {} allowed and online", self.usable_cpus));
+        let cpu =
+            host.pinned_cpu.map(|cpu| format!("{cpu}, of {} allowed and online", self.usable_cpus));
         let watchdog = match (self.nmi_watchdog, self.watchdog_holds_a_counter) {
             (true, true) => "on: it holds a counter (sysctl kernel.nmi_watchdog=0 frees it)",
             (true, false) => "on, without a counter",
@@ -159,9 +187,15 @@ impl Diagnosis {
         let mut entries = vec![
             ("kernel", format!("{release} (upstream {})", or_unknown(host.version.as_ref()))),
             ("processor", with_details(&or_unknown(host.cpu.as_ref()), &[family, pvr.as_ref()])),
-            ("platform", with_details(host.platform.name(), &[model.as_ref().or(self.hypervisor.as_ref())])),
+            (
+                "platform",
+                with_details(host.platform.name(), &[model.as_ref().or(self.hypervisor.as_ref())]),
+            ),
             ("PMUs", if host.pmus.is_empty() { "none".into() } else { host.pmus.join(" ") }),
-            ("core PMU", with_details(self.core_pmu.as_deref().unwrap_or("none"), &[self.pmu_name.as_ref()])),
+            (
+                "core PMU",
+                with_details(self.core_pmu.as_deref().unwrap_or("none"), &[self.pmu_name.as_ref()]),
+            ),
             ("CPU used", or_unknown(cpu)),
             ("NMI watchdog", watchdog.into()),
             ("perf_event_paranoid", or_unknown(self.paranoid)),
@@ -170,7 +204,10 @@ impl Diagnosis {
         entries.extend(self.perf_user_access.clone().map(|value| ("perf_user_access", value)));
         for (name, cpu) in &self.other_core_pmus {
             let advice = format!("tested on CPU {cpu}");
-            entries.push(("other core PMU", with_details(name, &[self.other_cores.get(cpu), Some(&advice)])));
+            entries.push((
+                "other core PMU",
+                with_details(name, &[self.other_cores.get(cpu), Some(&advice)]),
+            ));
         }
         entries.iter().map(|(label, text)| entry(label, text)).collect()
     }
@@ -179,7 +216,8 @@ impl Diagnosis {
         let access = self.access.iter().map(|facility| match &facility.unmet {
             None => entry(facility.label, "yes"),
             Some(Unmet { cause, remedy }) => {
-                entry(facility.label, &format!("no: {cause}")) + &entry("", &format!("remedy: {}", remedy.advice))
+                entry(facility.label, &format!("no: {cause}"))
+                    + &entry("", &format!("remedy: {}", remedy.advice))
             }
         });
         let suites = self.suites.iter().map(|(name, suite)| suite.text(name));

@@ -32,9 +32,10 @@ fn about_fix(fix: &Fix) -> String {
 }
 
 fn about_row(case: &Case, host: &Host) -> String {
-    let here = case
-        .gate(host)
-        .map_or_else(|unmet| format!("skips: {}; {}", unmet.cause, unmet.remedy.advice), |()| "runs".into());
+    let here = case.gate(host).map_or_else(
+        |unmet| format!("skips: {}; {}", unmet.cause, unmet.remedy.advice),
+        |()| "runs".into(),
+    );
     let lines = [
         line("rule:", case.about),
         line("row:", &format!("{} => {}", case.call, case.expected())),
@@ -55,8 +56,9 @@ fn about_row(case: &Case, host: &Host) -> String {
 
 fn is_named_by(fix: &Fix, word: &str) -> bool {
     let word = word.to_lowercase();
-    let is_its_hash =
-        |hash: &String| word.len() >= SHORTEST_HASH && (hash.starts_with(&word) || word.starts_with(hash));
+    let is_its_hash = |hash: &String| {
+        word.len() >= SHORTEST_HASH && (hash.starts_with(&word) || word.starts_with(hash))
+    };
     fix.key == word || fix.commit.as_ref().is_some_and(is_its_hash)
 }
 
@@ -64,7 +66,10 @@ fn fix_with_rows(fix: &Fix, cases: &[Case]) -> String {
     let mut text = format!("{} {}\n{}", fix.kind.name(), fix.key, about_fix(fix));
     for case in cases {
         for (_, symptom) in case.symptoms().iter().filter(|(key, _)| *key == fix.key) {
-            text += &line("row:", &format!("{} expects {}, and without it sees {symptom}", case.id, case.expected()));
+            text += &line(
+                "row:",
+                &format!("{} expects {}, and without it sees {symptom}", case.id, case.expected()),
+            );
         }
     }
     text
@@ -78,11 +83,13 @@ pub fn explain(arguments: &Explain) -> Result<()> {
     let mut paragraphs: Vec<String> = fixes.map(|fix| fix_with_rows(fix, &cases)).collect();
     if paragraphs.is_empty() {
         let plan = report::Plan { filters: vec![subject.into()], ..Default::default() };
-        paragraphs.extend(runner::select(cases, &plan)?.cases.iter().map(|case| about_row(case, host)));
+        paragraphs
+            .extend(runner::select(cases, &plan)?.cases.iter().map(|case| about_row(case, host)));
     }
     ensure!(
         !paragraphs.is_empty(),
-        "{subject:?} is no row of this machine, and no fix's key or commit; a row for one counter exists only where the counter does"
+        "{subject:?} is no row of this machine, and no fix's key or commit; a row for one counter \
+         exists only where the counter does"
     );
     Ok(print(&paragraphs.join("\n"))?)
 }

@@ -15,7 +15,8 @@ fn run_fix_rows(consent: &Consent) -> Result<Stored> {
     let host = consent.install(Host::live());
     let mut cases = harness::cases(host);
     cases.retain(|case| !case.fixes().is_empty());
-    let report = execute(&cases, host, 1, &mut Bar::new(cases.len(), false, &mut Unwatched)?, &|_| false)?;
+    let report =
+        execute(&cases, host, 1, &mut Bar::new(cases.len(), false, &mut Unwatched)?, &|_| false)?;
     Ok(Stored { name: "this machine".into(), report })
 }
 

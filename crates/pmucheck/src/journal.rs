@@ -32,10 +32,14 @@ impl Journal<'_> {
 impl Watcher for Journal<'_> {
     fn starting(&mut self, case: &Case) -> Result<()> {
         self.write(&Ktap::starting(&case.id))?;
-        // A panic loses what is only in the page cache. Pipes and terminals refuse the call, and need none.
+        // A panic loses what is only in the page cache. Pipes and terminals refuse the call, and
+        // need none.
         let _ = match self.file {
             Some(file) => file.sync_data(),
-            None => io::stdout().as_fd().try_clone_to_owned().and_then(|stdout| File::from(stdout).sync_data()),
+            None => io::stdout()
+                .as_fd()
+                .try_clone_to_owned()
+                .and_then(|stdout| File::from(stdout).sync_data()),
         };
         Ok(())
     }

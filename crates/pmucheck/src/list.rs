@@ -30,14 +30,16 @@ struct Rows {
 
 impl Row {
     fn of(case: Case, host: &Host) -> Self {
-        let (cause, remedy) = case.gate(host).err().map(|unmet| (unmet.cause, unmet.remedy.advice)).unzip();
+        let (cause, remedy) =
+            case.gate(host).err().map(|unmet| (unmet.cause, unmet.remedy.advice)).unzip();
         Self { fixes: case.fixes(), id: case.id, runs: cause.is_none(), cause, remedy }
     }
 
     /// Tabs part the columns, so that `cut -f1` gives the ids.
     fn line(&self) -> String {
         let fixes = if self.fixes.is_empty() { "-".into() } else { self.fixes.join(",") };
-        let fate = self.cause.as_ref().map_or("runs".into(), |cause| format!("skip: {}", one_line(cause)));
+        let fate =
+            self.cause.as_ref().map_or("runs".into(), |cause| format!("skip: {}", one_line(cause)));
         format!("{}\t{fixes}\t{fate}\n", one_line(&self.id))
     }
 }
@@ -50,6 +52,9 @@ pub fn list(arguments: &List) -> Result<()> {
     let cases: Vec<Row> = cases.into_iter().map(|case| Row::of(case, host)).collect();
     Ok(print(&match arguments.format {
         Listing::Text => cases.iter().map(Row::line).collect(),
-        Listing::Json => serde_json::to_string_pretty(&Rows { schema: SCHEMA, host: host.summary(), cases })? + "\n",
+        Listing::Json => {
+            serde_json::to_string_pretty(&Rows { schema: SCHEMA, host: host.summary(), cases })?
+                + "\n"
+        }
     })?)
 }

@@ -18,7 +18,9 @@ impl<'a> Bar<'a> {
     pub fn new(rows: usize, is_traced: bool, next: &'a mut dyn Watcher) -> Result<Self> {
         let style = ProgressStyle::with_template("{pos}/{len} {wide_msg}")?;
         Ok(Self {
-            bar: ProgressBar::new(rows as u64).with_style(style).with_finish(ProgressFinish::AndClear),
+            bar: ProgressBar::new(rows as u64)
+                .with_style(style)
+                .with_finish(ProgressFinish::AndClear),
             is_traced,
             next,
         })

@@ -29,7 +29,10 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn results(&self, mut report: Report) -> Results {
         report.selection = Some(self.plan.selection());
-        let policy = Policy { strict: self.arguments.strict, expectations: self.expected.of_rows(&report, &[]) };
+        let policy = Policy {
+            strict: self.arguments.strict,
+            expectations: self.expected.of_rows(&report, &[]),
+        };
         let rerun = ("pmucheck run".into(), self.arguments.consent.options());
         let run = Judged { name: String::new(), report, policy, rerun };
         Results { runs: vec![run], required: self.arguments.require.clone(), ..Results::default() }
@@ -57,22 +60,35 @@ impl Trial<'_> {
     }
 
     /// Runs `cases`, and gives the results with how writing their report went.
-    fn report_on(&self, cases: &[Case], output: Option<Output>) -> Result<(Results, io::Result<()>)> {
+    fn report_on(
+        &self,
+        cases: &[Case],
+        output: Option<Output>,
+    ) -> Result<(Results, io::Result<()>)> {
         let Self { arguments, host, .. } = self;
-        let partial = output.as_ref().and_then(Output::replaced_file).map(Partial::beside).transpose()?;
-        let is_last = |record: &Record| arguments.fail_fast && self.policy_for(record).rejects(record);
+        let partial =
+            output.as_ref().and_then(Output::replaced_file).map(Partial::beside).transpose()?;
+        let is_last =
+            |record: &Record| arguments.fail_fast && self.policy_for(record).rejects(record);
         let run = |watcher: &mut dyn Watcher| {
             let mut bar = Bar::new(cases.len(), arguments.trace, watcher)?;
-            execute(cases, host, arguments.repeat, &mut bar, &is_last).map(|report| self.results(report))
+            execute(cases, host, arguments.repeat, &mut bar, &is_last)
+                .map(|report| self.results(report))
         };
-        // Whether a line for a fix is stale is known only after all its rows, too late for results that are already out.
-        let streams = arguments.format == Format::Ktap && !self.expected.lines().any(|line| line.is_about_a_fix());
+        // Whether a line for a fix is stale is known only after all its rows, too late for results
+        // that are already out.
+        let streams = arguments.format == Format::Ktap
+            && !self.expected.lines().any(|line| line.is_about_a_fix());
 
         let results = if partial.is_some() || streams {
-            let file = partial.as_ref().map(|partial| &partial.file).or(output.as_ref().and_then(Output::stream));
+            let file = partial
+                .as_ref()
+                .map(|partial| &partial.file)
+                .or(output.as_ref().and_then(Output::stream));
             let (before, policy_for) =
                 (self.results(Report::new(host.summary())), &|record: &_| self.policy_for(record));
-            let mut journal = Journal { ktap: Ktap::default(), run: &before.runs[0], file, policy_for };
+            let mut journal =
+                Journal { ktap: Ktap::default(), run: &before.runs[0], file, policy_for };
             journal.write(&Ktap::head(&before, cases.len()))?;
             let results = run(&mut journal)?;
             if partial.is_none() {
@@ -98,7 +114,9 @@ impl Trial<'_> {
 fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> {
     let elsewhere = runner::row_names();
     Ok(expected.check(|line| {
-        if let Some(name) = line.machine.as_ref().filter(|name| !suites::LAB_MACHINES.contains(&name.as_str())) {
+        if let Some(name) =
+            line.machine.as_ref().filter(|name| !suites::LAB_MACHINES.contains(&name.as_str()))
+        {
             return Some(format!("the lab has no machine {name:?}"));
         }
         let is_known = if line.applies_to(host.lab.as_deref()) {
@@ -107,7 +125,9 @@ fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> 
             elsewhere.may_have(&line.subject)
         };
         let is_unknown = !is_known && !line.is_about_a_fix() && !line.is_about_the_lab();
-        is_unknown.then(|| format!("unknown id {:?}; `pmucheck list` shows this machine's ids", line.subject))
+        is_unknown.then(|| {
+            format!("unknown id {:?}; `pmucheck list` shows this machine's ids", line.subject)
+        })
     })?)
 }
 
@@ -115,19 +135,29 @@ fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> 
 pub fn run(arguments: &Run) -> Result<u8> {
     let host = arguments.consent.install(Host::live());
     let all = harness::cases(host);
-    let expected = arguments.expect.as_deref().map(ExpectFile::load).transpose()?.unwrap_or_default();
+    let expected =
+        arguments.expect.as_deref().map(ExpectFile::load).transpose()?.unwrap_or_default();
     if arguments.expect.is_some() {
         ensure_known(&expected, &all, host)?;
     }
     for key in &arguments.fixes {
-        ensure!(catalogue::find(key).is_some(), "{key:?} is not a catalogued fix; `pmucheck fixes` shows the keys");
+        ensure!(
+            catalogue::find(key).is_some(),
+            "{key:?} is not a catalogued fix; `pmucheck fixes` shows the keys"
+        );
     }
-    let (filters, skip, fixes) = (arguments.filters.clone(), arguments.skip.clone(), arguments.fixes.clone());
-    let trial = Trial { arguments, host, plan: Plan { filters, skip, fixes, ..Plan::default() }, expected };
+    let (filters, skip, fixes) =
+        (arguments.filters.clone(), arguments.skip.clone(), arguments.fixes.clone());
+    let trial =
+        Trial { arguments, host, plan: Plan { filters, skip, fixes, ..Plan::default() }, expected };
     let cases = select(all, &trial.plan)?.all_matched()?;
     ensure!(!cases.is_empty() || arguments.skip.is_empty(), "--skip leaves no row");
     ensure!(!cases.is_empty(), "no selected row tests {}", arguments.fixes.join(" or "));
-    ensure!(arguments.repro.is_none() || cases.len() == 1, "--repro is for one row, but {} are selected", cases.len());
+    ensure!(
+        arguments.repro.is_none() || cases.len() == 1,
+        "--repro is for one row, but {} are selected",
+        cases.len()
+    );
     let paths = [&arguments.output, &arguments.write_expect, &arguments.repro];
     report::file::ensure_distinct(paths.into_iter().flatten())?;
     let [output, new_expectations, reproducer] =
@@ -141,17 +171,28 @@ pub fn run(arguments: &Run) -> Result<u8> {
         repro::prepare()?;
     }
 
-    let cannot_write = || format!("cannot write {}", arguments.output.clone().unwrap_or("the report".into()).display());
+    let cannot_write = || {
+        format!(
+            "cannot write {}",
+            arguments.output.clone().unwrap_or("the report".into()).display()
+        )
+    };
     let (results, written) = trial.report_on(&cases, output).with_context(cannot_write)?;
     // One file that cannot be written does not cost the others.
     let mut outcomes = vec![written.with_context(cannot_write)];
-    if let Some(output) = new_expectations.filter(|_| !results.is_incomplete() && !results.is_empty_handed()) {
+    if let Some(output) =
+        new_expectations.filter(|_| !results.is_incomplete() && !results.is_empty_handed())
+    {
         let text = present::expect::write(&earlier, &[&results.runs[0].report]);
         outcomes.push(output.write(text.as_bytes()).context("cannot write the expectations"));
     }
     if let Some(output) = reproducer {
         let program = repro::of_last_row(&cases[0], host).map_err(anyhow::Error::msg);
-        outcomes.push(program.and_then(|text| output.write(text.as_bytes()).context("cannot write the reproducer")));
+        outcomes.push(
+            program.and_then(|text| {
+                output.write(text.as_bytes()).context("cannot write the reproducer")
+            }),
+        );
     }
     outcomes.into_iter().collect::<Result<()>>()?;
     Ok(interrupt::exit_status().unwrap_or(match results.status() {

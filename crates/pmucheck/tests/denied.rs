@@ -1,6 +1,8 @@
-//! No false green: with `perf_event_open` denied, no row may see what it expects, whatever the errno.
+//! No false green: with `perf_event_open` denied, no row may see what it expects, whatever the
+//! errno.
 //!
-//! It reads no file of the project, so it also runs in a lab guest, where the hardware rows' requirements are met.
+//! It reads no file of the project, so it also runs in a lab guest, where the hardware rows'
+//! requirements are met.
 
 use harness::prelude::Errno::{self, *};
 use harness::{Case, Observation, Sight, Traits, Uses};
@@ -22,7 +24,9 @@ fn opens_events(case: &Case) -> bool {
 /// Whether the filter can be installed and does answer, so that red rows are red because of it.
 fn check_filter(errno: Errno) -> Result<(), Failed> {
     const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
-    let probe = || match deny_perf_event_open(errno).map(|()| Host::live().probes.access[&Access::OwnTask]) {
+    let probe = || match deny_perf_event_open(errno)
+        .map(|()| Host::live().probes.access[&Access::OwnTask])
+    {
         Ok(answer) if answer == errno as i32 => Observation::new(Sight::Expected, ""),
         other => Observation::new(Sight::Wrong, format!("{other:?}")),
     };
@@ -49,7 +53,11 @@ fn no_row_passes(host: &Host, errno: Errno) -> Result<(), Failed> {
     });
     let green: Vec<String> = green.collect();
     println!("{} rows tried under {errno:?}", cases.len());
-    if green.is_empty() { Ok(()) } else { Err(format!("these pass under {errno:?}:\n{}", green.join("\n")).into()) }
+    if green.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("these pass under {errno:?}:\n{}", green.join("\n")).into())
+    }
 }
 
 fn main() -> ExitCode {
@@ -57,9 +65,15 @@ fn main() -> ExitCode {
     // The snapshot comes before any filter, or every row would merely be skipped.
     let host = Host::live().install();
     let trials = ERRNOS.map(|errno| {
-        Trial::test(format!("no_row_passes_under_{errno:?}").to_lowercase(), move || no_row_passes(host, errno))
-            .with_ignored_flag(host.allows(Access::OwnTask).is_err())
+        Trial::test(format!("no_row_passes_under_{errno:?}").to_lowercase(), move || {
+            no_row_passes(host, errno)
+        })
+        .with_ignored_flag(host.allows(Access::OwnTask).is_err())
     });
     // Rows are forked, which wants a process with one thread.
-    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials.into()).exit_code()
+    libtest_mimic::run(
+        &Arguments { test_threads: Some(1), ..Arguments::from_args() },
+        trials.into(),
+    )
+    .exit_code()
 }

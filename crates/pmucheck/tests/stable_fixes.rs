@@ -9,13 +9,15 @@ fn every_stable_commit_has_a_row_or_a_reason() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
     // Some rows name one fix on AMD and another on Intel.
     let captures = fixtures.join("hosts").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let hosts = captures.filter(|path| path.is_dir()).map(|path| host::Host::from_capture(&path).unwrap());
+    let hosts =
+        captures.filter(|path| path.is_dir()).map(|path| host::Host::from_capture(&path).unwrap());
     let rows: Vec<_> = hosts.flat_map(|host| harness::cases(&host)).collect();
     let table = fs::read_to_string(fixtures.join("stable-fixes.tsv")).unwrap();
     let commits: Vec<&str> = table.lines().filter(|line| !line.starts_with('#')).skip(1).collect();
     assert!(!commits.is_empty());
     for line in commits {
-        let [_area, subject, _stable, outcome, detail] = line.split('\t').collect::<Vec<_>>()[..] else {
+        let [_area, subject, _stable, outcome, detail] = line.split('\t').collect::<Vec<_>>()[..]
+        else {
             panic!("not five columns: {line}");
         };
         let is_sound = match outcome {
@@ -23,7 +25,9 @@ fn every_stable_commit_has_a_row_or_a_reason() {
                 catalogue::find(detail).is_some_and(|fix| fix.subject.ends_with(subject))
                     && rows.iter().any(|row| row.fixes().contains(&detail))
             }
-            "row" => rows.iter().any(|row| row.id == detail || row.id.starts_with(&format!("{detail}::"))),
+            "row" => rows
+                .iter()
+                .any(|row| row.id == detail || row.id.starts_with(&format!("{detail}::"))),
             "no-effect" | "race-or-memory" | "hardware" => !detail.is_empty(),
             _ => false,
         };

@@ -48,9 +48,12 @@ fn repeat(times: u32, mut run: impl FnMut() -> Record) -> Record {
         for ((verdict, _), count) in &spread {
             *worst.repeats.entry(*verdict).or_default() += count;
         }
-        let results =
-            spread.iter().rev().map(|((verdict, detail), count)| format!("{count} of {times} {verdict}: {detail}"));
-        let more = (spread.len() > SHOWN).then(|| format!("and {} other results", spread.len() - SHOWN));
+        let results = spread
+            .iter()
+            .rev()
+            .map(|((verdict, detail), count)| format!("{count} of {times} {verdict}: {detail}"));
+        let more =
+            (spread.len() > SHOWN).then(|| format!("and {} other results", spread.len() - SHOWN));
         worst.detail = results.take(SHOWN).chain(more).collect::<Vec<_>>().join("\n");
     }
     Record { ms, ..worst }
@@ -59,10 +62,15 @@ fn repeat(times: u32, mut run: impl FnMut() -> Record) -> Record {
 /// How many splats there are, and the first of them.
 fn summary(splats: &[Splat]) -> Option<String> {
     let first = splats.first()?.headline();
-    Some(if splats.len() == 1 { first.into() } else { format!("{first} (and {} more)", splats.len() - 1) })
+    Some(if splats.len() == 1 {
+        first.into()
+    } else {
+        format!("{first} (and {} more)", splats.len() - 1)
+    })
 }
 
-/// What was wrong with the kernel before any row ran. No row is to blame, but it may explain what follows.
+/// What was wrong with the kernel before any row ran. No row is to blame, but it may explain what
+/// follows.
 fn notes_before(host: &Host) -> Vec<String> {
     // The lab reads a guest's console itself, and fails the run for a warning there.
     if host.lab.is_some() {
@@ -71,7 +79,8 @@ fn notes_before(host: &Host) -> Vec<String> {
     let taint = Some(Taint::now()).filter(|taint| taint.is_set());
     let tainted = taint.map(|taint| format!("the kernel was tainted before the run: {taint}"));
     let earlier = summary(&kernel_log::earlier_splats());
-    let warned = earlier.map(|earlier| format!("the kernel had complained before the run: {earlier}"));
+    let warned =
+        earlier.map(|earlier| format!("the kernel had complained before the run: {earlier}"));
     tainted.into_iter().chain(warned).collect()
 }
 
@@ -79,14 +88,17 @@ fn notes_before(host: &Host) -> Vec<String> {
 fn unclaimed_splats(watch: &mut Watch, records: &[Record]) -> Option<String> {
     let mut splats = watch.logged();
     splats.retain(|splat| !records.iter().any(|record| record.splat == Some(splat.signature())));
-    summary(&splats)
-        .map(|summary| format!("the kernel complained during the run, of something other than a row: {summary}"))
+    summary(&splats).map(|summary| {
+        format!("the kernel complained during the run, of something other than a row: {summary}")
+    })
 }
 
 fn lowered_sample_rate(before: Option<u64>, host: &Host) -> Option<String> {
-    let (before, now) = before.zip(host.sample_rate_limit()).filter(|(before, now)| now < before)?;
+    let (before, now) =
+        before.zip(host.sample_rate_limit()).filter(|(before, now)| now < before)?;
     Some(format!(
-        "the kernel lowered its sample-rate limit from {before} to {now} during the run; to restore it: sysctl kernel.perf_event_max_sample_rate={before}"
+        "the kernel lowered its sample-rate limit from {before} to {now} during the run; to \
+         restore it: sysctl kernel.perf_event_max_sample_rate={before}"
     ))
 }
 
@@ -96,10 +108,13 @@ fn broken_units(records: &[Record]) -> Vec<String> {
     for record in records.iter().filter(|record| record.broken_unit) {
         *rows.entry(&record.detail).or_default() += 1;
     }
-    rows.iter().map(|(detail, count)| format!("{detail}; rows that fail for this one reason: {count}")).collect()
+    rows.iter()
+        .map(|(detail, count)| format!("{detail}; rows that fail for this one reason: {count}"))
+        .collect()
 }
 
-/// Runs `cases` in order, each `times` times, until they are done, a record `is_last`, or the user interrupts.
+/// Runs `cases` in order, each `times` times, until they are done, a record `is_last`, or the user
+/// interrupts.
 pub fn execute(
     cases: &[Case],
     host: &Host,
@@ -154,7 +169,12 @@ mod tests {
     fn one_wild_count_stands_and_the_spread_is_shown() {
         let sound = (Verdict::Pass, "saw 1000");
         let mut runs = [sound, (Verdict::Fail, "saw 16000"), sound, sound].into_iter();
-        let record = repeat(4, || runs.next().map(|(verdict, seen)| Record::new("s::row", verdict, seen)).unwrap());
-        assert_eq!((record.verdict, &*record.detail), (Verdict::Fail, "1 of 4 fail: saw 16000\n3 of 4 pass: saw 1000"));
+        let record = repeat(4, || {
+            runs.next().map(|(verdict, seen)| Record::new("s::row", verdict, seen)).unwrap()
+        });
+        assert_eq!(
+            (record.verdict, &*record.detail),
+            (Verdict::Fail, "1 of 4 fail: saw 16000\n3 of 4 pass: saw 1000")
+        );
     }
 }

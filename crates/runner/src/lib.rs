@@ -1,4 +1,5 @@
-//! Chooses rows and runs them. It has no command line and writes no report, so a guest's copy is quick to build.
+//! Chooses rows and runs them. It has no command line and writes no report, so a guest's copy is
+//! quick to build.
 
 mod execute;
 pub mod repro;

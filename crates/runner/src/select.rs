@@ -34,7 +34,8 @@ pub fn select(all: Vec<Case>, plan: &Plan) -> Result<Selection> {
     let mut cases = Vec::new();
     for (index, case) in all.into_iter().enumerate() {
         let is_named = chosen[index] && (plan.skip.is_empty() || !skipped[index]);
-        let tests_a_fix = plan.fixes.is_empty() || plan.fixes.iter().any(|key| case.fixes().contains(&key.as_str()));
+        let tests_a_fix = plan.fixes.is_empty()
+            || plan.fixes.iter().any(|key| case.fixes().contains(&key.as_str()));
         if is_named && tests_a_fix && plan.shard.is_none_or(|shard| shard.has(&case.id)) {
             cases.push(case);
         }
@@ -75,7 +76,12 @@ mod tests {
         suites::link();
         let ids = |resume_after: Option<String>| -> Vec<String> {
             let plan = Plan { filters: vec!["power".into()], resume_after, ..Plan::default() };
-            select(harness::cases(host::current()), &plan).unwrap().cases.into_iter().map(|case| case.id).collect()
+            select(harness::cases(host::current()), &plan)
+                .unwrap()
+                .cases
+                .into_iter()
+                .map(|case| case.id)
+                .collect()
         };
         let all = ids(None);
         assert_eq!(ids(Some(all[1].clone())), all[2..]);

@@ -21,7 +21,10 @@ struct Lab<'a> {
 
 impl Watcher for Lab<'_> {
     fn starting(&mut self, case: &Case) -> Result<()> {
-        send(&Progress::Start { row: case.record(Verdict::Fail, ""), if_lost: case.records_if_lost(self.host) })
+        send(&Progress::Start {
+            row: case.record(Verdict::Fail, ""),
+            if_lost: case.records_if_lost(self.host),
+        })
     }
 
     fn ran(&mut self, case: &Case) -> Result<()> {
@@ -45,8 +48,13 @@ pub fn serve(plan: &Plan) -> Result<()> {
     nix::unistd::dup2_stderr(std::io::stdout())?;
     os::process::inherited::normalise_for_runner();
     let host = Host::live();
-    anyhow::ensure!(host.lab.is_some(), "this program is for the lab's guests; elsewhere use pmucheck");
-    let host = host.with_consent(Consent { msr_writes: true, slow: plan.slow, disposable: false }).install();
+    anyhow::ensure!(
+        host.lab.is_some(),
+        "this program is for the lab's guests; elsewhere use pmucheck"
+    );
+    let host = host
+        .with_consent(Consent { msr_writes: true, slow: plan.slow, disposable: false })
+        .install();
     let Selection { cases, unmatched } = select(harness::cases(host), plan)?;
     if plan.trace {
         tracing::start();
@@ -55,6 +63,7 @@ pub fn serve(plan: &Plan) -> Result<()> {
         repro::prepare()?;
     }
     send(&Progress::Begin { host: host.summary(), rows: cases.len(), unmatched })?;
-    let report = execute(&cases, host, plan.repeat.unwrap_or(1), &mut Lab { host, plan }, &|_| false)?;
+    let report =
+        execute(&cases, host, plan.repeat.unwrap_or(1), &mut Lab { host, plan }, &|_| false)?;
     report.notes.into_iter().try_for_each(|note| send(&Progress::Note(note)))
 }

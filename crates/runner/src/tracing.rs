@@ -16,7 +16,8 @@ pub fn start() {
     });
 }
 
-/// The lab's models print register writes beside the serial line, so a trace is in order only if the line keeps up.
+/// The lab's models print register writes beside the serial line, so a trace is in order only if
+/// the line keeps up.
 pub fn await_delivery() {
     if IS_ON.load(Relaxed) {
         let _ = nix::sys::termios::tcdrain(io::stderr());

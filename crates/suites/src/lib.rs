@@ -8,5 +8,7 @@ static CATALOGUE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../fixtures/fixes")
 
 /// Makes the rows of every suite, and the catalogue, part of the program. Call it first.
 pub fn link() {
-    catalogue::embed(CATALOGUE.files().filter_map(|file| Some((file.path(), file.contents_utf8()?))));
+    catalogue::embed(
+        CATALOGUE.files().filter_map(|file| Some((file.path(), file.contents_utf8()?))),
+    );
 }

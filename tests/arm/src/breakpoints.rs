@@ -10,7 +10,8 @@ const READ: u32 = breakpoint::READ_WRITE & !breakpoint::WRITE;
 /// A watchpoint covers bytes of one aligned doubleword.
 const DOUBLEWORD: usize = 8;
 const INSTRUCTION: u64 = 4;
-/// The architecture has at least two and at most 16 of each kind, without extensions that Linux does not use.
+/// The architecture has at least two and at most 16 of each kind, without extensions that Linux
+/// does not use.
 const MOST_REGISTERS: usize = 16;
 
 /// Memory that nothing else touches, with a doubleword for each register.
@@ -36,7 +37,11 @@ impl Watched {
 }
 
 fn watch(access: u32, address: u64, len: u64) -> Attr {
-    Attr::new(kind::BREAKPOINT, 0).with(USER_ONLY | flag::DISABLED).bp_type(access).config1(address).config2(len)
+    Attr::new(kind::BREAKPOINT, 0)
+        .with(USER_ONLY | flag::DISABLED)
+        .bp_type(access)
+        .config1(address)
+        .config2(len)
 }
 
 #[inline(never)]
@@ -53,11 +58,13 @@ fn debug_registers(host: &Host) -> Gate {
     own_task(host)?;
     let remedy = "boot a kernel with CONFIG_HAVE_HW_BREAKPOINT";
     require(host.pmu("breakpoint").is_some(), "the kernel has no breakpoint PMU", remedy)?;
-    let is_taken = host.is_live && Answer::of(at_landmark(INSTRUCTION).open(Target::SELF)) == Refused(ENOSPC);
+    let is_taken =
+        host.is_live && Answer::of(at_landmark(INSTRUCTION).open(Target::SELF)) == Refused(ENOSPC);
     require_free(host, is_taken, "every debug register is in use", Shared::OtherUnit)
 }
 
-/// A breakpoint counts each call of a function. Tools that give the size of a `long` as its length get one instruction.
+/// A breakpoint counts each call of a function. Tools that give the size of a `long` as its length
+/// get one instruction.
 #[pmu_case(debug_registers)]
 #[test_case(INSTRUCTION => 3)]
 #[test_case(8 => 3)]
@@ -80,7 +87,8 @@ fn read_watchpoint() -> Result<u64> {
     Ok(event.count()?)
 }
 
-/// A watchpoint covers exactly its own bytes, however many they are. The result has a bit for each byte whose write it counts.
+/// A watchpoint covers exactly its own bytes, however many they are. The result has a bit for each
+/// byte whose write it counts.
 #[pmu_case(debug_registers)]
 #[test_case(0, 1 => Hex(0b0000_0001))]
 #[test_case(6, 2 => Hex(0b1100_0000))]
@@ -126,7 +134,9 @@ fn kernel_watchpoint_of_task() -> Result<Answer> {
 fn take_every_watchpoint(memory: &Watched) -> Result<Vec<Event>> {
     let mut events = Vec::new();
     for number in 0..=MOST_REGISTERS {
-        match watch(breakpoint::WRITE, memory.address(DOUBLEWORD * (number % MOST_REGISTERS)), 8).open(Target::SELF) {
+        match watch(breakpoint::WRITE, memory.address(DOUBLEWORD * (number % MOST_REGISTERS)), 8)
+            .open(Target::SELF)
+        {
             Ok(event) => events.push(event),
             Err(error) if error.errno == ENOSPC && !events.is_empty() => return Ok(events),
             Err(error) => return Err(error.into()),
@@ -146,7 +156,10 @@ fn every_watchpoint() -> Result<Holds> {
         (0..=number).for_each(|_| memory.write(DOUBLEWORD * number));
     }
     let counts = events.iter().map(Event::count).collect::<Result<Vec<_>, _>>()?;
-    ensure!(counts.iter().copied().eq(1..=events.len() as u64), "they counted {counts:?}, not 1, 2 and so on");
+    ensure!(
+        counts.iter().copied().eq(1..=events.len() as u64),
+        "they counted {counts:?}, not 1, 2 and so on"
+    );
     Ok(Holds)
 }
 

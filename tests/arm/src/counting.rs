@@ -6,7 +6,8 @@ use harness::prelude::*;
 use std::time::Duration;
 use workload::{enter_kernel, spin};
 
-/// Each event counter counts instructions. The driver gives out the lowest that is free, so others are put before the event.
+/// Each event counter counts instructions. The driver gives out the lowest that is free, so others
+/// are put before the event.
 #[pmu_case(exact, has_counters(counter + 1))]
 #[vouches_for(Counting)]
 #[test_case(0 => About(N))]
@@ -24,11 +25,15 @@ fn instructions(counter: u64) -> Result<u64> {
     group[0].during(|| spin(N))?;
     let counts = group.iter().map(undisturbed_count).collect::<Result<Vec<_>>>()?;
     let (own, others) = counts.split_last().context("the group is empty")?;
-    ensure!(others.iter().all(|count| *count == 0), "counters with nothing to count have {others:?}");
+    ensure!(
+        others.iter().all(|count| *count == 0),
+        "counters with nothing to count have {others:?}"
+    );
     Ok(*own)
 }
 
-/// Where nothing else adds to a count, a loop that is twice as long adds exactly its own instructions.
+/// Where nothing else adds to a count, a loop that is twice as long adds exactly its own
+/// instructions.
 #[pmu_case(exact, no_skid)]
 #[test_case(=> N)]
 fn exact_instructions() -> Result<u64> {
@@ -44,7 +49,8 @@ fn exact_instructions() -> Result<u64> {
     Ok(measure(&event, 2 * N)?.wrapping_sub(measure(&event, N)?))
 }
 
-/// No core retires more than 32 instructions in a cycle, even if it fuses `nop`s, or takes 100 cycles for a `nop`.
+/// No core retires more than 32 instructions in a cycle, even if it fuses `nop`s, or takes 100
+/// cycles for a `nop`.
 #[pmu_case(exact)]
 #[vouches_for(Counting)]
 #[test_case(=> N / 32..=100 * N)]
@@ -52,7 +58,8 @@ fn cycles() -> Result<u64> {
     count_of(pmu_event(CPU_CYCLES))
 }
 
-/// The cycle counter and an event counter agree about cycles. The result is the one in per cent of the other.
+/// The cycle counter and an event counter agree about cycles. The result is the one in per cent of
+/// the other.
 #[pmu_case(exact, cycle_counter, has_counters(1))]
 #[test_case(=> 95..=105)]
 fn cycles_on_both() -> Result<u64> {
@@ -92,8 +99,9 @@ fn counts_most_of(code: u64, excluded: u64, work: fn()) -> Result<bool> {
     Ok(median(shares)? > 50)
 }
 
-/// Whether an event counts the task's user mode, and its system calls. With VHE the kernel is the hypervisor, and yet
-/// `exclude_hv` does not hide it. Cycles go to the cycle counter, which has a filter register of its own.
+/// Whether an event counts the task's user mode, and its system calls. With VHE the kernel is the
+/// hypervisor, and yet `exclude_hv` does not hide it. Cycles go to the cycle counter, which has a
+/// filter register of its own.
 #[pmu_case(exact, kernel_access, has_counters(2))]
 #[vouches_for(PrivilegeFilters)]
 #[test_case(INST_RETIRED, flag::EXCLUDE_KERNEL => (true, false))]
@@ -104,11 +112,14 @@ fn counts_most_of(code: u64, excluded: u64, work: fn()) -> Result<bool> {
 #[test_case(CPU_CYCLES, flag::EXCLUDE_KERNEL => (true, false))]
 #[test_case(CPU_CYCLES, flag::EXCLUDE_USER => (false, true))]
 fn modes(code: u64, excluded: u64) -> Result<(bool, bool)> {
-    Ok((counts_most_of(code, excluded, || spin(5 * N))?, counts_most_of(code, excluded, || enter_kernel(300))?))
+    Ok((
+        counts_most_of(code, excluded, || spin(5 * N))?,
+        counts_most_of(code, excluded, || enter_kernel(300))?,
+    ))
 }
 
-/// A count goes past 32 bits, whether the counter has more or the driver extends it. The result is in per cent of a witness
-/// that is read too often to wrap.
+/// A count goes past 32 bits, whether the counter has more or the driver extends it. The result is
+/// in per cent of a witness that is read too often to wrap.
 #[pmu_case(exact, may_interrupt, has_counters(2))]
 #[vouches_for(Counting)]
 #[test_case(INST_RETIRED, 0 => 99..=101; "instructions")]

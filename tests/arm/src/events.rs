@@ -27,10 +27,15 @@ fn answer_to(attr: Attr) -> Result<Answer> {
     open_beside(idle(Attr::hardware(hardware::CYCLES)), idle(attr), Target::SELF)
 }
 
-/// Kernels differ in which of two events stands for branches, so the answer is known only if the PMU has both or neither.
+/// Kernels differ in which of two events stands for branches, so the answer is known only if the
+/// PMU has both or neither.
 fn branches_are_plain(host: &Host) -> Gate {
     let is_plain = is_advertised(host, "br_retired") == is_advertised(host, "pc_write_retired");
-    require(is_plain, "the PMU has only one of the two events for branches", use_the_lab("neoverse-n2"))
+    require(
+        is_plain,
+        "the PMU has only one of the two events for branches",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// A generic event opens exactly if the PMU advertises the architectural event that it stands for.
@@ -49,7 +54,8 @@ fn generic_event(config: u64) -> Result<Answer> {
     answer_to(Attr::hardware(config))
 }
 
-/// So does a cache event. These are the ones for which no core has an event of its own to fall back on.
+/// So does a cache event. These are the ones for which no core has an event of its own to fall back
+/// on.
 #[pmu_case(counting, one_kind_of_core)]
 #[test_case(cache::L1I, cache::READ, cache::MISS => as_advertised(host, "l1i_cache_refill"))]
 #[test_case(cache::ITLB, cache::READ, cache::MISS => as_advertised(host, "l1i_tlb_refill"))]
@@ -63,7 +69,8 @@ fn cache_event(which: u64, operation: u64, result: u64) -> Result<Answer> {
     answer_to(cache::event(which, operation, result))
 }
 
-/// Each way to ask for instructions counts them. An event's number has 16 bits, and the rest of `config` is ignored.
+/// Each way to ask for instructions counts them. An event's number has 16 bits, and the rest of
+/// `config` is ignored.
 #[pmu_case(exact, has_counters(1))]
 #[test_case(Attr::hardware(hardware::INSTRUCTIONS) => About(N).needs(one_kind_of_core); "generic")]
 #[test_case(Attr::raw(INST_RETIRED) => About(N).needs(one_kind_of_core); "raw")]
@@ -73,7 +80,8 @@ fn spelling(attr: Attr) -> Result<u64> {
     count_of(in_user_mode(attr))
 }
 
-/// A generic event can name the PMU that it is for, as it must on a processor with big and little cores.
+/// A generic event can name the PMU that it is for, as it must on a processor with big and little
+/// cores.
 #[pmu_case(exact, has_counters(1))]
 #[test_case(=> Accepted.since("arm-extended-type", Refused(ENOENT)))]
 fn extended_type() -> Result<Answer> {
@@ -88,10 +96,15 @@ fn extended_type() -> Result<Answer> {
 }
 
 fn no_branch_records(host: &Host) -> Gate {
-    require(host.core_pmu()?.read("caps/branches").is_none(), "the PMU has branch records", use_the_lab("neoverse-n2"))
+    require(
+        host.core_pmu()?.read("caps/branches").is_none(),
+        "the PMU has branch records",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
-/// The driver takes any number that a core may give a meaning to, and refuses what the PMU cannot do.
+/// The driver takes any number that a core may give a meaning to, and refuses what the PMU cannot
+/// do.
 #[pmu_case(counting)]
 #[test_case(pmu_event(0xc0) => Accepted; "an event of the implementer")]
 #[test_case(pmu_event(CHAIN) => Refused(EINVAL).since("arm-lone-chain", Accepted); "chain alone")]
@@ -105,33 +118,47 @@ const WIDEST_THRESHOLD: u64 = 0xfff;
 
 /// What sysfs gives as the highest threshold; zero if it gives none.
 fn threshold_max(host: &Host) -> u64 {
-    let text = host.core_pmu().ok().and_then(|pmu| pmu.read("caps/threshold_max")).unwrap_or_default();
+    let text =
+        host.core_pmu().ok().and_then(|pmu| pmu.read("caps/threshold_max")).unwrap_or_default();
     u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or(0)
 }
 
 fn threshold_can_be_too_high(host: &Host) -> Gate {
-    require(threshold_max(host) < WIDEST_THRESHOLD, "the PMU takes every threshold", use_the_lab("neoverse-n2"))
+    require(
+        threshold_max(host) < WIDEST_THRESHOLD,
+        "the PMU takes every threshold",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// A threshold above the one in sysfs is refused, and so is any on a PMU that has none.
 #[pmu_case(counting, threshold_can_be_too_high)]
 #[test_case(=> Refused(EINVAL).since("arm-threshold", Accepted))]
 fn threshold_too_high() -> Result<Answer> {
-    let with = |threshold: u64| pmu_event(CPU_CYCLES).with(flag::DISABLED).config1(threshold << THRESHOLD_SHIFT);
+    let with = |threshold: u64| {
+        pmu_event(CPU_CYCLES).with(flag::DISABLED).config1(threshold << THRESHOLD_SHIFT)
+    };
     let highest = threshold_max(host::current());
     open_beside(with(highest), with(highest + 1), Target::SELF)
 }
 
 fn several_kinds_of_core(host: &Host) -> Gate {
     let remedy = Remedy::new(Lack::Hardware, "run on a processor with big and little cores");
-    require(!host.other_kinds_of_core().is_empty(), "the process may use only one kind of core", remedy)
+    require(
+        !host.other_kinds_of_core().is_empty(),
+        "the process may use only one kind of core",
+        remedy,
+    )
 }
 
 /// An event for a CPU of another kind of core is refused.
 #[pmu_case(counting, several_kinds_of_core)]
 #[test_case(=> Refused(ENOENT))]
 fn cpu_of_another_pmu() -> Result<Answer> {
-    let (_, foreign) = *host::current().other_kinds_of_core().first().context("there is no other kind of core")?;
-    let open_on = |cpu: usize| pmu_event(CPU_CYCLES).with(flag::DISABLED).open(Target { pid: 0, cpu: cpu as i32 });
+    let (_, foreign) =
+        *host::current().other_kinds_of_core().first().context("there is no other kind of core")?;
+    let open_on = |cpu: usize| {
+        pmu_event(CPU_CYCLES).with(flag::DISABLED).open(Target { pid: 0, cpu: cpu as i32 })
+    };
     Answer::beside(open_on(pin()?), || open_on(foreign))
 }

@@ -54,7 +54,8 @@ fn capability(host: &Host, name: &str) -> Gate {
     require(is_shown, format!("the kernel does not show caps/{name}"), "boot 6.8 or later")
 }
 
-/// `SLOTS` is the most that `STALL_SLOT` can gain in a cycle, which is the core's width. The field has room for far more.
+/// `SLOTS` is the most that `STALL_SLOT` can gain in a cycle, which is the core's width. The field
+/// has room for far more.
 const MOST_SLOTS: u64 = 32;
 
 /// A capability has a value that its field of `PMMIR_EL1` can stand for.
@@ -68,6 +69,9 @@ fn sysfs_capability(name: &'static str, is_possible: fn(u64) -> bool) -> Result<
     measured(format!("caps/{name} is {value:#x}"));
     // Only a core that has `PMMIR_EL1` with a width in it counts slots.
     let counts_slots = the_core_pmu()?.read("events/stall_slot").is_some();
-    ensure!(name != "slots" || value == 0 || counts_slots, "the core has {value} slots, but no event stall_slot");
+    ensure!(
+        name != "slots" || value == 0 || counts_slots,
+        "the core has {value} slots, but no event stall_slot"
+    );
     Ok(is_possible(value))
 }

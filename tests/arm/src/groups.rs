@@ -5,7 +5,8 @@ use crate::support::events::*;
 use harness::prelude::*;
 use workload::spin;
 
-/// A group that can never fit is refused. Before it is checked, disabled members are left out, unless `exec` will enable them.
+/// A group that can never fit is refused. Before it is checked, disabled members are left out,
+/// unless `exec` will enable them.
 #[pmu_case(counting, has_counters(1))]
 #[test_case(pmu_event(SW_INCR) => Refused(EINVAL); "enabled")]
 #[test_case(pmu_event(SW_INCR).with(flag::DISABLED) => Accepted; "disabled")]
@@ -37,7 +38,8 @@ fn cycle_counter_in_group() -> Result<u64> {
     cycles_beyond_event_counters()
 }
 
-/// It has none more on a core with several threads, where the cycle counter would count the others' time as well.
+/// It has none more on a core with several threads, where the cycle counter would count the others'
+/// time as well.
 #[pmu_case(counting, has_counters(1), smt)]
 #[test_case(=> 0.since("arm-smt-cycle-counter", 1))]
 fn cycle_counter_with_smt() -> Result<u64> {
@@ -65,7 +67,10 @@ fn all_at_once() -> Result<u64> {
     }
     group[0].during(|| spin(N))?;
     let counts = group.iter().map(undisturbed_count).collect::<Result<Vec<_>>>()?;
-    ensure!(counts.iter().all(|count| *count <= N + N / 100), "some member counted too much: {counts:?}");
+    ensure!(
+        counts.iter().all(|count| *count <= N + N / 100),
+        "some member counted too much: {counts:?}"
+    );
     Ok(counts.into_iter().min().unwrap_or(0))
 }
 
@@ -87,7 +92,10 @@ fn multiplexing() -> Result<Holds> {
         work += STEP;
         let readings = events.iter().map(Event::read).collect::<Result<Vec<_>, _>>()?;
         let counts: Vec<u64> = readings.iter().map(|reading| reading.count()).collect();
-        ensure!(counts.iter().sum::<u64>() <= counters * (work + work / 10), "of {work}, they counted {counts:?}");
+        ensure!(
+            counts.iter().sum::<u64>() <= counters * (work + work / 10),
+            "of {work}, they counted {counts:?}"
+        );
         if counts.iter().all(|count| *count >= N) {
             return Ok(Holds);
         }

@@ -18,7 +18,8 @@ fn sampler(code: u64, period: u64) -> Attr {
 /// Retires this many instructions, and a few more.
 fn work(instructions: u64) {
     // QEMU raises an event counter's interrupt only at the next exception.
-    let step = if host::current().has(Property::QemuArmErrata) { PERIOD / 50 } else { instructions };
+    let step =
+        if host::current().has(Property::QemuArmErrata) { PERIOD / 50 } else { instructions };
     for _ in 0..instructions.div_ceil(step) {
         spin(step);
         enter_kernel(1);
@@ -28,7 +29,9 @@ fn work(instructions: u64) {
 fn take_samples(ring: &mut Ring) -> Result<Vec<Sample>> {
     let records = ring.drain()?;
     allow_for_throttling(&records)?;
-    let is_expected = |body: &&Body| matches!(body, Body::Sample(_) | Body::Throttle { .. } | Body::Unthrottle { .. });
+    let is_expected = |body: &&Body| {
+        matches!(body, Body::Sample(_) | Body::Throttle { .. } | Body::Unthrottle { .. })
+    };
     if let Some(other) = records.iter().map(|record| &record.body).find(|body| !is_expected(body)) {
         bail!("among the samples is {other:?}");
     }
@@ -53,15 +56,20 @@ fn run_periods(event: &Event, periods: usize) -> Result<Vec<Sample>> {
 /// Each sample is taken in the period after its overflow, so that there is one for each.
 fn check_spacing(samples: &[Sample], event: &Event) -> Result<Holds> {
     let (period, total) = (event.attr().period, undisturbed_count(event)?);
-    let counts: Vec<u64> = samples.iter().filter_map(|sample| Some(sample.reading.as_ref()?.count())).collect();
+    let counts: Vec<u64> =
+        samples.iter().filter_map(|sample| Some(sample.reading.as_ref()?.count())).collect();
     let periods: Vec<u64> = counts.iter().map(|count| count / period).collect();
     // The last overflow may have come just as the event was stopped.
     let is_whole = (total / period).wrapping_sub(counts.len() as u64) <= 1 && !counts.is_empty();
-    ensure!(is_whole && periods.into_iter().eq(1..=counts.len() as u64), "samples at {counts:?} of {total}");
+    ensure!(
+        is_whole && periods.into_iter().eq(1..=counts.len() as u64),
+        "samples at {counts:?} of {total}"
+    );
     Ok(Holds)
 }
 
-/// An event gives one sample for each period, on the cycle counter and on an event counter, short or long.
+/// An event gives one sample for each period, on the cycle counter and on an event counter, short
+/// or long.
 #[pmu_case(exact, may_interrupt, has_counters(1), sample_rate(2000))]
 #[vouches_for(Sampling)]
 #[test_case(CPU_CYCLES, 0 => Holds; "cycles")]
@@ -73,7 +81,8 @@ fn spacing(code: u64, config1: u64) -> Result<Holds> {
     check_spacing(&run_periods(&event, SAMPLES)?, &event)
 }
 
-/// A period of more than 31 bits takes several overflows of a short counter, and still gives one sample.
+/// A period of more than 31 bits takes several overflows of a short counter, and still gives one
+/// sample.
 #[pmu_case(exact, may_interrupt)]
 #[test_case(=> Holds)]
 fn period_past_31_bits() -> Result<Holds> {
@@ -99,8 +108,8 @@ fn two_samplers() -> Result<Holds> {
     check_spacing(&take_samples(&mut second_ring)?, &second)
 }
 
-/// The handler stops the whole PMU, and a counter beside the sampler loses nothing by that. The result is its count in per cent
-/// of the sampler's.
+/// The handler stops the whole PMU, and a counter beside the sampler loses nothing by that. The
+/// result is its count in per cent of the sampler's.
 #[pmu_case(exact, may_interrupt, has_counters(2), sample_rate(2000))]
 #[test_case(=> 100)]
 fn counter_beside_sampler() -> Result<u64> {
@@ -110,7 +119,8 @@ fn counter_beside_sampler() -> Result<u64> {
     Ok(percent(undisturbed_count(&neighbour)?, undisturbed_count(&event)?))
 }
 
-/// An event that the kernel has throttled gets its interrupts back. The result is whether it is sampled after two throttlings.
+/// An event that the kernel has throttled gets its interrupts back. The result is whether it is
+/// sampled after two throttlings.
 #[pmu_case(exact, disposable, root, timely_cycles)]
 #[test_case(=> true)]
 fn sampled_after_throttling() -> Result<bool> {

@@ -20,10 +20,16 @@ fn may_set(host: &Host) -> Gate {
 fn setting_is(host: &Host, value: i64) -> Gate {
     user_access(host)?;
     let is_so = host.read(host::path::USER_ACCESS) == Some(value.to_string());
-    let remedy = Remedy::outside_the_lab(Lack::Privilege, "use `cargo xtask lab`, or run as root with --disposable");
+    let remedy = Remedy::outside_the_lab(
+        Lack::Privilege,
+        "use `cargo xtask lab`, or run as root with --disposable",
+    );
     require(
         is_so || may_set(host).is_ok(),
-        format!("the row is for kernel.{SYSCTL}={value}, which only root on a disposable machine may set"),
+        format!(
+            "the row is for kernel.{SYSCTL}={value}, which only root on a disposable machine may \
+             set"
+        ),
         remedy,
     )
 }
@@ -38,7 +44,8 @@ fn mapped(code: u64, config1: u64) -> Result<(Event, Ring)> {
     Ok((event, page))
 }
 
-/// Whether a child can read the first counter once `prepare` is done. What that returns stays open meanwhile.
+/// Whether a child can read the first counter once `prepare` is done. What that returns stays open
+/// meanwhile.
 fn can_read<T>(prepare: impl FnOnce() -> Result<T>) -> Result<bool> {
     survives(prepare, || _ = read_counter(0), Signal::SIGILL)
 }
@@ -62,7 +69,8 @@ enum Then {
     AnotherTaskRuns,
 }
 
-/// Access ends with the sysctl, or at the first sleep after the event that asked for it is closed. No other task has it.
+/// Access ends with the sysctl, or at the first sleep after the event that asked for it is closed.
+/// No other task has it.
 #[pmu_case(counting, has_counters(2), may_set)]
 #[test_case(Then::SysctlOff => false)]
 #[test_case(Then::ClosedBesideAnother => false)]
@@ -75,7 +83,8 @@ fn access_afterwards(then: Then) -> Result<bool> {
         ensure!(held.1.user_page().index != 0, "the page names no counter");
         Ok(held)
     };
-    let open_and_close = || with_access().map(drop).map(|()| std::thread::sleep(Duration::from_millis(1)));
+    let open_and_close =
+        || with_access().map(drop).map(|()| std::thread::sleep(Duration::from_millis(1)));
     match then {
         Then::SysctlOff => can_read(|| Ok((with_access()?, Setting::new(SYSCTL, 0)?))),
         Then::ClosedBesideAnother => can_read(|| {
@@ -90,13 +99,15 @@ fn access_afterwards(then: Then) -> Result<bool> {
     }
 }
 
-/// The driver takes access away whenever it starts the PMU, so any other event on the CPU would hide a lack of that.
+/// The driver takes access away whenever it starts the PMU, so any other event on the CPU would
+/// hide a lack of that.
 fn idle_pmu(host: &Host) -> Gate {
     whole_pmu(host)?;
     unshared_pmu(host)
 }
 
-/// The first page says whether the counter can be read, whether it names one, and how many of its bits are valid.
+/// The first page says whether the counter can be read, whether it names one, and how many of its
+/// bits are valid.
 #[pmu_case(counting, has_counters(1), setting_is(1))]
 #[test_case(RDPMC => (true, true, 32); "short")]
 #[test_case(RDPMC | LONG => (true, true, 64).needs(long_counters); "long")]
@@ -115,7 +126,8 @@ fn index_when_forbidden() -> Result<u32> {
     Ok(mapped(INST_RETIRED, RDPMC)?.1.user_page().index)
 }
 
-/// Whether the page names the cycle counter for cycles, as it should unless the core has several threads.
+/// Whether the page names the cycle counter for cycles, as it should unless the core has several
+/// threads.
 #[pmu_case(counting, has_counters(1), setting_is(1), whole_pmu)]
 #[test_case(false => true.needs(cycle_counter).needs(idle_pmu); "one thread")]
 #[test_case(true => false.since("arm-smt-cycle-counter", true).needs(smt); "several threads")]
@@ -126,7 +138,8 @@ fn index_of_cycles(_has_smt: bool) -> Result<bool> {
     Ok(index == CYCLE_COUNTER + 1)
 }
 
-/// The page's offset and the counter's valid bits add up to the count, as `perf_event_open(2)` describes.
+/// The page's offset and the counter's valid bits add up to the count, as `perf_event_open(2)`
+/// describes.
 #[pmu_case(exact, has_counters(1), setting_is(1))]
 #[vouches_for(Rdpmc)]
 #[test_case(RDPMC => About(3 * N); "short")]
@@ -138,8 +151,10 @@ fn count_by_page(config1: u64) -> Result<u64> {
     loop {
         let before = page.user_page();
         let counter = before.index.checked_sub(1).context("the page names no counter")?;
-        let unused_bits = u64::BITS.checked_sub(before.width.into()).filter(|bits| *bits < u64::BITS);
-        let unused_bits = unused_bits.with_context(|| format!("the page gives a width of {}", before.width))?;
+        let unused_bits =
+            u64::BITS.checked_sub(before.width.into()).filter(|bits| *bits < u64::BITS);
+        let unused_bits =
+            unused_bits.with_context(|| format!("the page gives a width of {}", before.width))?;
         let value = (read_counter(counter) << unused_bits) as i64 >> unused_bits;
         if page.user_page().lock == before.lock {
             return Ok(before.offset.wrapping_add(value) as u64);
@@ -147,7 +162,8 @@ fn count_by_page(config1: u64) -> Result<u64> {
     }
 }
 
-/// What an earlier event has left in a counter is wiped before a task may read it. The result is what the task sees there.
+/// What an earlier event has left in a counter is wiped before a task may read it. The result is
+/// what the task sees there.
 #[pmu_case(exact, has_counters(2), setting_is(1), idle_pmu)]
 #[test_case(=> Hex(0))]
 fn unused_counter() -> Result<Hex> {
@@ -168,7 +184,8 @@ fn access_for_whole_cpu() -> Result<Answer> {
     open_beside(idle, idle.config1(RDPMC), Target::cpu(pin()?))
 }
 
-/// A pair of counters cannot be read as one, so before PMUv3p5 only the cycle counter can be both long and readable.
+/// A pair of counters cannot be read as one, so before PMUv3p5 only the cycle counter can be both
+/// long and readable.
 #[pmu_case(counting, paired_counters)]
 #[test_case(INST_RETIRED => Refused(EOPNOTSUPP))]
 #[test_case(CPU_CYCLES => Accepted.needs(cycle_counter))]

@@ -17,7 +17,8 @@ fn map_at(event: &Event, ring: &mut Ring, stated: Place, mapped: Place) -> event
     AuxArea::map(event, offset(mapped), (mapped.1 * page) as usize, Mode::Keep)
 }
 
-/// An area lies behind the ring, has a power of two of pages, and is mapped just as the first page says.
+/// An area lies behind the ring, has a power of two of pages, and is mapped just as the first page
+/// says.
 #[pmu_case(bts)]
 #[test_case((5, 4), (5, 4) => Accepted; "after a gap")]
 #[test_case((-1, 4), (-1, 4) => Refused(EINVAL); "within the ring")]
@@ -53,7 +54,8 @@ fn area_too_large() -> Result<Answer> {
     Answer::beside(twin, || map_at(&event, &mut ring, four_gib, four_gib))
 }
 
-/// Unmapping the area stops the trace, which has nowhere to go. The result is how far the head moves afterwards.
+/// Unmapping the area stops the trace, which has nowhere to go. The result is how far the head
+/// moves afterwards.
 #[pmu_case(bts)]
 #[test_case(=> 0)]
 fn unmapped_while_running() -> Result<u64> {
@@ -62,7 +64,10 @@ fn unmapped_while_running() -> Result<u64> {
     workload::x86_paths::known_path(10);
     drop(area);
     let head = ring.aux_head();
-    ensure!(head >= 10 * TURN_BYTES, "the head is at {head}, which leaves out what was traced before");
+    ensure!(
+        head >= 10 * TURN_BYTES,
+        "the head is at {head}, which leaves out what was traced before"
+    );
     workload::x86_paths::known_path(10);
     event.disable(Scope::One)?;
     Ok(ring.aux_head() - head)
@@ -73,7 +78,9 @@ fn not_beside_lbr(host: &Host) -> Gate {
 }
 
 fn branch_sampler() -> Result<Attr> {
-    let cycles = Attr::hardware(hardware::CYCLES).period(1 << 30).with(flag::DISABLED | flag::EXCLUDE_KERNEL);
+    let cycles = Attr::hardware(hardware::CYCLES)
+        .period(1 << 30)
+        .with(flag::DISABLED | flag::EXCLUDE_KERNEL);
     Ok(cycles.sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY))
 }
 
@@ -89,23 +96,31 @@ fn beside_a_tracer(second: fn() -> Result<Attr>) -> Result<Answer> {
 
 fn strict(host: &Host) -> Gate {
     root(host)?;
-    require(host.paranoid() == Some(2), "the row is for perf_event_paranoid=2", use_the_lab("sapphirerapids"))
+    require(
+        host.paranoid() == Some(2),
+        "the row is for perf_event_paranoid=2",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
-/// A user who may not measure the kernel may not trace user mode either, since returns from the kernel show its addresses.
+/// A user who may not measure the kernel may not trace user mode either, since returns from the
+/// kernel show its addresses.
 #[pmu_case(bts, strict)]
 #[test_case(=> Refused(EACCES))]
 fn ordinary_user() -> Result<Answer> {
     const NOT_TRIED: i32 = 255;
     let attr = tracer()?;
     drop(attr.open(Target::SELF).context("root was refused")?);
-    let mut child = Child::fork(Duration::from_secs(10), |_| match process::privilege::drop_to(0) {
-        Ok(()) => attr.open(Target::SELF).map_or_else(|error| error.errno as i32, |_| 0),
-        Err(_) => NOT_TRIED,
-    })?;
+    let mut child =
+        Child::fork(Duration::from_secs(10), |_| match process::privilege::drop_to(0) {
+            Ok(()) => attr.open(Target::SELF).map_or_else(|error| error.errno as i32, |_| 0),
+            Err(_) => NOT_TRIED,
+        })?;
     match child.finish()? {
         Ending::Exited(0) => Ok(Accepted),
         Ending::Exited(errno) if errno != NOT_TRIED => Ok(Refused(Errno::from_raw(errno))),
-        other => Err(inconclusive(format!("the child could not give up its privileges: {other:?}"))),
+        other => {
+            Err(inconclusive(format!("the child could not give up its privileges: {other:?}")))
+        }
     }
 }

@@ -56,12 +56,19 @@ impl Trace {
     pub fn new(attr: Attr, mode: Mode) -> Result<Self> {
         pin()?;
         let event = attr.open(Target::SELF).map_err(|error| match error.errno {
-            EBUSY => found_taken("BTS is busy, as it is while the LBR or PT is in use", Shared::OtherUnit),
+            EBUSY => found_taken(
+                "BTS is busy, as it is while the LBR or PT is in use",
+                Shared::OtherUnit,
+            ),
             _ => error.into(),
         })?;
         let mut ring = Ring::map(&event)?;
         ring.place_aux_area(ring.bytes(), AREA_BYTES);
-        Ok(Self { area: AuxArea::map(&event, ring.bytes(), AREA_BYTES as usize, mode)?, ring, event })
+        Ok(Self {
+            area: AuxArea::map(&event, ring.bytes(), AREA_BYTES as usize, mode)?,
+            ring,
+            event,
+        })
     }
 
     /// Traces so many turns of the known path.
@@ -89,14 +96,18 @@ impl Trace {
     }
 }
 
-/// How many turns of the known path these branches are. They must have every step, in order, from the first on.
+/// How many turns of the known path these branches are. They must have every step, in order, from
+/// the first on.
 pub fn whole_turns(branches: &[(u64, u64)]) -> Result<u64> {
     let path = known_path(0);
     let within = branches.iter().filter(|(from, to)| path.contains(*from) && path.contains(*to));
     let mut steps = 0;
     for ((from, to), wanted) in within.zip(Step::ALL.into_iter().cycle()) {
         let seen = path.step(*from, *to);
-        ensure!(seen == Some(wanted), "branch {steps} of the path should be {wanted:?}, but is {seen:?}");
+        ensure!(
+            seen == Some(wanted),
+            "branch {steps} of the path should be {wanted:?}, but is {seen:?}"
+        );
         steps += 1;
     }
     // The last turn does not take its conditional branch.

@@ -19,7 +19,8 @@ fn ensure_plain(chunks: &[Chunk]) -> Result<()> {
     Ok(())
 }
 
-/// The chunks that the ring announces hold every branch that was taken, in order. The result is the turns of the path.
+/// The chunks that the ring announces hold every branch that was taken, in order. The result is the
+/// turns of the path.
 #[pmu_case(bts)]
 #[test_case(100 => 100; "short")]
 #[test_case(eighths(6) => eighths(6).needs(pmu_interrupt); "past the watermark")]
@@ -37,7 +38,8 @@ fn every_branch(turns: u64) -> Result<u64> {
     whole_turns(&trace.branches(&chunks))
 }
 
-/// With the tail moved on, the trace goes round the area and loses nothing. The result is the turns of the path.
+/// With the tail moved on, the trace goes round the area and loses nothing. The result is the turns
+/// of the path.
 #[pmu_case(bts, pmu_interrupt)]
 #[test_case(=> 4 * eighths(3))]
 fn round_the_area() -> Result<u64> {
@@ -53,7 +55,8 @@ fn round_the_area() -> Result<u64> {
     Ok(turns)
 }
 
-/// A trace leaves out a mode that is excluded. The result is whether it has branches within user mode, and within the kernel.
+/// A trace leaves out a mode that is excluded. The result is whether it has branches within user
+/// mode, and within the kernel.
 #[pmu_case(bts)]
 #[test_case(0 => (true, true); "nothing")]
 #[test_case(flag::EXCLUDE_KERNEL => (true, false))]
@@ -64,12 +67,16 @@ fn exclusion(exclude: u64) -> Result<(bool, bool)> {
     let chunks = trace.chunks()?;
     let (branches, path) = (trace.branches(&chunks), known_path(0));
     let in_user_mode = branches.iter().any(|(from, to)| path.contains(*from) && path.contains(*to));
-    let in_the_kernel = branches.iter().any(|(from, to)| is_kernel_address(*from) && is_kernel_address(*to));
-    // A debug kernel, or a burst of interrupts, can fill the area before the task is back in user mode.
+    let in_the_kernel =
+        branches.iter().any(|(from, to)| is_kernel_address(*from) && is_kernel_address(*to));
+    // A debug kernel, or a burst of interrupts, can fill the area before the task is back in user
+    // mode.
     let traces_the_kernel = exclude & flag::EXCLUDE_KERNEL == 0;
     let is_truncated = chunks.iter().any(|chunk| chunk.flags & PERF_AUX_FLAG_TRUNCATED != 0);
     if traces_the_kernel && in_the_kernel && is_truncated && !in_user_mode {
-        return Err(inconclusive("the kernel's own branches filled the area before user mode was reached"));
+        return Err(inconclusive(
+            "the kernel's own branches filled the area before user mode was reached",
+        ));
     }
     Ok((in_user_mode, in_the_kernel))
 }
@@ -82,7 +89,10 @@ fn start_record() -> Result<Holds> {
     (0..2).try_for_each(|_| trace.run(1))?;
     let records: Vec<Body> = trace.ring.drain()?.into_iter().map(|record| record.body).collect();
     let start = Body::ItraceStart { task: (std::process::id(), std::process::id()) };
-    ensure!(records.first() == Some(&start) && !records[1..].contains(&start), "the ring has {records:?}");
+    ensure!(
+        records.first() == Some(&start) && !records[1..].contains(&start),
+        "the ring has {records:?}"
+    );
     Ok(Holds)
 }
 
@@ -109,7 +119,8 @@ fn watermark(change: fn(Attr) -> Attr, filled_eighths: u64) -> Result<bool> {
     Ok(trace.event.poll(PollFlags::POLLIN, 10)?.contains(PollFlags::POLLIN))
 }
 
-/// An area that is not read keeps the start of the trace, and stops when it is full. Once read, the event can go on.
+/// An area that is not read keeps the start of the trace, and stops when it is full. Once read, the
+/// event can go on.
 #[pmu_case(bts, pmu_interrupt)]
 #[test_case(=> Holds)]
 fn full_area() -> Result<Holds> {
@@ -117,9 +128,15 @@ fn full_area() -> Result<Holds> {
     trace.run(eighths(12))?;
     let (chunks, head) = (trace.chunks()?, trace.ring.aux_head());
     ensure!(head <= AREA_BYTES, "the head is at {head}, beyond what has been read");
-    ensure!(chunks.iter().any(|chunk| chunk.flags == PERF_AUX_FLAG_TRUNCATED), "no chunk is marked as truncated");
+    ensure!(
+        chunks.iter().any(|chunk| chunk.flags == PERF_AUX_FLAG_TRUNCATED),
+        "no chunk is marked as truncated"
+    );
     let first = chunks.iter().take_while(|chunk| chunk.flags == 0).copied().collect::<Vec<_>>();
-    ensure!(whole_turns(&trace.branches(&first))? >= eighths(3), "the start of the trace is not there");
+    ensure!(
+        whole_turns(&trace.branches(&first))? >= eighths(3),
+        "the start of the trace is not there"
+    );
 
     trace.ring.set_aux_tail(head);
     trace.run(100)?;
@@ -139,12 +156,18 @@ fn overwritten_area() -> Result<Holds> {
         known_path(100);
     })?;
     let flags: Vec<u64> = trace.chunks()?.iter().map(|chunk| chunk.flags).collect();
-    ensure!(flags.iter().all(|flags| *flags == PERF_AUX_FLAG_OVERWRITE), "the chunks have the flags {flags:?}");
+    ensure!(
+        flags.iter().all(|flags| *flags == PERF_AUX_FLAG_OVERWRITE),
+        "the chunks have the flags {flags:?}"
+    );
     ensure!(trace.event.poll(PollFlags::POLLIN, 0)?.is_empty(), "the event is readable");
     // The head is where the next record goes, and the area ends with less than a record.
     let (head, end) = (trace.ring.aux_head() % AREA_BYTES, AREA_BYTES - AREA_BYTES % RECORD_BYTES);
-    let oldest_first =
-        [(head, end.saturating_sub(head)), (0, head)].map(|(offset, size)| Chunk { offset, size, flags: 0 });
+    let oldest_first = [(head, end.saturating_sub(head)), (0, head)].map(|(offset, size)| Chunk {
+        offset,
+        size,
+        flags: 0,
+    });
     let turns = whole_turns(&trace.branches(&oldest_first))?;
     ensure!(turns == 100, "the area has {turns} of the last 100 turns");
     Ok(Holds)
@@ -164,18 +187,27 @@ fn fifty_turns(host: &Host) -> Expect<Result<u64, Errno>> {
     }
 }
 
-/// An event that samples every branch of user mode is served by BTS too. Each sample has the source and the target, and
-/// none an address of the kernel's. The result is the turns of the path.
+/// An event that samples every branch of user mode is served by BTS too. Each sample has the source
+/// and the target, and none an address of the kernel's. The result is the turns of the path.
 #[pmu_case(samples_branches)]
 #[test_case(=> fifty_turns(host))]
 fn sample_of_every_branch() -> Result<Result<u64, Errno>> {
     pin()?;
-    let attr = host::current().generic_event(hardware::BRANCHES).period(1).sample(sample::IP | sample::ADDR);
+    let attr = host::current()
+        .generic_event(hardware::BRANCHES)
+        .period(1)
+        .sample(sample::IP | sample::ADDR);
     let attr = attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST);
-    drop(attr.period(1 << 20).open(Target::SELF).context("the twin with a long period was refused")?);
+    drop(
+        attr.period(1 << 20)
+            .open(Target::SELF)
+            .context("the twin with a long period was refused")?,
+    );
     let event = match attr.open(Target::SELF) {
         Err(error) if error.errno == EINVAL => return Ok(Err(EINVAL)),
-        Err(error) if error.errno == EBUSY => return Err(found_taken("BTS is busy", Shared::OtherUnit)),
+        Err(error) if error.errno == EBUSY => {
+            return Err(found_taken("BTS is busy", Shared::OtherUnit));
+        }
         opened => opened?,
     };
     let mut ring = Ring::map(&event)?;
@@ -183,8 +215,10 @@ fn sample_of_every_branch() -> Result<Result<u64, Errno>> {
         known_path(50);
         workload::enter_kernel(1);
     })?;
-    let branches: Vec<(u64, u64)> = ring.samples()?.iter().filter_map(|sample| sample.ip.zip(sample.addr)).collect();
-    let leak = branches.iter().find(|(from, to)| is_kernel_address(*from) || is_kernel_address(*to));
+    let branches: Vec<(u64, u64)> =
+        ring.samples()?.iter().filter_map(|sample| sample.ip.zip(sample.addr)).collect();
+    let leak =
+        branches.iter().find(|(from, to)| is_kernel_address(*from) || is_kernel_address(*to));
     ensure!(leak.is_none(), "a sample has the kernel's address: {leak:x?}");
     whole_turns(&branches).map(Ok)
 }

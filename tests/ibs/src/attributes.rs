@@ -1,4 +1,5 @@
-//! What the driver accepts besides a period: config bits, groups, per-task events and forwarded core events.
+//! What the driver accepts besides a period: config bits, groups, per-task events and forwarded
+//! core events.
 
 use crate::support::outcome::*;
 use crate::support::sampling::{Sampler, prepare};
@@ -19,7 +20,8 @@ impl fmt::Display for Bit {
     }
 }
 
-/// The bits that no capability gives to users: all but the count, `rand_en`, `cnt_ctl` and `l3missonly`.
+/// The bits that no capability gives to users: all but the count, `rand_en`, `cnt_ctl` and
+/// `l3missonly`.
 fn reserved_bits() -> impl Iterator<Item = Bit> {
     let fetch = (16..64).filter(|bit| !matches!(bit, 57 | 59)).map(|bit| Bit(Fetch, bit));
     fetch.chain((17..64).filter(|bit| !matches!(bit, 19..=26)).map(|bit| Bit(Op, bit)))
@@ -30,7 +32,8 @@ fn open_with_bit(Bit(unit, bit): Bit) -> Result<Answer> {
     open_beside(twin, twin.config(VALID_CONFIG | 1 << bit), prepare(unit)?)
 }
 
-/// `config` goes into the control register, so each bit that is reserved, or is the driver's own, is refused.
+/// `config` goes into the control register, so each bit that is reserved, or is the driver's own,
+/// is refused.
 #[pmu_case(ibs(bit.0), system_wide)]
 #[for_each(bit in reserved_bits())]
 #[test_case(=> Refused(EINVAL))]
@@ -61,7 +64,11 @@ fn two_periods(unit: Unit) -> Result<Answer> {
 #[test_case(Fetch => Refused(EOPNOTSUPP).since("ibs-branch-stack", Accepted))]
 #[test_case(Op => Refused(EOPNOTSUPP).since("ibs-branch-stack", Accepted))]
 fn branch_stack(unit: Unit) -> Result<Answer> {
-    open_beside(unit.calm()?, unit.calm()?.sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY), prepare(unit)?)
+    open_beside(
+        unit.calm()?,
+        unit.calm()?.sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY),
+        prepare(unit)?,
+    )
 }
 
 /// A unit runs one event at a time, so a group cannot hold two of its events.
@@ -90,14 +97,18 @@ fn per_task(unit: Unit) -> Result<Outcome> {
     prepare(unit)?;
     let (outcome, samples) = first_samples(unit.calm()?.sample(sample::TID).open(Target::SELF))?;
     let us = std::process::id();
-    ensure!(samples.iter().all(|sample| sample.task == Some((us, us))), "a sample names another task");
+    ensure!(
+        samples.iter().all(|sample| sample.task == Some((us, us))),
+        "a sample names another task"
+    );
     Ok(outcome)
 }
 
 const RAW_CYCLES: u64 = 0x76;
 const RAW_OPS: u64 = 0xc1;
 
-/// The core PMU has no precise mode. It hands cycles and ops with `precise_ip` 1 or 2 to IBS op, whose addresses are exact.
+/// The core PMU has no precise mode. It hands cycles and ops with `precise_ip` 1 or 2 to IBS op,
+/// whose addresses are exact.
 #[pmu_case(ibs(Op), system_wide, pmu_interrupt)]
 #[test_case(Attr::hardware(hardware::CYCLES), 1 => Samples(CALM_PERIOD); "cycles 1")]
 #[test_case(Attr::hardware(hardware::CYCLES), 2 => Samples(CALM_PERIOD); "cycles 2")]
@@ -109,7 +120,10 @@ const RAW_OPS: u64 = 0xc1;
 fn precise_core_event(event: Attr, level: u64) -> Result<Outcome> {
     let (target, plain) = (
         prepare(Op)?,
-        event.period(CALM_PERIOD).sample(sample::PERIOD | sample::IP).with(flag::DISABLED | flag::PINNED),
+        event
+            .period(CALM_PERIOD)
+            .sample(sample::PERIOD | sample::IP)
+            .with(flag::DISABLED | flag::PINNED),
     );
     plain.open(target).context("the valid twin was refused")?;
     let (outcome, samples) = first_samples(plain.with(flag::precise_ip(level)).open(target))?;

@@ -1,4 +1,5 @@
-//! The fields that the driver works out for a sample, held against the registers in the same sample.
+//! The fields that the driver works out for a sample, held against the registers in the same
+//! sample.
 
 use crate::support::raw::{self, Raw};
 use crate::support::sampling::{prepare, samples_of};
@@ -64,8 +65,8 @@ impl Access {
     fn is_in(self, raw: &Raw) -> bool {
         let (data3, valid) = (raw.word(raw::OP_DATA3), raw::LINEAR_VALID | raw::PHYSICAL_VALID);
         let is_plain = data3 & (valid | L1_TLB_MISS | UNCACHED_OR_LOCKED) == valid;
-        let is_from_memory =
-            data3 & (CACHE_MISS | L2_MISS) == CACHE_MISS | L2_MISS && raw.word(raw::OP_DATA2) & SOURCE == LOCAL_DRAM;
+        let is_from_memory = data3 & (CACHE_MISS | L2_MISS) == CACHE_MISS | L2_MISS
+            && raw.word(raw::OP_DATA2) & SOURCE == LOCAL_DRAM;
         is_plain
             && match self {
                 LoadThatHits => raw.is_load() && data3 & CACHE_MISS == 0,
@@ -117,7 +118,8 @@ fn older_sources(host: &Host) -> Gate {
     lacks(host, ZEN4)
 }
 
-/// The data source tells the operation, where the data was found, and how its address was translated.
+/// The data source tells the operation, where the data was found, and how its address was
+/// translated.
 #[pmu_case(ibs(Op), system_wide, decodes)]
 #[test_case(LoadThatHits => Source::plain(OF_LOAD, L1_HIT))]
 #[test_case(StoreThatHits => Source::plain(OF_STORE, L1_HIT))]
@@ -127,14 +129,16 @@ fn data_source(access: Access) -> Result<Source> {
     Ok(Source::of(access.sample(sample::DATA_SRC)?.0.data_src.unwrap_or(0)))
 }
 
-/// Both addresses are those in the registers, and the weight is the latency of a load that missed, and else zero.
+/// Both addresses are those in the registers, and the weight is the latency of a load that missed,
+/// and else zero.
 #[pmu_case(ibs(Op), system_wide, decodes)]
 #[test_case(LoadFromMemory, sample::WEIGHT => Holds)]
 #[test_case(LoadFromMemory, sample::WEIGHT_STRUCT => Holds)]
 #[test_case(StoreThatHits, sample::WEIGHT => Holds)]
 fn addresses_and_weight(access: Access, layout: u64) -> Result<Holds> {
     let (sample, raw) = access.sample(sample::ADDR | sample::PHYS_ADDR | layout)?;
-    let (latency, tag_to_retire) = (raw.word(raw::OP_DATA3) >> 32 & 0xffff, raw.word(raw::OP_DATA) >> 16 & 0xffff);
+    let (latency, tag_to_retire) =
+        (raw.word(raw::OP_DATA3) >> 32 & 0xffff, raw.word(raw::OP_DATA) >> 16 & 0xffff);
     let weight = match (access, layout) {
         (LoadFromMemory, sample::WEIGHT) => latency,
         (LoadFromMemory, _) => latency | tag_to_retire << 32,
@@ -146,15 +150,16 @@ fn addresses_and_weight(access: Access, layout: u64) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// The driver reads the registers that a field needs, even if nothing else asks for them. The result is whether any sample
-/// of a loop of loads has that field right.
+/// The driver reads the registers that a field needs, even if nothing else asks for them. The
+/// result is whether any sample of a loop of loads has that field right.
 #[pmu_case(ibs(Op), system_wide, decodes)]
 #[test_case(sample::ADDR => true)]
 #[test_case(sample::DATA_SRC => true)]
 fn decoded_alone(field: u64) -> Result<bool> {
     let memory = workload::Pages::new(1)?;
     let attr = Op.event()?.period(0x4fd0).sample(field);
-    let samples = samples_of(attr, prepare(Op)?, 128, || (0..64).for_each(|_| reference_loop(&memory, 64)))?;
+    let samples =
+        samples_of(attr, prepare(Op)?, 128, || (0..64).for_each(|_| reference_loop(&memory, 64)))?;
     let is_right = |sample: &Sample| {
         sample.addr.is_some_and(|at| memory.contains(at))
             || sample.data_src.map(Source::of) == Some(Source::plain(OF_LOAD, L1_HIT))
@@ -162,7 +167,8 @@ fn decoded_alone(field: u64) -> Result<bool> {
     Ok(samples.iter().any(is_right))
 }
 
-/// The bits of `config` are those of the control register. The result is the register's own at a sample.
+/// The bits of `config` are those of the control register. The result is the register's own at a
+/// sample.
 #[pmu_case(ibs(unit), system_wide, raw::safe_to_record(unit))]
 #[test_case(Fetch, 0 => Hex(0))]
 #[test_case(Fetch, 1 << 57 => Hex(1 << 57); "fetch rand_en")]
@@ -171,7 +177,9 @@ fn decoded_alone(field: u64) -> Result<bool> {
 fn control_bits(unit: Unit, config: u64) -> Result<Hex> {
     let options: u64 = if unit == Fetch { 1 << 57 | 1 << 59 } else { 1 << 16 | 1 << 19 | 1 << 63 };
     let samples =
-        samples_of(unit.calm()?.config(config).sample(sample::RAW), prepare(unit)?, 2, || long_loop(CALM_PERIOD))?;
+        samples_of(unit.calm()?.config(config).sample(sample::RAW), prepare(unit)?, 2, || {
+            long_loop(CALM_PERIOD)
+        })?;
     Ok(Hex(Raw::of(&samples[1])?.word(raw::CONTROL) & options))
 }
 
@@ -182,7 +190,12 @@ fn interrupted_state() -> Result<Holds> {
     const STACK_POINTER: u64 = 1 << 7;
     const USER_CONTEXT: u64 = -512i64 as u64;
     let fields = sample::TID | sample::REGS_USER | sample::STACK_USER | sample::CALLCHAIN;
-    let attr = Op.calm()?.sample(fields).regs_user(STACK_POINTER).stack_user(64).with(flag::EXCLUDE_CALLCHAIN_KERNEL);
+    let attr = Op
+        .calm()?
+        .sample(fields)
+        .regs_user(STACK_POINTER)
+        .stack_user(64)
+        .with(flag::EXCLUDE_CALLCHAIN_KERNEL);
     let near_the_stack = &raw const attr as u64;
     let mut samples = samples_of(attr.max_stack(1), prepare(Op)?, 16, || long_loop(CALM_PERIOD))?;
     samples.retain(|sample| sample.task.is_some_and(|(pid, _)| pid == std::process::id()));
@@ -190,13 +203,16 @@ fn interrupted_state() -> Result<Holds> {
     let is_on_stack = matches!(sample.regs_user.as_deref(), Some([stack]) if stack.abs_diff(near_the_stack) < 1 << 20);
     let has_dump = sample.stack_user.as_ref().is_some_and(|dump| dump.len() == 64);
     ensure!(
-        is_on_stack && has_dump && matches!(sample.callchain.as_deref(), Some([USER_CONTEXT, 1..=u64::MAX])),
+        is_on_stack
+            && has_dump
+            && matches!(sample.callchain.as_deref(), Some([USER_CONTEXT, 1..=u64::MAX])),
         "saw {sample:x?}"
     );
     Ok(Holds)
 }
 
-/// A call chain starts where the interrupt came, which goes with the stack, and not at the tagged op.
+/// A call chain starts where the interrupt came, which goes with the stack, and not at the tagged
+/// op.
 ///
 /// The result is whether that differs from the sample's address in any sample.
 #[pmu_case(ibs(Op), system_wide)]

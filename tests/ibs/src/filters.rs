@@ -23,7 +23,8 @@ fn latency_filter(host: &Host, unit: Unit) -> Gate {
     offers(host, unit, name)
 }
 
-/// A latency threshold is zero, for none, or from 128 cycles up to what the hardware's field can hold.
+/// A latency threshold is zero, for none, or from 128 cycles up to what the hardware's field can
+/// hold.
 #[pmu_case(ibs(unit), latency_filter(unit), system_wide)]
 #[test_case(Op, 0 => Accepted)]
 #[test_case(Op, 127 => Refused(EINVAL))]
@@ -35,10 +36,15 @@ fn latency_filter(host: &Host, unit: Unit) -> Gate {
 #[test_case(Fetch, 1920 => Accepted)]
 #[test_case(Fetch, 1921 => Refused(EINVAL))]
 fn latency_threshold(unit: Unit, cycles: u64) -> Result<Answer> {
-    open_beside(unit.calm()?, unit.set(unit.calm()?, latency_field(unit).0, cycles)?, prepare(unit)?)
+    open_beside(
+        unit.calm()?,
+        unit.set(unit.calm()?, latency_field(unit).0, cycles)?,
+        prepare(unit)?,
+    )
 }
 
-/// Hardware without the filter ignores `config1`, and does not refuse a threshold that would be out of range.
+/// Hardware without the filter ignores `config1`, and does not refuse a threshold that would be out
+/// of range.
 #[pmu_case(ibs(unit), lacks(latency_field(unit).1), system_wide)]
 #[test_case(Fetch => Accepted)]
 #[test_case(Op => Accepted)]
@@ -46,15 +52,27 @@ fn threshold_without_filter(unit: Unit) -> Result<Answer> {
     open_beside(unit.calm()?, unit.calm()?.config1(127), prepare(unit)?)
 }
 
-fn filtered(unit: Unit, name: &str, value: u64, fields: u64, work: impl FnMut()) -> Result<Vec<Sample>> {
-    samples_of(unit.set(unit.event()?.period(PERIOD).sample(fields), name, value)?, prepare(unit)?, SAMPLES, work)
+fn filtered(
+    unit: Unit,
+    name: &str,
+    value: u64,
+    fields: u64,
+    work: impl FnMut(),
+) -> Result<Vec<Sample>> {
+    samples_of(
+        unit.set(unit.event()?.period(PERIOD).sample(fields), name, value)?,
+        prepare(unit)?,
+        SAMPLES,
+        work,
+    )
 }
 
 fn raw_fetch(host: &Host) -> Gate {
     raw::safe_to_record(host, Fetch)
 }
 
-/// The least latency among samples is above the threshold for loads, and at least the threshold for fetches.
+/// The least latency among samples is above the threshold for loads, and at least the threshold for
+/// fetches.
 ///
 /// The hardware filters in steps of 128 cycles, and the driver must do the rest.
 #[pmu_case(ibs(unit), latency_filter(unit), system_wide)]
@@ -67,8 +85,13 @@ fn least_latency(unit: Unit, threshold: u64) -> Result<u64> {
         let samples = filtered(Op, "ldlat", threshold, sample::WEIGHT, || miss_caches(&0))?;
         samples.iter().filter_map(|sample| sample.weight).collect()
     } else {
-        let samples = filtered(Fetch, "fetchlat", threshold, sample::RAW, || workload::x86::fetch_from_memory(256))?;
-        Raw::all(&samples)?.iter().map(|raw| raw.word(raw::CONTROL) >> FETCH_LATENCY_SHIFT & 0xffff).collect()
+        let samples = filtered(Fetch, "fetchlat", threshold, sample::RAW, || {
+            workload::x86::fetch_from_memory(256)
+        })?;
+        Raw::all(&samples)?
+            .iter()
+            .map(|raw| raw.word(raw::CONTROL) >> FETCH_LATENCY_SHIFT & 0xffff)
+            .collect()
     };
     latencies.into_iter().min().context("no samples")
 }
@@ -81,7 +104,10 @@ fn latency_filter_alone() -> Result<u64> {
 }
 
 fn is_zen5(host: &Host) -> bool {
-    matches!(host.cpu.family_and_model(), Some((0x1a, 0x00..=0x2f | 0x40..=0x4f | 0x60..=0x7f | 0xd0..=0xd7)))
+    matches!(
+        host.cpu.family_and_model(),
+        Some((0x1a, 0x00..=0x2f | 0x40..=0x4f | 0x60..=0x7f | 0xd0..=0xd7))
+    )
 }
 
 fn zen5(host: &Host) -> Gate {
@@ -115,6 +141,10 @@ fn streaming_stores() -> Result<Holds> {
     let mut samples = filtered(Op, "strmst", 1, sample::ADDR | sample::TID, mixed)?;
     samples.retain(|sample| sample.in_user_mode() && sample.task == Some((us, us)));
     let others = samples.iter().filter(|sample| sample.addr != Some(address)).count();
-    ensure!(!samples.is_empty() && others == 0, "{others} of {} samples are of other ops", samples.len());
+    ensure!(
+        !samples.is_empty() && others == 0,
+        "{others} of {} samples are of other ops",
+        samples.len()
+    );
     Ok(Holds)
 }

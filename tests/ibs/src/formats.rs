@@ -50,7 +50,11 @@ fn sysfs_capability(unit: Unit, file: &'static str, _capability: Capability) -> 
 #[test_case(Fetch, &["fetchlat"], FETCH_LATENCY => Holds; "fetch fetchlat")]
 #[test_case(Op, &["strmst", "rmtsocket"], STREAMING => Holds; "op strmst")]
 #[test_case(Op, &["dtlb_pgsize"], PAGE_SIZE => Holds; "op dtlb_pgsize")]
-fn sysfs_hidden(unit: Unit, names: &'static [&'static str], _capability: Capability) -> Result<Holds> {
+fn sysfs_hidden(
+    unit: Unit,
+    names: &'static [&'static str],
+    _capability: Capability,
+) -> Result<Holds> {
     let listed = [unit.pmu()?.list("format"), unit.pmu()?.list("caps")].concat();
     ensure!(!listed.is_empty(), "the PMU lists nothing at all");
     ensure!(!listed.iter().any(|name| names.contains(&name.as_str())), "the PMU lists {listed:?}");
@@ -67,8 +71,12 @@ impl fmt::Display for Field {
 }
 
 fn fields(host: &Host) -> Vec<Field> {
-    let of =
-        |unit: Unit| unit.on(host).into_iter().flat_map(|pmu| pmu.list("format")).map(move |name| Field(unit, name));
+    let of = |unit: Unit| {
+        unit.on(host)
+            .into_iter()
+            .flat_map(|pmu| pmu.list("format"))
+            .map(move |name| Field(unit, name))
+    };
     of(Fetch).chain(of(Op)).collect()
 }
 

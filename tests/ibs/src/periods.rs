@@ -15,17 +15,22 @@ fn extended_count(host: &Host) -> Gate {
     has(host, EXTENDED_COUNT)
 }
 
-/// The kernel's limit is on the side of `hertz` that the row assumes. A row never adapts its expectation instead.
+/// The kernel's limit is on the side of `hertz` that the row assumes. A row never adapts its
+/// expectation instead.
 fn rate_limit(host: &Host, hertz: u64) -> Gate {
     if hertz != EXCESSIVE_HERTZ {
         return sample_rate(host, hertz);
     }
     let cause = "perf_event_max_sample_rate is so high that the row's frequency is allowed";
-    require(host.sample_rate_limit() < Some(hertz), cause, "sysctl kernel.perf_event_max_sample_rate=100000")
+    require(
+        host.sample_rate_limit() < Some(hertz),
+        cause,
+        "sysctl kernel.perf_event_max_sample_rate=100000",
+    )
 }
 
-/// With no `sample_period`, bits 15:0 of `config` hold a sixteenth of the period, and on op bits 26:20 hold those
-/// bits of it. Below the unit's minimum is refused.
+/// With no `sample_period`, bits 15:0 of `config` hold a sixteenth of the period, and on op bits
+/// 26:20 hold those bits of it. Below the unit's minimum is refused.
 #[pmu_case(ibs(unit), system_wide)]
 #[test_case(Fetch, 0xffff => Samples(0xffff0))]
 #[test_case(Fetch, 0x1000 => Samples(0x10000))]
@@ -50,10 +55,15 @@ fn rate_limit(host: &Host, hertz: u64) -> Gate {
 #[test_case(Op, 0x17f0ffff => Refused(EINVAL))]
 fn config(unit: Unit, config: u64) -> Result<Outcome> {
     const EXTENDED_BITS: u64 = 0x7f << 20;
-    pacing::at_period(unit, unit.event()?.config(config), (config & 0xffff) << 4 | config & EXTENDED_BITS)
+    pacing::at_period(
+        unit,
+        unit.event()?.config(config),
+        (config & 0xffff) << 4 | config & EXTENDED_BITS,
+    )
 }
 
-/// The driver drops the low four bits of a period, refuses one below the unit's minimum, and chains one above its maximum.
+/// The driver drops the low four bits of a period, refuses one below the unit's minimum, and chains
+/// one above its maximum.
 #[pmu_case(ibs(unit), system_wide)]
 #[test_case(Fetch, 0x0 => Refused(EINVAL))]
 #[test_case(Fetch, 0x1 => Refused(EINVAL).since("ibs-min-period", Accepted))]
@@ -89,7 +99,8 @@ fn period(unit: Unit, period: u64) -> Result<Outcome> {
     pacing::at_period(unit, unit.event()?.period(period), period)
 }
 
-/// In frequency mode no period is below the unit's minimum. Zero is refused, and so is anything above the kernel's limit.
+/// In frequency mode no period is below the unit's minimum. Zero is refused, and so is anything
+/// above the kernel's limit.
 #[pmu_case(ibs(unit), system_wide, rate_limit(hertz))]
 #[test_case(Fetch, 0x0 => Refused(EINVAL))]
 #[test_case(Fetch, 0x1 => AtLeast(0x10))]
@@ -123,7 +134,8 @@ fn freq(unit: Unit, hertz: u64) -> Result<Outcome> {
     pacing::at_frequency(unit, hertz)
 }
 
-/// Unlike open, the ioctl refuses a period whose low four bits are set, as well as one below the unit's minimum.
+/// Unlike open, the ioctl refuses a period whose low four bits are set, as well as one below the
+/// unit's minimum.
 #[pmu_case(ibs(unit), system_wide)]
 #[test_case(Fetch, 0x0 => Refused(EINVAL))]
 #[test_case(Fetch, 0x1 => Refused(EINVAL).since("ibs-check-period", Accepted))]
@@ -210,9 +222,15 @@ fn freq_in_config(unit: Unit, config: u64) -> Result<Answer> {
     open_beside(twin, twin.frequency(0), prepare(unit)?)
 }
 
-/// When the hardware discards most tags, the kernel drives the period down to keep up the frequency. It must stop
-/// at the unit's minimum.
-#[pmu_case(ibs(unit), has(ZEN4), offers(unit, "l3missonly"), system_wide, sample_rate(L3_MISS_HERTZ))]
+/// When the hardware discards most tags, the kernel drives the period down to keep up the
+/// frequency. It must stop at the unit's minimum.
+#[pmu_case(
+    ibs(unit),
+    has(ZEN4),
+    offers(unit, "l3missonly"),
+    system_wide,
+    sample_rate(L3_MISS_HERTZ)
+)]
 #[test_case(Fetch, Misses::Steady => AtLeast(0x10); "fetch")]
 #[test_case(Op, Misses::Dwindling => AtLeast(0x90).since("ibs-ceil-period", SinksBelow(0x90)); "op")]
 fn l3missonly(unit: Unit, misses: Misses) -> Result<Outcome> {

@@ -58,8 +58,11 @@ fn modes(attr: Attr, target: Target) -> Result<Modes> {
         long_loop(0x1000);
         workload::enter_kernel(20);
     };
-    let samples = samples_of(attr.period(PERIOD).sample(sample::IP), target, SAMPLES, in_both_modes)?;
-    let is_user = |sample: &&Sample| sample.in_user_mode() && sample.ip.is_some_and(|ip| !is_kernel_address(ip));
+    let samples =
+        samples_of(attr.period(PERIOD).sample(sample::IP), target, SAMPLES, in_both_modes)?;
+    let is_user = |sample: &&Sample| {
+        sample.in_user_mode() && sample.ip.is_some_and(|ip| !is_kernel_address(ip))
+    };
     Ok(match samples.iter().filter(is_user).count() {
         0 => Modes::Kernel,
         user if user == samples.len() => Modes::User,
@@ -87,7 +90,9 @@ fn software_filter(unit: Unit, bit: u64) -> Result<Modes> {
 
 /// Sysfs does not advertise the hardware's filter, so the only way to find it is to try.
 fn driver_filters_in_hardware(host: &Host, unit: Unit) -> Gate {
-    let probe = unit.on(host).map(|pmu| pmu.event(0).period(CALM_PERIOD).with(flag::DISABLED | EXCLUDE_KERNEL));
+    let probe = unit
+        .on(host)
+        .map(|pmu| pmu.event(0).period(CALM_PERIOD).with(flag::DISABLED | EXCLUDE_KERNEL));
     probe.map_or(Ok(()), |probe| feature(host, harness::fix!("ibs-bit63-filter"), probe))
 }
 
@@ -105,13 +110,18 @@ fn restricted_user(host: &Host) -> Gate {
     offers(host, Op, "swfilt")?;
     own_task(host)?;
     procfs(host)?;
-    require(host.paranoid() == Some(2), "the row is for perf_event_paranoid=2", "sysctl kernel.perf_event_paranoid=2")
+    require(
+        host.paranoid() == Some(2),
+        "the row is for perf_event_paranoid=2",
+        "sysctl kernel.perf_event_paranoid=2",
+    )
 }
 
 /// Gives up every privilege, and describes the one kind of event that is then allowed.
 fn as_ordinary_user(unit: Unit) -> Result<Attr> {
     ensure_samples(unit)?;
-    process::privilege::drop_to(0).map_err(|error| inconclusive(format!("could not give up privileges: {error}")))?;
+    process::privilege::drop_to(0)
+        .map_err(|error| inconclusive(format!("could not give up privileges: {error}")))?;
     Ok(unit.set(unit.event()?.period(PERIOD), "swfilt", 1)?.with(EXCLUDE_KERNEL))
 }
 
@@ -124,8 +134,12 @@ fn ordinary_user(unit: Unit) -> Result<Modes> {
 }
 
 fn loads_seen_by_an_ordinary_user() -> Result<Vec<Sample>> {
-    let samples = samples_of(as_ordinary_user(Op)?.sample(sample::RAW), Target::SELF, SAMPLES, || miss_caches(&0))?;
-    let is_of_a_load = |raw: &Raw| raw.is_load() && raw.word(raw::OP_DATA3) & raw::LINEAR_VALID != 0;
+    let samples =
+        samples_of(as_ordinary_user(Op)?.sample(sample::RAW), Target::SELF, SAMPLES, || {
+            miss_caches(&0)
+        })?;
+    let is_of_a_load =
+        |raw: &Raw| raw.is_load() && raw.word(raw::OP_DATA3) & raw::LINEAR_VALID != 0;
     ensure!(Raw::all(&samples)?.iter().any(is_of_a_load), "no sample was of a load");
     Ok(samples)
 }
@@ -146,7 +160,8 @@ fn physical_fetch_address_shown() -> Result<bool> {
     Ok(Raw::all(&samples)?.iter().any(|raw| raw.word(raw::FETCH_PHYSICAL) != 0))
 }
 
-/// Whether an ordinary user's op samples keep the bit that says a physical address was valid, on which other fields depend.
+/// Whether an ordinary user's op samples keep the bit that says a physical address was valid, on
+/// which other fields depend.
 #[pmu_case(ibs(Op), raw::safe_to_record(Op), restricted_user)]
 #[test_case(=> true.since("ibs-raw-phys-valid", false))]
 fn physical_valid_bit_kept() -> Result<bool> {
@@ -159,7 +174,8 @@ enum KernelRegisters {
     Leaked,
 }
 
-/// The interrupt for a tagged user instruction can arrive in the kernel. Its registers are then not for the user.
+/// The interrupt for a tagged user instruction can arrive in the kernel. Its registers are then not
+/// for the user.
 #[pmu_case(ibs(Op), no_hardware_filter, restricted_user)]
 #[test_case(=> KernelRegisters::Withheld.since("ibs-regs-leak", KernelRegisters::Leaked))]
 fn late_interrupt() -> Result<KernelRegisters> {

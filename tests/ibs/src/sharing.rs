@@ -24,7 +24,8 @@ fn count_of_periods(unit: Unit, period: u64) -> Result<u64> {
     Ok(100 * undisturbed_count(&sampler.event)? / (period * sampler.samples.len().max(1) as u64))
 }
 
-/// An event that is stopped in the middle of a period has counted that part. The result is in per cent of the ops.
+/// An event that is stopped in the middle of a period has counted that part. The result is in per
+/// cent of the ops.
 #[pmu_case(ibs(Op), has(OP_COUNTING), system_wide)]
 #[test_case(=> 50..=300)]
 fn count_within_period() -> Result<u64> {
@@ -40,7 +41,8 @@ fn count_within_period() -> Result<u64> {
 #[test_case(Fetch => Holds)]
 #[test_case(Op => Holds)]
 fn events_take_turns(unit: Unit) -> Result<Holds> {
-    let (attr, target) = (unit.event()?.period(0xf_0000).without(flag::PINNED | flag::DISABLED), prepare(unit)?);
+    let (attr, target) =
+        (unit.event()?.period(0xf_0000).without(flag::PINNED | flag::DISABLED), prepare(unit)?);
     let (first, second, start) = (attr.open(target)?, attr.open(target)?, Instant::now());
     while second.read()?.running < Some(1_000_000) && start.elapsed() < Duration::from_secs(1) {
         long_loop(0x10_0000);

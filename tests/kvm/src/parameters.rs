@@ -12,10 +12,15 @@ fn asked_to_mediate(host: &Host) -> Gate {
         "the kernel was not booted with kvm-amd.enable_mediated_pmu=1",
         use_the_lab("zen4-kvm-mediated"),
     )?;
-    require(parameter(host, MEDIATED).is_some(), "the kernel lacks the mediated vPMU", "boot 7.0 or later")
+    require(
+        parameter(host, MEDIATED).is_some(),
+        "the kernel lacks the mediated vPMU",
+        "boot 7.0 or later",
+    )
 }
 
-/// KVM mediates the PMU when it is asked to, if guests have a PMU at all and the processor has PerfMonV2.
+/// KVM mediates the PMU when it is asked to, if guests have a PMU at all and the processor has
+/// PerfMonV2.
 #[pmu_case(amd_host, asked_to_mediate)]
 #[uses(NoEvent)]
 #[test_case(=> is_pmu_enabled(host) && host.probes.cpuid.leaf(Cpuid::PERFMON_V2).eax & 1 != 0)]

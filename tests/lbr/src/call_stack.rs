@@ -8,10 +8,13 @@ use workload::x86_paths::nested_calls;
 const CALL_STACK: u64 = branch::USER | branch::CALL_STACK;
 const TURNS: u64 = WORK / 32;
 
-/// A process on the row's CPU, which fills the hardware's stack with a call stack of its own whenever the row sleeps.
+/// A process on the row's CPU, which fills the hardware's stack with a call stack of its own
+/// whenever the row sleeps.
 fn rival() -> Result<Child> {
     let mut child = Child::fork(TIMEOUT, |link| {
-        let Ok(_event) = sampler(CALL_STACK).period(1 << 30).without(flag::DISABLED).open(Target::SELF) else {
+        let Ok(_event) =
+            sampler(CALL_STACK).period(1 << 30).without(flag::DISABLED).open(Target::SELF)
+        else {
             return 1;
         };
         let _ = link.tell(0);
@@ -31,7 +34,8 @@ enum Pause {
 }
 use Pause::*;
 
-/// A sample has the calls that have not yet returned, the innermost first, even if they were made before a context switch.
+/// A sample has the calls that have not yet returned, the innermost first, even if they were made
+/// before a context switch.
 #[pmu_case(lbr, intel)]
 #[test_case(Never => Holds)]
 #[test_case(WhileIdle => Holds)]
@@ -41,9 +45,15 @@ fn open_calls(pause: Pause) -> Result<Holds> {
     let _rival = (pause == WhileAnotherRuns).then(rival).transpose()?;
     let (nanoseconds, mut calls) = (if pause == Never { 0 } else { 1_000_000 }, [0; 3]);
     let samples = samples_of(sampler(CALL_STACK), || calls = nested_calls(nanoseconds, TURNS))?;
-    let innermost = |sample| taken(sample).iter().take(3).map(|branch| branch.from).collect::<Vec<_>>();
-    let (right, wrong): (Vec<_>, Vec<_>) = samples.iter().map(innermost).partition(|seen| *seen == calls);
+    let innermost =
+        |sample| taken(sample).iter().take(3).map(|branch| branch.from).collect::<Vec<_>>();
+    let (right, wrong): (Vec<_>, Vec<_>) =
+        samples.iter().map(innermost).partition(|seen| *seen == calls);
     // A sample or two may fall outside the loop.
-    ensure!(right.len() > 2 * wrong.len(), "expected the calls {calls:x?}, but saw {:x?}", wrong[0]);
+    ensure!(
+        right.len() > 2 * wrong.len(),
+        "expected the calls {calls:x?}, but saw {:x?}",
+        wrong[0]
+    );
     Ok(Holds)
 }

@@ -13,14 +13,19 @@ fn samples_of_path(attr: Attr) -> Result<Vec<Sample>> {
     samples_of(attr, || _ = known_path(WORK / Path::TURN))
 }
 
-/// The branches of a sample that lie within the path, the oldest first. Each must be one that the path has.
+/// The branches of a sample that lie within the path, the oldest first. Each must be one that the
+/// path has.
 fn steps_in(sample: &Sample) -> Result<Vec<(Step, Branch)>> {
     let path = known_path(0);
-    let within = taken(sample).into_iter().filter(|branch| path.contains(branch.from) && path.contains(branch.to));
+    let within = taken(sample)
+        .into_iter()
+        .filter(|branch| path.contains(branch.from) && path.contains(branch.to));
     let as_step = |branch: Branch| {
         let step = path.step(branch.from, branch.to);
         Ok((
-            step.with_context(|| format!("the path has no branch from {:#x} to {:#x}", branch.from, branch.to))?,
+            step.with_context(|| {
+                format!("the path has no branch from {:#x} to {:#x}", branch.from, branch.to)
+            })?,
             branch,
         ))
     };
@@ -30,21 +35,31 @@ fn steps_in(sample: &Sample) -> Result<Vec<(Step, Branch)>> {
 /// Whether `steps` go round `cycle` at least once, and leave nothing out.
 fn follows(cycle: &[Step], steps: &[Step]) -> bool {
     let from_the_first = cycle.iter().cycle().skip_while(|step| Some(*step) != steps.first());
-    steps.len() > cycle.len() && steps.iter().zip(from_the_first).all(|(seen, wanted)| seen == wanted)
+    steps.len() > cycle.len()
+        && steps.iter().zip(from_the_first).all(|(seen, wanted)| seen == wanted)
 }
 
-/// The kinds of step that the samples have. Most samples must have them in order: another event's interrupt can leave a gap.
+/// The kinds of step that the samples have. Most samples must have them in order: another event's
+/// interrupt can leave a gap.
 fn cycle_in(samples: &[Sample]) -> Result<Vec<Step>> {
     let only_steps = |sample| Ok(steps_in(sample)?.into_iter().map(|(step, _)| step).collect());
     let stacks = samples.iter().map(only_steps).collect::<Result<Vec<Vec<Step>>>>()?;
-    let cycle: Vec<Step> =
-        Step::ALL.into_iter().filter(|step| stacks.iter().any(|stack| stack.contains(step))).collect();
-    let (in_order, out_of_order): (Vec<_>, Vec<_>) = stacks.iter().partition(|stack| follows(&cycle, stack));
-    ensure!(in_order.len() > out_of_order.len(), "most stacks do not follow the path, such as {:?}", out_of_order[0]);
+    let cycle: Vec<Step> = Step::ALL
+        .into_iter()
+        .filter(|step| stacks.iter().any(|stack| stack.contains(step)))
+        .collect();
+    let (in_order, out_of_order): (Vec<_>, Vec<_>) =
+        stacks.iter().partition(|stack| follows(&cycle, stack));
+    ensure!(
+        in_order.len() > out_of_order.len(),
+        "most stacks do not follow the path, such as {:?}",
+        out_of_order[0]
+    );
     Ok(cycle)
 }
 
-/// A stack has the branches of the kinds that were asked for, newest first, each with its exact source and target.
+/// A stack has the branches of the kinds that were asked for, newest first, each with its exact
+/// source and target.
 #[pmu_case(lbr)]
 #[test_case(USER | branch::ANY => Step::ALL.to_vec(); "any branch")]
 #[test_case(USER | branch::ANY_CALL => vec![Call, IndirectCall]; "any call")]
@@ -60,7 +75,8 @@ fn path(filter: u64) -> Result<Vec<Step>> {
     cycle_in(&samples_of_path(sampler(filter))?)
 }
 
-/// The overflow freezes the stack. Else one that records the kernel too would be full of the interrupt's own handler.
+/// The overflow freezes the stack. Else one that records the kernel too would be full of the
+/// interrupt's own handler.
 #[pmu_case(lbr, freezes, kernel_access)]
 #[test_case(=> Step::ALL.to_vec())]
 fn frozen_at_interrupt() -> Result<Vec<Step>> {
@@ -71,11 +87,19 @@ fn frozen_at_interrupt() -> Result<Vec<Step>> {
 #[pmu_case(lbr)]
 #[test_case(=> depth(host))]
 fn deepest_stack() -> Result<Option<usize>> {
-    Ok(samples_of_path(sampler(USER | branch::ANY))?.iter().map(|sample| sample.branch_stack().len()).max())
+    Ok(samples_of_path(sampler(USER | branch::ANY))?
+        .iter()
+        .map(|sample| sample.branch_stack().len())
+        .max())
 }
 
 /// The distinct values of a field of the flags, among the entries for the steps that `is_chosen`.
-fn field_values(filter: u64, is_chosen: impl Fn(Step) -> bool, shift: u32, width: u32) -> Result<Vec<u64>> {
+fn field_values(
+    filter: u64,
+    is_chosen: impl Fn(Step) -> bool,
+    shift: u32,
+    width: u32,
+) -> Result<Vec<u64>> {
     let mut values = Vec::new();
     for sample in samples_of_path(sampler(filter))? {
         let chosen = steps_in(&sample)?.into_iter().filter(|(step, _)| is_chosen(*step));
@@ -98,22 +122,31 @@ fn saved_type(wanted: Step) -> Result<Vec<u64>> {
     field_values(USER | branch::ANY | branch::TYPE_SAVE, |step| step == wanted, 20, 4)
 }
 
-/// Each entry is either predicted or mispredicted, and a loop that never varies has some that are predicted.
+/// Each entry is either predicted or mispredicted, and a loop that never varies has some that are
+/// predicted.
 #[pmu_case(lbr)]
 #[test_case(=> Holds)]
 fn prediction() -> Result<Holds> {
     const MISPREDICTED: u64 = 1;
     const PREDICTED: u64 = 2;
     let values = field_values(USER | branch::ANY, |_| true, 0, 2)?;
-    ensure!(matches!(values[..], [PREDICTED] | [MISPREDICTED, PREDICTED]), "the two flags have the values {values:?}");
+    ensure!(
+        matches!(values[..], [PREDICTED] | [MISPREDICTED, PREDICTED]),
+        "the two flags have the values {values:?}"
+    );
     Ok(Holds)
 }
 
 fn timed(host: &Host) -> Gate {
-    require(has_arch_lbr(host), "the row is for the architectural LBR", use_the_lab("sapphirerapids"))
+    require(
+        has_arch_lbr(host),
+        "the row is for the architectural LBR",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
-/// An entry has the cycles since the one before it. The result is the fewest for a whole turn of 32 instructions.
+/// An entry has the cycles since the one before it. The result is the fewest for a whole turn of 32
+/// instructions.
 #[pmu_case(lbr, timed)]
 #[test_case(=> 4..=200)]
 fn cycles_of_a_turn() -> Result<u64> {
@@ -137,5 +170,7 @@ fn unserved_filter(filter: u64) -> Result<Answer> {
 #[test_case(=> Refused(EINVAL))]
 fn group_with_two_filters() -> Result<Answer> {
     let leader = sampler(USER | branch::COND).open(Target::SELF)?;
-    Answer::beside(sampler(USER | branch::COND).open_in(&leader), || sampler(USER | branch::CALL).open_in(&leader))
+    Answer::beside(sampler(USER | branch::COND).open_in(&leader), || {
+        sampler(USER | branch::CALL).open_in(&leader)
+    })
 }

@@ -11,11 +11,13 @@ use workload::landmarks::{Path, is_kernel_address};
 use workload::x86::{SYSTEM_CALL_TURN, system_calls};
 use workload::x86_paths::known_path;
 
-/// The branches around system calls. The period is short, as each call costs far more in the kernel than in user mode.
+/// The branches around system calls. The period is short, as each call costs far more in the kernel
+/// than in user mode.
 fn branches_around_system_calls(filter: u64) -> Result<Vec<Branch>> {
     const SHORT_PERIOD: u64 = 211;
-    let samples =
-        samples_of(sampler(filter).period(SHORT_PERIOD), || system_calls(8 * SHORT_PERIOD / SYSTEM_CALL_TURN))?;
+    let samples = samples_of(sampler(filter).period(SHORT_PERIOD), || {
+        system_calls(8 * SHORT_PERIOD / SYSTEM_CALL_TURN)
+    })?;
     Ok(samples.iter().flat_map(taken).collect())
 }
 
@@ -28,8 +30,8 @@ fn no_kernel_address(host: &Host) -> Expect<bool> {
     }
 }
 
-/// A stack of user-mode branches, which any user may ask for, has no address of the kernel's, though the hardware
-/// records where a system call returns from. The result is whether it has one.
+/// A stack of user-mode branches, which any user may ask for, has no address of the kernel's,
+/// though the hardware records where a system call returns from. The result is whether it has one.
 #[pmu_case(lbr)]
 #[test_case(branch::ANY => no_kernel_address(host); "any branch")]
 #[test_case(branch::ANY_RETURN | branch::COND => no_kernel_address(host); "returns")]
@@ -50,13 +52,16 @@ fn kernel_stack() -> Result<Holds> {
     Ok(Holds)
 }
 
-/// With both modes, a stack of returns has the one from a system call, as `PERF_BR_SYSRET` or `PERF_BR_ERET`.
+/// With both modes, a stack of returns has the one from a system call, as `PERF_BR_SYSRET` or
+/// `PERF_BR_ERET`.
 #[pmu_case(lbr, freezes, kernel_access)]
 #[test_case(=> true)]
 fn return_from_the_kernel() -> Result<bool> {
-    let branches =
-        branches_around_system_calls(branch::USER | branch::KERNEL | branch::ANY_RETURN | branch::TYPE_SAVE)?;
-    let crosses = |branch: &&Branch| is_kernel_address(branch.from) && !is_kernel_address(branch.to);
+    let branches = branches_around_system_calls(
+        branch::USER | branch::KERNEL | branch::ANY_RETURN | branch::TYPE_SAVE,
+    )?;
+    let crosses =
+        |branch: &&Branch| is_kernel_address(branch.from) && !is_kernel_address(branch.to);
     Ok(branches.iter().filter(crosses).any(|branch| matches!(branch.flags >> 20 & 0xf, 8 | 11)))
 }
 
@@ -67,23 +72,30 @@ enum Watching {
 }
 use Watching::*;
 
-/// At 1000 Hz this allows 50 samples in a tick. A throttled event would miss the parent's turn, which is in the child's tick.
+/// At 1000 Hz this allows 50 samples in a tick. A throttled event would miss the parent's turn,
+/// which is in the child's tick.
 const UNTHROTTLED_RATE: u64 = 50_000;
 
-/// A context switch empties the stack. A child runs the known path, and then its parent runs no indirect jump.
-/// The result is whether the parent's samples have the child's.
+/// A context switch empties the stack. A child runs the known path, and then its parent runs no
+/// indirect jump. The result is whether the parent's samples have the child's.
 #[pmu_case(lbr, sample_rate(UNTHROTTLED_RATE))]
 #[test_case(InheritingTask => false)]
 #[test_case(WholeCpu => false.since("cpu-wide-sched-task", true).needs(system_wide))]
 fn branches_of_the_last_task(watching: Watching) -> Result<bool> {
     let (cpu, path, mut outcome) = (pin()? as i32, known_path(0), Ok(()));
     let _alone = (watching == WholeCpu).then(Alone::start);
-    let (target, flags) =
-        if watching == WholeCpu { (Target { pid: -1, cpu }, 0) } else { (Target { pid: 0, cpu }, flag::INHERIT) };
+    let (target, flags) = if watching == WholeCpu {
+        (Target { pid: -1, cpu }, 0)
+    } else {
+        (Target { pid: 0, cpu }, flag::INHERIT)
+    };
     // With an event of its own, a task's switch takes another path through the kernel.
-    let _own = Attr::software(software::DUMMY).with(flag::INHERIT | flag::EXCLUDE_KERNEL).open(Target::SELF)?;
+    let _own = Attr::software(software::DUMMY)
+        .with(flag::INHERIT | flag::EXCLUDE_KERNEL)
+        .open(Target::SELF)?;
     let take_turns = || -> Result<()> {
-        // The child stays, so that the switch to its parent is not that of a task whose events have gone.
+        // The child stays, so that the switch to its parent is not that of a task whose events have
+        // gone.
         let mut child = Child::fork(TIMEOUT, |link| {
             known_path(WORK / Path::TURN);
             i32::from(link.tell(0).and_then(|()| link.hear()).is_err())
@@ -92,7 +104,9 @@ fn branches_of_the_last_task(watching: Watching) -> Result<bool> {
         workload::spin(WORK);
         Ok(())
     };
-    let samples = samples_on(target, sampler(branch::USER | branch::IND_JUMP).with(flags), || outcome = take_turns())?;
+    let samples = samples_on(target, sampler(branch::USER | branch::IND_JUMP).with(flags), || {
+        outcome = take_turns()
+    })?;
     outcome?;
     let is_own = |sample: &&Sample| sample.task.is_some_and(|(pid, _)| pid == std::process::id());
     let (own, others): (Vec<&Sample>, Vec<&Sample>) = samples.iter().partition(is_own);
@@ -113,8 +127,8 @@ fn enable_bit(host: &Host) -> (u32, u64) {
     }
 }
 
-/// The LBR is on only for an event that asks for branches. The result is whether it is on under one that does, and then under
-/// one that does not. Another program's events could turn it on.
+/// The LBR is on only for an event that asks for branches. The result is whether it is on under one
+/// that does, and then under one that does not. Another program's events could turn it on.
 #[pmu_case(lbr, msr_reads, disposable, unshared_pmu)]
 #[test_case(=> (true, false))]
 fn enabled_on_demand() -> Result<(bool, bool)> {
@@ -132,10 +146,15 @@ fn enabled_on_demand() -> Result<(bool, bool)> {
 
 fn model_specific_lbr(host: &Host) -> Gate {
     intel(host)?;
-    require(!has_arch_lbr(host), "the row is for Intel's model-specific LBR", use_the_lab("haswell"))
+    require(
+        !has_arch_lbr(host),
+        "the row is for Intel's model-specific LBR",
+        use_the_lab("haswell"),
+    )
 }
 
-/// A CPU that starts has its LBR off, though INIT leaves it as it was. The result is `DEBUGCTLMSR_LBR` afterwards.
+/// A CPU that starts has its LBR off, though INIT leaves it as it was. The result is
+/// `DEBUGCTLMSR_LBR` afterwards.
 #[pmu_case(lbr, model_specific_lbr, hotplug, msr_writes)]
 #[uses(Registers)]
 #[test_case(=> 0.since("intel-lbr-off-at-start", 1))]

@@ -29,11 +29,20 @@ pub fn lbr(host: &Host) -> Gate {
     generic_event(host, hardware::INSTRUCTIONS)?;
     let is_there = host.cpu.vendor() == Vendor::Intel || amd_has(host, HAS_LBR_V2);
     require(is_there, "the processor has no LbrExtV2", use_the_lab("zen4"))?;
-    require(depth(host) > Some(0), "the driver offers no branch stack", use_the_lab("sapphirerapids"))?;
+    require(
+        depth(host) > Some(0),
+        "the driver offers no branch stack",
+        use_the_lab("sapphirerapids"),
+    )?;
     let is_kept_by_the_host = host.cpu.vendor() == Vendor::Intel && host.is_guest();
-    require(!is_kept_by_the_host, "a hypervisor may take the LBR away at any time", use_the_lab("sapphirerapids"))?;
+    require(
+        !is_kept_by_the_host,
+        "a hypervisor may take the LBR away at any time",
+        use_the_lab("sapphirerapids"),
+    )?;
     // Older cores lack some filters, and have errata in the others.
-    let has_filters = host.cpu.vendor() == Vendor::Amd || has_arch_lbr(host) || IntelCore::of(host).is_some();
+    let has_filters =
+        host.cpu.vendor() == Vendor::Amd || has_arch_lbr(host) || IntelCore::of(host).is_some();
     require(
         has_filters,
         "the rows are for Intel's big cores from Haswell on, and for its architectural LBR",
@@ -47,11 +56,19 @@ pub fn has_arch_lbr(host: &Host) -> bool {
 }
 
 pub fn amd(host: &Host) -> Gate {
-    require(host.cpu.vendor() == Vendor::Amd, "the row is for AMD's processors", use_the_lab("zen4"))
+    require(
+        host.cpu.vendor() == Vendor::Amd,
+        "the row is for AMD's processors",
+        use_the_lab("zen4"),
+    )
 }
 
 pub fn intel(host: &Host) -> Gate {
-    require(host.cpu.vendor() == Vendor::Intel, "the row is for Intel's processors", use_the_lab("sapphirerapids"))
+    require(
+        host.cpu.vendor() == Vendor::Intel,
+        "the row is for Intel's processors",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
 pub fn freezes(host: &Host) -> Gate {
@@ -59,11 +76,15 @@ pub fn freezes(host: &Host) -> Gate {
     require(can_freeze, "the processor cannot freeze its LBR", use_the_lab("zen4"))
 }
 
-/// A disabled event that samples its user-mode instructions, with the branches that `filter` asks for.
+/// A disabled event that samples its user-mode instructions, with the branches that `filter` asks
+/// for.
 pub fn sampler(filter: u64) -> Attr {
-    let instructions = host::current().generic_event(hardware::INSTRUCTIONS).period(PERIOD).read_format(format::TIMES);
-    let in_user_mode =
-        instructions.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::EXCLUDE_GUEST);
+    let instructions = host::current()
+        .generic_event(hardware::INSTRUCTIONS)
+        .period(PERIOD)
+        .read_format(format::TIMES);
+    let in_user_mode = instructions
+        .with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::EXCLUDE_GUEST);
     // `sample_max_stack` cuts branch stacks too, and its default is `perf_event_max_stack`.
     const DEEPEST: u16 = 32;
     let is_cut = sysctl("perf_event_max_stack").is_ok_and(|limit| limit < DEEPEST.into());
@@ -90,5 +111,9 @@ pub fn samples_of(attr: Attr, work: impl FnOnce()) -> Result<Vec<Sample>> {
 /// The branches of a sample that the program really took. AMD also records those on a wrong path.
 pub fn taken(sample: &Sample) -> Vec<Branch> {
     const PERF_BR_SPEC_WRONG_PATH: u64 = 1;
-    sample.branch_stack().into_iter().filter(|branch| branch.flags >> 24 & 3 != PERF_BR_SPEC_WRONG_PATH).collect()
+    sample
+        .branch_stack()
+        .into_iter()
+        .filter(|branch| branch.flags >> 24 & 3 != PERF_BR_SPEC_WRONG_PATH)
+        .collect()
 }

@@ -44,9 +44,15 @@ fn big_core(host: &Host) -> Gate {
 fn data_address(code: u64) -> Result<Holds> {
     let mut word = 0;
     let (marked, samples) = sample_loop(precise(code)?.sample(sample::ADDR), &mut word)?;
-    let wanted = (Some(if code == ALL_LOADS { marked.load } else { marked.store }), Some(&raw const word as u64));
+    let wanted = (
+        Some(if code == ALL_LOADS { marked.load } else { marked.store }),
+        Some(&raw const word as u64),
+    );
     let seen = common(&samples, |sample| (sample.ip, sample.addr))?;
-    ensure!(seen == wanted, "expected the instruction and the data at {wanted:x?}, but saw {seen:x?}");
+    ensure!(
+        seen == wanted,
+        "expected the instruction and the data at {wanted:x?}, but saw {seen:x?}"
+    );
     Ok(Holds)
 }
 
@@ -79,8 +85,8 @@ fn is_from_ram(data_src: u64) -> bool {
     data_src & RAM_LEVELS != 0 || data_src >> 33 & 0xf == PERF_MEM_LVLNUM_RAM
 }
 
-/// Of loads that hit and loads that miss every cache, only those over the threshold are sampled. Each has its latency
-/// for a weight, and most come from RAM.
+/// Of loads that hit and loads that miss every cache, only those over the threshold are sampled.
+/// Each has its latency for a weight, and most come from RAM.
 #[pmu_case(pebs, known_core)]
 #[test_case(sample::WEIGHT => Holds)]
 #[test_case(sample::WEIGHT_STRUCT => Holds.needs(golden_cove))]
@@ -104,17 +110,31 @@ fn load_latency(weight: u64) -> Result<Holds> {
         load_from_memory(&word, MISSES);
     })?;
     // The struct has the cache's latency in its lower half, and the whole instruction's above that.
-    let latencies =
-        |sample: &ring::Sample| sample.weight.map_or((0, 0), |full| (full & 0xffff_ffff, full >> 32 & 0xffff));
-    // The threshold applies to a load's whole time, so one that waits and then hits may have a small cache latency.
-    let missed: Vec<_> = samples.iter().filter(|sample| sample.addr == Some(&raw const *word as u64)).collect();
+    let latencies = |sample: &ring::Sample| {
+        sample.weight.map_or((0, 0), |full| (full & 0xffff_ffff, full >> 32 & 0xffff))
+    };
+    // The threshold applies to a load's whole time, so one that waits and then hits may have a
+    // small cache latency.
+    let missed: Vec<_> =
+        samples.iter().filter(|sample| sample.addr == Some(&raw const *word as u64)).collect();
     let quick = missed.iter().filter(|sample| latencies(sample).0 <= THRESHOLD).count();
-    ensure!(2 * quick < missed.len(), "{quick} of {} misses took no more than the threshold", missed.len());
+    ensure!(
+        2 * quick < missed.len(),
+        "{quick} of {} misses took no more than the threshold",
+        missed.len()
+    );
     // Only the struct tells the whole time.
-    let below = samples.iter().map(latencies).find(|(cache, whole)| *whole > 0 && *cache.max(whole) < THRESHOLD);
-    ensure!(below.is_none(), "a sample has the latencies {below:?}, with a threshold of {THRESHOLD}");
-    let from_ram =
-        missed.iter().filter(|sample| operation(sample.data_src) == Load && sample.data_src.is_some_and(is_from_ram));
+    let below = samples
+        .iter()
+        .map(latencies)
+        .find(|(cache, whole)| *whole > 0 && *cache.max(whole) < THRESHOLD);
+    ensure!(
+        below.is_none(),
+        "a sample has the latencies {below:?}, with a threshold of {THRESHOLD}"
+    );
+    let from_ram = missed.iter().filter(|sample| {
+        operation(sample.data_src) == Load && sample.data_src.is_some_and(is_from_ram)
+    });
     ensure!(
         2 * from_ram.count() > missed.len(),
         "of {} samples of the flushed word, most are not loads from RAM",
@@ -128,14 +148,17 @@ fn load_latency(weight: u64) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// On Golden Cove, load latency with a data source is refused outside a group that has the auxiliary event.
+/// On Golden Cove, load latency with a data source is refused outside a group that has the
+/// auxiliary event.
 #[pmu_case(basic_pebs, golden_cove)]
 #[test_case(None => Refused(ENODATA); "alone")]
 #[test_case(Some(0x003c) => Refused(ENODATA); "beside cycles")]
 fn latency_without_auxiliary_event(leader: Option<u64>) -> Result<Answer> {
     let (attr, auxiliary) = (latency_event(64)?, auxiliary_event()?);
-    let (right_leader, wrong_leader) =
-        (auxiliary.open(Target::SELF)?, leader.map(|code| auxiliary.config(code).open(Target::SELF)).transpose()?);
+    let (right_leader, wrong_leader) = (
+        auxiliary.open(Target::SELF)?,
+        leader.map(|code| auxiliary.config(code).open(Target::SELF)).transpose()?,
+    );
     Answer::beside(attr.open_in(&right_leader), || match &wrong_leader {
         Some(leader) => attr.open_in(leader),
         None => attr.open(Target::SELF),

@@ -16,18 +16,26 @@ const EVERY_CORE: [IntelCore; 6] = [GoldenCove, Haswell, Broadwell, Skylake, Ice
 
 /// The row may take precise samples of itself, of any event and with every field.
 ///
-/// KVM hides `PERF_CAP_PEBS_BASELINE` from every guest. The driver of an adaptive core then has only an address and a time
-/// in each record, and only a few precise events.
+/// KVM hides `PERF_CAP_PEBS_BASELINE` from every guest. The driver of an adaptive core then has
+/// only an address and a time in each record, and only a few precise events.
 pub fn pebs(host: &Host) -> Gate {
     basic_pebs(host)?;
     let is_basic = host.is_guest() && adaptive(host).is_ok();
-    require(!is_basic, "a hypervisor hides adaptive PEBS, which leaves basic records", use_the_lab("sapphirerapids"))
+    require(
+        !is_basic,
+        "a hypervisor hides adaptive PEBS, which leaves basic records",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
 /// There is PEBS of some kind.
 pub fn basic_pebs(host: &Host) -> Gate {
     intel_silicon(host, &EVERY_CORE)?;
-    require(host.cpu.has_flag("pebs"), "the processor offers no PEBS", use_the_lab("sapphirerapids"))?;
+    require(
+        host.cpu.has_flag("pebs"),
+        "the processor offers no PEBS",
+        use_the_lab("sapphirerapids"),
+    )?;
     pmu_interrupt(host)
 }
 
@@ -54,7 +62,8 @@ pub fn gracemont(host: &Host) -> Gate {
 
 /// A disabled event that samples its user mode, with `precise_ip` at 2.
 pub fn precise(code: u64) -> Result<Attr> {
-    let attr = the_core_pmu()?.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
+    let attr =
+        the_core_pmu()?.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
     Ok(attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST | flag::precise_ip(2)))
 }
 
@@ -101,7 +110,10 @@ pub fn sample_loop(attr: Attr, word: &mut u64) -> Result<(MarkedLoop, Vec<Sample
 }
 
 /// The one value that all samples have.
-pub fn common<T: PartialEq + std::fmt::Debug>(samples: &[Sample], value: impl Fn(&Sample) -> T) -> Result<T> {
+pub fn common<T: PartialEq + std::fmt::Debug>(
+    samples: &[Sample],
+    value: impl Fn(&Sample) -> T,
+) -> Result<T> {
     let mut values: Vec<T> = samples.iter().map(value).collect();
     values.dedup();
     ensure!(values.len() == 1, "the samples do not agree: {values:x?}");

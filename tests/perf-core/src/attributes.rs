@@ -17,11 +17,15 @@ const FAR_BEYOND: usize = 4000;
 /// The last bit that any field will be given a meaning for.
 const TOP_BIT: u64 = 1 << 63;
 
-/// Every other row skips if the plainest event is refused. That is right for a policy, but not for a broken kernel.
+/// Every other row skips if the plainest event is refused. That is right for a policy, but not for
+/// a broken kernel.
 fn no_policy_refuses(host: &Host) -> Gate {
     let is_broken = host.is_live
         && !process::privilege::is_filtered()
-        && matches!(Answer::of(dummy().open(Target::SELF)), Refused(EINVAL | E2BIG | EBADF | ESRCH | ENOENT));
+        && matches!(
+            Answer::of(dummy().open(Target::SELF)),
+            Refused(EINVAL | E2BIG | EBADF | ESRCH | ENOENT)
+        );
     if is_broken { Ok(()) } else { own_task(host) }
 }
 
@@ -53,13 +57,20 @@ fn attr_stray_byte(offset: usize) -> Result<Answer> {
     open_beside(dummy().size(attr.size), attr, Target::SELF)
 }
 
-/// With E2BIG the kernel writes back the size of its own struct: the offset of the first byte that it does not know.
+/// With E2BIG the kernel writes back the size of its own struct: the offset of the first byte that
+/// it does not know.
 #[pmu_case(own_task)]
 #[test_case(=> Holds)]
 fn attr_size_written_back() -> Result<Holds> {
-    let size = dummy().stray_byte(FAR_BEYOND).size_written_back().context("no E2BIG for an unknown field")?;
+    let size = dummy()
+        .stray_byte(FAR_BEYOND)
+        .size_written_back()
+        .context("no E2BIG for an unknown field")?;
     let beyond = open_beside(dummy().size(size), dummy().stray_byte(size as usize), Target::SELF)?;
-    ensure!(beyond == Refused(E2BIG), "the size is {size}, but a byte at that offset gave {beyond:?}");
+    ensure!(
+        beyond == Refused(E2BIG),
+        "the size is {size}, but a byte at that offset gave {beyond:?}"
+    );
     let within = Answer::of(dummy().stray_byte(size as usize - 1).open(Target::SELF));
     ensure!(within != Refused(E2BIG), "the size is {size}, but the byte before that is unknown");
     Ok(Holds)
@@ -96,7 +107,9 @@ fn period_limit(period: u64) -> Result<Answer> {
 #[test_case(0 => Accepted; "at the limit")]
 #[test_case(1 => Refused(EINVAL); "over the limit")]
 fn frequency_limit(excess: u64) -> Result<Answer> {
-    at_rate_limit(|limit| open_beside(dummy().frequency(1), dummy().frequency(limit + excess), Target::SELF))
+    at_rate_limit(|limit| {
+        open_beside(dummy().frequency(1), dummy().frequency(limit + excess), Target::SELF)
+    })
 }
 
 /// A call chain may be as long as `perf_event_max_stack`, but no longer.
@@ -105,7 +118,8 @@ fn frequency_limit(excess: u64) -> Result<Answer> {
 #[test_case(1 => Refused(EOVERFLOW); "over the limit")]
 fn callchain_limit(excess: i64) -> Result<Answer> {
     let depth = u16::try_from(sysctl("perf_event_max_stack")? + excess);
-    let depth = depth.map_err(|_| inconclusive("perf_event_max_stack is more than an event can ask for"))?;
+    let depth = depth
+        .map_err(|_| inconclusive("perf_event_max_stack is more than an event can ask for"))?;
     let chains = dummy().sample(sample::CALLCHAIN).with(flag::EXCLUDE_CALLCHAIN_KERNEL);
     open_beside(chains, chains.max_stack(depth), Target::SELF)
 }
@@ -128,7 +142,8 @@ fn empty_register_mask() -> Result<Answer> {
     open_beside(registers.regs_user(1), registers, Target::SELF)
 }
 
-/// A branch filter must name a kind of branch. Only a valid one reaches the software PMU, which has no branch stack.
+/// A branch filter must name a kind of branch. Only a valid one reaches the software PMU, which has
+/// no branch stack.
 #[pmu_case(own_task)]
 #[test_case(branch::ANY => Refused(EOPNOTSUPP))]
 #[test_case(branch::USER => Refused(EINVAL); "privilege level alone")]

@@ -12,7 +12,8 @@ use workload::Pages;
 
 const GETPPID: &str = "syscalls/sys_enter_getppid";
 
-/// A program that returns `value`. Kernels before 5.11 count it against the lock limit, even root's.
+/// A program that returns `value`. Kernels before 5.11 count it against the lock limit, even
+/// root's.
 fn load(kind: Kind, value: i32) -> Result<Program> {
     let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
     Program::returning(kind, value).context("loading a BPF program")
@@ -25,10 +26,15 @@ fn loads_programs(host: &Host) -> Gate {
         let child = Child::fork(TIMEOUT, |_| i32::from(load(Kind::PerfEvent, 1).is_err()));
         child.is_ok_and(|mut child| matches!(child.finish(), Ok(Ending::Exited(0))))
     };
-    require(!host.is_live || loads(), "no BPF program can be loaded", "allow BPF, and build with CONFIG_BPF_EVENTS")
+    require(
+        !host.is_live || loads(),
+        "no BPF program can be loaded",
+        "allow BPF, and build with CONFIG_BPF_EVENTS",
+    )
 }
 
-/// A program decides whether a sample is kept, in a child too. The result is the samples of four faults.
+/// A program decides whether a sample is kept, in a child too. The result is the samples of four
+/// faults.
 #[pmu_case(loads_programs)]
 #[test_case(1, false => 4; "kept")]
 #[test_case(0, false => 0; "dropped")]
@@ -47,12 +53,14 @@ fn program_on_sampler(verdict: i32, in_child: bool) -> Result<usize> {
     Ok(hits(&ring.samples()?, &pages))
 }
 
-/// On a tracepoint, a program decides whether a hit counts, and QUERY_BPF finds it. It runs for every task's hits.
+/// On a tracepoint, a program decides whether a hit counts, and QUERY_BPF finds it. It runs for
+/// every task's hits.
 #[pmu_case(disposable, loads_programs, has_tracepoint(GETPPID))]
 #[test_case(1 => 4; "kept")]
 #[test_case(0 => 0; "dropped")]
 fn program_on_tracepoint(verdict: i32) -> Result<u64> {
-    let (event, program) = (tracepoint(GETPPID)?.open(Target::SELF)?, load(Kind::Tracepoint, verdict)?);
+    let (event, program) =
+        (tracepoint(GETPPID)?.open(Target::SELF)?, load(Kind::Tracepoint, verdict)?);
     event.set_bpf(&program)?;
     let (id, found) = (program.info("prog_id")?.parse::<u32>()?, event.query_bpf()?);
     ensure!(found == [id], "the program is {id}, but QUERY_BPF gives {found:?}");
@@ -81,7 +89,8 @@ fn life_of_program(flags: u64) -> Result<(Vec<Body>, u32, String)> {
     Ok((fields_of(ring.drain()?), id, tag))
 }
 
-/// BPF_EVENT records announce a program by id and tag. The result is their types: load, then unload.
+/// BPF_EVENT records announce a program by id and tag. The result is their types: load, then
+/// unload.
 #[pmu_case(loads_programs)]
 #[test_case(=> vec![1, 2])]
 fn bpf_records() -> Result<Vec<u16>> {
@@ -94,16 +103,21 @@ fn bpf_records() -> Result<Vec<u16>> {
     records.into_iter().map(kind).collect()
 }
 
-/// An event keeps its program loaded until it is closed. The result is the records of unloading, before the close and after.
+/// An event keeps its program loaded until it is closed. The result is the records of unloading,
+/// before the close and after.
 #[pmu_case(loads_programs)]
 #[test_case(=> (0, 1))]
 fn program_held_by_event() -> Result<(usize, usize)> {
     const PROG_UNLOAD: u16 = 2;
-    let (witness, event) = (tracker(flag::BPF_EVENT).open(Target::SELF)?, fault_sampler().open(Target::SELF)?);
+    let (witness, event) =
+        (tracker(flag::BPF_EVENT).open(Target::SELF)?, fault_sampler().open(Target::SELF)?);
     let mut ring = Ring::map(&witness)?;
     let mut unloads = || -> Result<usize> {
         let records = fields_of(ring.drain()?);
-        Ok(records.iter().filter(|fields| matches!(fields, Body::Bpf { kind: PROG_UNLOAD, .. })).count())
+        Ok(records
+            .iter()
+            .filter(|fields| matches!(fields, Body::Bpf { kind: PROG_UNLOAD, .. }))
+            .count())
     };
     event.set_bpf(load(Kind::PerfEvent, 1)?)?;
     let while_open = unloads()?;
@@ -111,7 +125,8 @@ fn program_held_by_event() -> Result<(usize, usize)> {
     Ok((while_open, unloads()?))
 }
 
-/// KSYMBOL records name a program's code by its tag. The result is their flags: registered, then unregistered.
+/// KSYMBOL records name a program's code by its tag. The result is their flags: registered, then
+/// unregistered.
 #[pmu_case(loads_programs)]
 #[test_case(=> vec![0, 1])]
 fn ksymbol_records() -> Result<Vec<u16>> {
@@ -120,7 +135,9 @@ fn ksymbol_records() -> Result<Vec<u16>> {
     // Without a JIT there is no code, and some kernels then leave the name empty.
     let is_named = |name: &str, len| name.contains(&tag) || len == 0;
     let flags = |fields: Body| match fields {
-        Body::Ksymbol { address: 1.., len, kind: OF_BPF, flags, name } if is_named(&name, len) => Ok(flags),
+        Body::Ksymbol { address: 1.., len, kind: OF_BPF, flags, name } if is_named(&name, len) => {
+            Ok(flags)
+        }
         other => bail!("{other:x?} is not about the program {tag}"),
     };
     records.into_iter().map(flags).collect()

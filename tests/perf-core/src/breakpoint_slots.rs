@@ -33,9 +33,11 @@ fn room(target: Target) -> Result<usize> {
     Ok(held.len())
 }
 
-/// On each CPU, its own breakpoints and those of any one task must fit together. The result is how many more do.
+/// On each CPU, its own breakpoints and those of any one task must fit together. The result is how
+/// many more do.
 ///
-/// A CPU's breakpoints take registers from every task of the machine. All four are free again afterwards.
+/// A CPU's breakpoints take registers from every task of the machine. All four are free again
+/// afterwards.
 #[pmu_case(disposable, system_wide, x86, watchpoints)]
 #[test_case(&[CpuHere], Task => 3)]
 #[test_case(&[CpuHere, CpuHere], CpuHere => 2)]
@@ -63,7 +65,10 @@ fn breakpoint_room(holders: &'static [Holder], asker: Holder) -> Result<usize> {
     };
     let mut rooms = Vec::new();
     for newest_first in [false, true] {
-        let mut held = holders.iter().map(|holder| Ok(idle().open(target(*holder)?)?)).collect::<Result<Vec<_>>>()?;
+        let mut held = holders
+            .iter()
+            .map(|holder| Ok(idle().open(target(*holder)?)?))
+            .collect::<Result<Vec<_>>>()?;
         rooms.push(room(target(asker)?)?);
         if newest_first {
             held.reverse();
@@ -129,7 +134,8 @@ impl Debuggee {
     }
 }
 
-/// A debugger's watchpoint is an event too. It can be moved from three writes to five, or switched off.
+/// A debugger's watchpoint is an event too. It can be moved from three writes to five, or switched
+/// off.
 #[pmu_case(own_task, x86, watchpoints)]
 #[uses(NoEvent)]
 #[test_case(0, Debuggee::WATCH_WRITES => 3; "set")]
@@ -141,13 +147,16 @@ fn ptrace_watchpoint(page: usize, dr7: u64) -> Result<usize> {
         exercise(&pages);
         Ok(())
     })?;
-    for (register, value) in [(0, pages.address(0)), (7, Debuggee::WATCH_WRITES), (0, pages.address(page)), (7, dr7)] {
+    for (register, value) in
+        [(0, pages.address(0)), (7, Debuggee::WATCH_WRITES), (0, pages.address(page)), (7, dr7)]
+    {
         debuggee.set_debug_register(register, value)?;
     }
     debuggee.traps()
 }
 
-/// A debugger's watchpoint follows its task from one CPU to another. The result is the traps of three writes on each of two.
+/// A debugger's watchpoint follows its task from one CPU to another. The result is the traps of
+/// three writes on each of two.
 #[pmu_case(own_task, x86, watchpoints, two_cpus)]
 #[uses(NoEvent)]
 #[test_case(=> 6)]

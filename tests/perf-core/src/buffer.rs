@@ -43,7 +43,8 @@ fn ring_mapped_again(keep_first: bool, data_pages: usize) -> Result<Answer> {
     Ok(Answer::of(Ring::map_pages(&event, data_pages, Keep)))
 }
 
-/// An inherited event has a ring only if it is bound to a CPU, since its tasks would otherwise write at once.
+/// An inherited event has a ring only if it is bound to a CPU, since its tasks would otherwise
+/// write at once.
 #[pmu_case(own_task)]
 #[test_case(=> Refused(EINVAL))]
 fn ring_of_inherited_event() -> Result<Answer> {
@@ -57,8 +58,12 @@ fn ring_of_inherited_event() -> Result<Answer> {
 #[test_case(2 => (1, 2))]
 fn user_page_layout(data_pages: usize) -> Result<(u64, u64)> {
     let event = dummy().open(Target::SELF)?;
-    let (described, page) = (Ring::map_pages(&event, data_pages, Keep)?.user_page(), page_size() as u64);
-    ensure!((described.data_offset | described.data_size) % page == 0, "not whole pages: {described:?}");
+    let (described, page) =
+        (Ring::map_pages(&event, data_pages, Keep)?.user_page(), page_size() as u64);
+    ensure!(
+        (described.data_offset | described.data_size) % page == 0,
+        "not whole pages: {described:?}"
+    );
     Ok((described.data_offset / page, described.data_size / page))
 }
 
@@ -72,7 +77,8 @@ fn user_page_count(count: usize) -> Result<(u32, i64)> {
     Ok((described.index, described.offset))
 }
 
-/// A reader that keeps up gets every record intact, also those that straddle a page or the end of the ring.
+/// A reader that keeps up gets every record intact, also those that straddle a page or the end of
+/// the ring.
 #[pmu_case(own_task)]
 #[test_case(1 => Holds; "one page")]
 #[test_case(2 => Holds; "two pages")]
@@ -83,19 +89,26 @@ fn wrap_around(data_pages: usize) -> Result<Holds> {
     for batch in 0..=LAPS * data_pages {
         let written = batch * capacity()..(batch + 1) * capacity();
         rename(written.clone())?;
-        ensure!(names(&ring.drain()?)?.into_iter().eq(written.clone()), "records {written:?} did not come back");
+        ensure!(
+            names(&ring.drain()?)?.into_iter().eq(written.clone()),
+            "records {written:?} did not come back"
+        );
     }
     Ok(Holds)
 }
 
-/// A full ring keeps its oldest records. The next one that fits follows a LOST record with the number dropped.
+/// A full ring keeps its oldest records. The next one that fits follows a LOST record with the
+/// number dropped.
 #[pmu_case(own_task)]
 #[test_case(1 => 1)]
 #[test_case(EXCESS => 10; "10")]
 fn lost_record(excess: usize) -> Result<u64> {
     let (event, mut ring) = one_page(tracker(flag::COMM), Keep)?;
     rename(0..capacity() + excess)?;
-    ensure!(names(&ring.drain()?)?.into_iter().eq(0..capacity()), "the oldest records were not the ones kept");
+    ensure!(
+        names(&ring.drain()?)?.into_iter().eq(0..capacity()),
+        "the oldest records were not the ones kept"
+    );
     rename([0])?;
     match ring.drain()?.first().map(|record| &record.body) {
         Some(Body::Lost { id, count }) if *id == event.id()? => Ok(*count),
@@ -119,8 +132,10 @@ fn lost_count(mode: Mode) -> Result<Option<u64>> {
 #[test_case(0 => vec![10, 0]; "leader")]
 #[test_case(1 => vec![0, 10]; "sibling")]
 fn lost_in_group(writer: usize) -> Result<Vec<u64>> {
-    let attr =
-        |member| tracker(if member == writer { flag::COMM } else { 0 }).read_format(format::GROUP | format::LOST);
+    let attr = |member| {
+        tracker(if member == writer { flag::COMM } else { 0 })
+            .read_format(format::GROUP | format::LOST)
+    };
     let leader = attr(0).open(Target::SELF)?;
     let sibling = attr(1).open_in(&leader)?;
     let _ring = Ring::map_pages([&leader, &sibling][writer], 1, Keep)?;
@@ -128,7 +143,8 @@ fn lost_in_group(writer: usize) -> Result<Vec<u64>> {
     Ok(leader.read()?.values.iter().filter_map(|value| value.lost).collect())
 }
 
-/// The head stops when a writable ring is full, and runs on in a read-only one. The result is in records beyond full.
+/// The head stops when a writable ring is full, and runs on in a read-only one. The result is in
+/// records beyond full.
 #[pmu_case(own_task)]
 #[test_case(Keep => 0)]
 #[test_case(Overwrite => 10)]
@@ -138,7 +154,8 @@ fn head_when_full(mode: Mode) -> Result<i64> {
     Ok(ring.head() as i64 / RENAME_BYTES as i64 - capacity() as i64)
 }
 
-/// A backward ring reads from its head, newest first. The result is the oldest record that survives.
+/// A backward ring reads from its head, newest first. The result is the oldest record that
+/// survives.
 #[pmu_case(own_task)]
 #[test_case(Overwrite, 3 => 0; "partly filled")]
 #[test_case(Overwrite, capacity() + EXCESS => 10; "overwritten")]
@@ -149,6 +166,11 @@ fn write_backward(mode: Mode, written: usize) -> Result<usize> {
     let seen = names(&ring.newest_first())?;
     let oldest = *seen.last().context("the ring is empty")?;
     let wanted = (oldest..oldest + written.min(capacity())).rev();
-    ensure!(seen.iter().copied().eq(wanted), "{} records, from {} to {oldest}", seen.len(), seen[0]);
+    ensure!(
+        seen.iter().copied().eq(wanted),
+        "{} records, from {} to {oldest}",
+        seen.len(),
+        seen[0]
+    );
     Ok(oldest)
 }

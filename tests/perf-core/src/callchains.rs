@@ -25,21 +25,25 @@ fn user_chains() -> Attr {
 #[test_case(0, 1 => 2; "one frame")]
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER, 0 => 0; "user part excluded")]
 fn callchain_length(exclude: u64, max_stack: u16) -> Result<usize> {
-    let attr = fault_sampler().sample(sample::CALLCHAIN).with(flag::EXCLUDE_CALLCHAIN_KERNEL | exclude);
+    let attr =
+        fault_sampler().sample(sample::CALLCHAIN).with(flag::EXCLUDE_CALLCHAIN_KERNEL | exclude);
     let event = attr.max_stack(max_stack).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     fault(&event, 1)?;
     Ok(ring.samples()?.pop().and_then(|sample| sample.callchain).context("no sample came")?.len())
 }
 
-/// Faults under [`CALLERS`]. Gives the fault's instruction, its call chain, and the records that followed it.
+/// Faults under [`CALLERS`]. Gives the fault's instruction, its call chain, and the records that
+/// followed it.
 fn fault_under_callers(attr: Attr, target: Target) -> Result<(u64, Vec<u64>, Vec<Body>)> {
     let (event, pages) = (attr.open(target)?, Pages::new(1)?);
     let mut ring = Ring::map(&event)?;
     event.during(|| touch_under_frames(&pages, CALLERS))?;
     let mut records = fields_of(drain_shared(&mut ring)?).into_iter();
     let ours = records.find_map(|fields| match fields {
-        Body::Sample(sample) if sample.addr == Some(pages.address(0)) => sample.ip.zip(sample.callchain),
+        Body::Sample(sample) if sample.addr == Some(pages.address(0)) => {
+            sample.ip.zip(sample.callchain)
+        }
         _ => None,
     });
     let (ip, chain) = ours.context("the fault was not sampled")?;
@@ -49,7 +53,10 @@ fn fault_under_callers(attr: Attr, target: Target) -> Result<(u64, Vec<u64>, Vec
 /// The callers in the user part of a fault's chain, which starts at the faulting instruction.
 fn sampled_callers(attr: Attr) -> Result<Vec<u64>> {
     let (ip, chain, _) = fault_under_callers(attr, Target::SELF)?;
-    Ok(chain.strip_prefix(&[USER_CONTEXT, ip]).with_context(|| format!("{chain:x?} does not start at {ip:#x}"))?.into())
+    Ok(chain
+        .strip_prefix(&[USER_CONTEXT, ip])
+        .with_context(|| format!("{chain:x?} does not start at {ip:#x}"))?
+        .into())
 }
 
 /// The user part follows the frame pointers, as far as `sample_max_stack` allows.
@@ -89,7 +96,9 @@ fn default_callchain_limit(frames: i64) -> Result<Vec<u64>> {
 fn callchain_limit_in_use() -> Result<Option<Errno>> {
     let _event = user_chains().open(Target::SELF)?;
     let refusal = Setting::new("perf_event_max_stack", sysctl("perf_event_max_stack")? ^ 1).err();
-    Ok(refusal.and_then(|error| error.downcast_ref::<std::io::Error>()?.raw_os_error()).map(Errno::from_raw))
+    Ok(refusal
+        .and_then(|error| error.downcast_ref::<std::io::Error>()?.raw_os_error())
+        .map(Errno::from_raw))
 }
 
 /// The kernel and the user part of the chain of a context switch, without their markers.
@@ -97,21 +106,31 @@ fn parts_of_switch(exclude: u64) -> Result<(Vec<u64>, Vec<u64>)> {
     let event = switches().period(1).sample(sample::CALLCHAIN).with(exclude).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.during(leave_the_cpu)??;
-    let chain = ring.samples()?.pop().and_then(|sample| sample.callchain).context("no sample came")?;
-    let (kernel, user) = chain.split_at(chain.iter().position(|entry| *entry == USER_CONTEXT).unwrap_or(chain.len()));
-    ensure!(kernel.first().is_none_or(|marker| *marker == KERNEL_CONTEXT), "{chain:x?} starts with no marker");
+    let chain =
+        ring.samples()?.pop().and_then(|sample| sample.callchain).context("no sample came")?;
+    let (kernel, user) = chain
+        .split_at(chain.iter().position(|entry| *entry == USER_CONTEXT).unwrap_or(chain.len()));
+    ensure!(
+        kernel.first().is_none_or(|marker| *marker == KERNEL_CONTEXT),
+        "{chain:x?} starts with no marker"
+    );
     Ok((kernel.iter().skip(1).copied().collect(), user.iter().skip(1).copied().collect()))
 }
 
-/// A sample in the kernel has the kernel's frames, and then the task's. The result is which parts there are.
+/// A sample in the kernel has the kernel's frames, and then the task's. The result is which parts
+/// there are.
 #[pmu_case(kernel_access, known_registers, chains_hold(32, 2))]
 #[test_case(0 => (true, true); "both")]
 #[test_case(flag::EXCLUDE_CALLCHAIN_KERNEL => (false, true))]
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER => (true, false))]
 fn kernel_callchain(exclude: u64) -> Result<(bool, bool)> {
     let (kernel, user) = parts_of_switch(exclude)?;
-    // Kernel addresses are negative. POWER adds the link register, which a software event leaves at zero.
-    ensure!(kernel.len() != 1 && kernel.iter().all(|ip| (*ip as i64) <= 0), "the kernel's part is {kernel:x?}");
+    // Kernel addresses are negative. POWER adds the link register, which a software event leaves at
+    // zero.
+    ensure!(
+        kernel.len() != 1 && kernel.iter().all(|ip| (*ip as i64) <= 0),
+        "the kernel's part is {kernel:x?}"
+    );
     if let Some(ip) = user.first() {
         ensure!(region(*ip)?.is_code, "the user part starts at {ip:#x}, which is not code");
     }
@@ -126,37 +145,49 @@ fn innermost_kernel_frame() -> Result<usize> {
     Ok(kernel.iter().take_while(|ip| Some(*ip) == kernel.first()).count())
 }
 
-/// A sample that interrupts the kernel has the interrupted instruction, and then its callers. The result is the most frames.
+/// A sample that interrupts the kernel has the interrupted instruction, and then its callers. The
+/// result is the most frames.
 #[pmu_case(kernel_access, x86, chains_hold(3, 1), fine_timers, sample_rate(2 * 1000 * MS / TIMER_PERIOD))]
 #[test_case(=> 3..)]
 fn callchain_of_interrupt() -> Result<u64> {
-    let timer = Attr::software(software::CPU_CLOCK).period(TIMER_PERIOD).sample(sample::IP | sample::CALLCHAIN);
+    let timer = Attr::software(software::CPU_CLOCK)
+        .period(TIMER_PERIOD)
+        .sample(sample::IP | sample::CALLCHAIN);
     let event = timer.with(flag::EXCLUDE_USER | flag::EXCLUDE_CALLCHAIN_USER).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     while event.count()? < 12 * TIMER_PERIOD {
         touch_fresh_pages(64)?;
     }
     let mut most = 0;
-    for (ip, chain) in ring.samples()?.into_iter().filter_map(|sample| sample.ip.zip(sample.callchain)) {
+    for (ip, chain) in
+        ring.samples()?.into_iter().filter_map(|sample| sample.ip.zip(sample.callchain))
+    {
         ensure!(chain.starts_with(&[KERNEL_CONTEXT, ip]), "{chain:x?} does not start at {ip:#x}");
         most = most.max(chain.len() as u64 - 1);
     }
     Ok(most)
 }
 
-/// A deferred chain ends in a cookie, and a later record with that cookie has the user part. The result is its callers.
+/// A deferred chain ends in a cookie, and a later record with that cookie has the user part. The
+/// result is its callers.
 #[pmu_case(x86, deferred_unwind, chains_hold(5, 2))]
 #[test_case(0 => Some(CALLERS.to_vec()); "task")]
 #[test_case(-1 => Some(CALLERS.to_vec()).since("deferred-on-cpu", None).needs(system_wide); "whole cpu")]
 fn deferred_callchain(pid: i32) -> Result<Option<Vec<u64>>> {
-    let (ip, chain, later) = fault_under_callers(user_chains().with(DEFERRED), Target { pid, cpu: pin()? as i32 })?;
-    let [DEFERRED_CONTEXT, promised] = chain[..] else { bail!("the chain {chain:x?} was not deferred") };
+    let (ip, chain, later) =
+        fault_under_callers(user_chains().with(DEFERRED), Target { pid, cpu: pin()? as i32 })?;
+    let [DEFERRED_CONTEXT, promised] = chain[..] else {
+        bail!("the chain {chain:x?} was not deferred")
+    };
     let delivered = later.into_iter().find_map(|fields| match fields {
         Body::DeferredCallchain { cookie, ips } if cookie == promised => Some(ips),
         _ => None,
     });
     let callers = |ips: Vec<u64>| {
-        Ok(ips.strip_prefix(&[ip]).with_context(|| format!("{ips:x?} does not start at {ip:#x}"))?.into())
+        Ok(ips
+            .strip_prefix(&[ip])
+            .with_context(|| format!("{ips:x?} does not start at {ip:#x}"))?
+            .into())
     };
     delivered.map(callers).transpose()
 }

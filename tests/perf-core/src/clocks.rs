@@ -15,7 +15,8 @@ fn clock(config: u64) -> Attr {
     dummy().config(config)
 }
 
-/// A timer that fires in an excluded mode leaves a gap, so the kernel is sampled too where that is allowed.
+/// A timer that fires in an excluded mode leaves a gap, so the kernel is sampled too where that is
+/// allowed.
 fn sampler(config: u64) -> Attr {
     let attr = clock(config).sample(sample::READ | sample::PERIOD).read_format(format::TIMES);
     if kernel_access(host::current()).is_ok() { attr.without(USER_ONLY) } else { attr }
@@ -35,7 +36,8 @@ fn judge(count: u64, least: u64, most: u64) -> Result<Counted> {
     Ok(if count >= least - least / 10 { AllTheTime } else { TooLittle })
 }
 
-/// On a task, either clock counts the time on a CPU and not the time asleep, and is up to date while it runs.
+/// On a task, either clock counts the time on a CPU and not the time asleep, and is up to date
+/// while it runs.
 #[pmu_case(own_task)]
 #[test_case(CPU_CLOCK, true => AllTheTime.since("cpu-clock-count", TooLittle); "cpu clock stopped")]
 #[test_case(CPU_CLOCK, false => AllTheTime.since("cpu-clock-count", TooLittle); "cpu clock running")]
@@ -51,7 +53,8 @@ fn clock_count(config: u64, stop: bool) -> Result<Counted> {
     sleep(4 * MS);
     watch.work(4 * MS)?;
     let inner_end = watch.elapsed()?;
-    let running_count = if stop { event.disable(Scope::One).map(|()| None)? } else { Some(event.count()?) };
+    let running_count =
+        if stop { event.disable(Scope::One).map(|()| None)? } else { Some(event.count()?) };
     let outer_end = watch.elapsed()?;
     watch.work(2 * MS)?;
     let count = running_count.map_or_else(|| event.count(), Ok)?;
@@ -71,11 +74,16 @@ fn clock_of_cpu() -> Result<Counted> {
 
 /// The usual distance between `samples` in the event's running time, in per cent of `period`.
 fn spacing(samples: &[Sample], period: u64) -> Result<u64> {
-    let times: Vec<u64> = samples.iter().flat_map(|sample| &sample.reading).map(|reading| reading.times().1).collect();
+    let times: Vec<u64> = samples
+        .iter()
+        .flat_map(|sample| &sample.reading)
+        .map(|reading| reading.times().1)
+        .collect();
     Ok(percent(median(gaps(&times))?, period))
 }
 
-/// A timer samples once a period, and says so. A frequency stands for a fixed period. The result is in per cent.
+/// A timer samples once a period, and says so. A frequency stands for a fixed period. The result is
+/// in per cent.
 #[pmu_case(own_task, fine_timers, sample_rate(RATE_LIMIT))]
 #[test_case(sampler(CPU_CLOCK).period(TIMER_PERIOD) => 90..=110; "cpu clock period")]
 #[test_case(sampler(TASK_CLOCK).period(TIMER_PERIOD) => 90..=110; "task clock period")]
@@ -85,11 +93,15 @@ fn timer_sampling(attr: Attr) -> Result<u64> {
     let mut ring = Ring::map(&event)?;
     event.during(|| watch.work(25 * MS))??;
     let samples = ring.samples()?;
-    ensure!(samples.iter().all(|sample| sample.period == Some(TIMER_PERIOD)), "a wrong period in {samples:?}");
+    ensure!(
+        samples.iter().all(|sample| sample.period == Some(TIMER_PERIOD)),
+        "a wrong period in {samples:?}"
+    );
     spacing(&samples, TIMER_PERIOD)
 }
 
-/// A period that is under way goes on after the task has slept, so short bursts of work are sampled too.
+/// A period that is under way goes on after the task has slept, so short bursts of work are sampled
+/// too.
 #[pmu_case(own_task, fine_timers, sample_rate(RATE_LIMIT))]
 #[test_case(CPU_CLOCK => 80..=120)]
 #[test_case(TASK_CLOCK => 80..=120)]
@@ -106,7 +118,8 @@ fn timer_across_sleeps(config: u64) -> Result<u64> {
 #[test_case(CPU_CLOCK => 90..=110)]
 #[test_case(TASK_CLOCK => 90..=110)]
 fn timer_set_period(config: u64) -> Result<u64> {
-    let (watch, event) = (Stopwatch::start()?, sampler(config).period(1000 * MS).open(Target::SELF)?);
+    let (watch, event) =
+        (Stopwatch::start()?, sampler(config).period(1000 * MS).open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
     event.enable(Scope::One)?;
     event.set_period(TIMER_PERIOD)?;
@@ -114,7 +127,8 @@ fn timer_set_period(config: u64) -> Result<u64> {
     spacing(&ring.samples()?, TIMER_PERIOD)
 }
 
-/// A timer takes no sample in a mode that is excluded. The result is whether user and kernel mode were sampled.
+/// A timer takes no sample in a mode that is excluded. The result is whether user and kernel mode
+/// were sampled.
 #[pmu_case(kernel_access, fine_timers, sample_rate(RATE_LIMIT))]
 #[test_case(0 => (true, true); "nothing")]
 #[test_case(flag::EXCLUDE_KERNEL => (true, false))]
@@ -137,20 +151,29 @@ fn timer_exclusion(exclude: u64) -> Result<(bool, bool)> {
 #[pmu_case(system_wide, first_pid_namespace, fine_timers, sample_rate(RATE_LIMIT))]
 #[test_case(=> 0)]
 fn timer_exclude_idle() -> Result<usize> {
-    let attr = clock(CPU_CLOCK).without(USER_ONLY).with(flag::EXCLUDE_IDLE).period(TIMER_PERIOD).sample(sample::TID);
+    let attr = clock(CPU_CLOCK)
+        .without(USER_ONLY)
+        .with(flag::EXCLUDE_IDLE)
+        .period(TIMER_PERIOD)
+        .sample(sample::TID);
     let (watch, event) = (Stopwatch::start()?, attr.open(Target::cpu(pin()?))?);
     let mut ring = Ring::map(&event)?;
     event.during(|| watch.work(10 * MS).map(|()| sleep(20 * MS)))??;
     let samples = ring.samples()?;
-    ensure!(samples.iter().any(|sample| sample.task == Some(own_ids())), "the row itself was not sampled");
+    ensure!(
+        samples.iter().any(|sample| sample.task == Some(own_ids())),
+        "the row itself was not sampled"
+    );
     Ok(samples.iter().filter(|sample| sample.task == Some((0, 0))).count())
 }
 
-/// A timer can stop itself from within its own handler, as it must when REFRESH runs out. The result counts samples.
+/// A timer can stop itself from within its own handler, as it must when REFRESH runs out. The
+/// result counts samples.
 #[pmu_case(disposable, own_task, fine_timers)]
 #[test_case(=> 2.since("timer-stops-itself", Hang))]
 fn timer_refresh() -> Result<usize> {
-    let (watch, event) = (Stopwatch::start()?, clock(CPU_CLOCK).period(TIMER_PERIOD).open(Target::SELF)?);
+    let (watch, event) =
+        (Stopwatch::start()?, clock(CPU_CLOCK).period(TIMER_PERIOD).open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
     event.refresh(2)?;
     watch.work(20 * MS)?;

@@ -1,4 +1,5 @@
-//! The parts of the core that only a hardware PMU reaches: competition for counters, interrupts and throttling.
+//! The parts of the core that only a hardware PMU reaches: competition for counters, interrupts and
+//! throttling.
 
 use crate::support::hardware::*;
 use crate::support::rig::*;
@@ -8,7 +9,8 @@ use nix::poll::PollFlags;
 use ring::Ring;
 use workload::spin;
 
-/// Beside a pinned exclusive event, a counter waits, a pinned one fails, and a software event is not affected.
+/// Beside a pinned exclusive event, a counter waits, a pinned one fails, and a software event is
+/// not affected.
 #[pmu_case(idle_pmu)]
 #[test_case(cycles() => Waits; "flexible")]
 #[test_case(cycles().with(flag::PINNED) => EndOfFile; "pinned")]
@@ -73,7 +75,8 @@ fn exclusive_events_rotate() -> Result<Holds> {
     Ok(Holds)
 }
 
-/// Software and hardware events share a group in either order, and count only while their leader is enabled.
+/// Software and hardware events share a group in either order, and count only while their leader is
+/// enabled.
 #[pmu_case(counts_cycles)]
 #[test_case(faults(), cycles() => Holds; "software leader")]
 #[test_case(cycles(), faults() => Holds; "hardware leader")]
@@ -81,16 +84,23 @@ fn mixed_group(leader: Attr, sibling: Attr) -> Result<Holds> {
     const FAULTS: u64 = 5;
     pin()?;
     let faults_at = usize::from(leader.kind != kind::SOFTWARE);
-    let leader = leader.with(flag::DISABLED).read_format(format::GROUP | format::TIMES).open(Target::SELF)?;
+    let leader = leader
+        .with(flag::DISABLED)
+        .read_format(format::GROUP | format::TIMES)
+        .open(Target::SELF)?;
     let _sibling = sibling.without(flag::DISABLED).open_in(&leader)?;
     fault(&leader, FAULTS as usize)?;
     undisturbed_count(&leader)?;
     let counts: Vec<u64> = leader.read()?.values.iter().map(|value| value.count).collect();
-    ensure!(counts.len() == 2 && counts[faults_at] == FAULTS && !counts.contains(&0), "the counts are {counts:?}");
+    ensure!(
+        counts.len() == 2 && counts[faults_at] == FAULTS && !counts.contains(&0),
+        "the counts are {counts:?}"
+    );
     Ok(Holds)
 }
 
-/// A running group of software events moves to the core PMU when a counter joins it, and every member counts on.
+/// A running group of software events moves to the core PMU when a counter joins it, and every
+/// member counts on.
 #[pmu_case(counts_cycles)]
 #[test_case(=> Holds)]
 fn running_group_gains_counter() -> Result<Holds> {
@@ -103,8 +113,12 @@ fn running_group_gains_counter() -> Result<Holds> {
     touch_fresh_pages(FAULTS as usize)?;
     let after = leader.read()?;
     undisturbed_count(&hardware)?;
-    let gains: Vec<u64> =
-        after.values.iter().zip(&before.values).map(|(after, before)| after.count - before.count).collect();
+    let gains: Vec<u64> = after
+        .values
+        .iter()
+        .zip(&before.values)
+        .map(|(after, before)| after.count - before.count)
+        .collect();
     ensure!(
         matches!(gains[..], [first, second, cycles] if cycles > 0 && first >= FAULTS && first == second),
         "the members gained {gains:?}"
@@ -113,19 +127,25 @@ fn running_group_gains_counter() -> Result<Holds> {
 }
 
 fn amd(host: &Host) -> Gate {
-    let cause = "only on the AMD models does a second interrupt come soon enough to show the defect";
+    let cause =
+        "only on the AMD models does a second interrupt come soon enough to show the defect";
     require(host.cpu.vendor() == Vendor::Amd, cause, use_the_lab("zen4"))
 }
 
 /// The last interrupt that REFRESH allows sends POLL_HUP.
 ///
-/// A kernel that leaves the counter running loses that only if it overflows again before the signal is sent.
+/// A kernel that leaves the counter running loses that only if it overflows again before the signal
+/// is sent.
 #[pmu_case(counts_cycles, pmu_interrupt)]
 #[test_case(PERIOD, USER_ONLY => PollHup; "long period")]
 #[test_case(2, 0 => PollHup.since("refresh-poll-hup", PollIn).needs(disposable).needs(kernel_access).needs(no_skid).needs(amd); "overflowing at once")]
 fn interrupt_signal(period: u64, exclude: u64) -> Result<Sigio> {
     pin()?;
-    let event = cycles().without(USER_ONLY).with(exclude | flag::DISABLED).period(period).open(Target::SELF)?;
+    let event = cycles()
+        .without(USER_ONLY)
+        .with(exclude | flag::DISABLED)
+        .period(period)
+        .open(Target::SELF)?;
     first_sigio(&event, || {
         event.refresh(1)?;
         spin(10 * WORK);
@@ -141,15 +161,17 @@ enum Included {
 }
 use Included::*;
 
-/// A child's time enabled is added to its parent's at exit, even if the child's event was waiting for a counter.
+/// A child's time enabled is added to its parent's at exit, even if the child's event was waiting
+/// for a counter.
 ///
-/// The event's time grows by the parent's own as well. Two readings of the parent's clock lie inside the event's and
-/// two outside, which bounds that share however long the parent is held up.
+/// The event's time grows by the parent's own as well. Two readings of the parent's clock lie
+/// inside the event's and two outside, which bounds that share however long the parent is held up.
 #[pmu_case(disposable, system_wide, idle_pmu)]
 #[test_case(=> ParentAndChild.since("child-time-enabled", ParentOnly).since("child-time-enabled-again", ParentOnly))]
 fn time_of_waiting_child() -> Result<Included> {
     let _owner = monopolise(Target::cpu(pin()?))?;
-    // While all of a task's events are inherited, the kernel may swap the parent's with the child's.
+    // While all of a task's events are inherited, the kernel may swap the parent's with the
+    // child's.
     let _not_inherited = cycles().with(flag::DISABLED).open(Target::SELF)?;
     let waiting = cycles().with(flag::INHERIT).open(Target::SELF)?;
     let mut child = held_child(|| {
@@ -157,17 +179,20 @@ fn time_of_waiting_child() -> Result<Included> {
         Ok(())
     })?;
     let clock = tracker(0).read_format(format::TIMES);
-    let (parent_clock, child_clock) = (clock.open(Target::SELF)?, clock.open(Target::task(child.pid()))?);
+    let (parent_clock, child_clock) =
+        (clock.open(Target::SELF)?, clock.open(Target::task(child.pid()))?);
     let enabled = |event: &Event| event.read().map(|reading| reading.times().0);
 
     let (outer_start, event_start, inner_start) =
         (enabled(&parent_clock)?, enabled(&waiting)?, enabled(&parent_clock)?);
     let child_start = enabled(&child_clock)?;
     release(&mut child)?;
-    let (inner_end, event_end, outer_end) = (enabled(&parent_clock)?, enabled(&waiting)?, enabled(&parent_clock)?);
+    let (inner_end, event_end, outer_end) =
+        (enabled(&parent_clock)?, enabled(&waiting)?, enabled(&parent_clock)?);
     ensure!(waiting.read()?.running == Some(0), "the event ran beside an exclusive one");
 
-    let (gained, half_of_child) = (event_end - event_start, (enabled(&child_clock)? - child_start) / 2);
+    let (gained, half_of_child) =
+        (event_end - event_start, (enabled(&child_clock)? - child_start) / 2);
     if gained > outer_end - outer_start + half_of_child {
         Ok(ParentAndChild)
     } else if gained < inner_end - inner_start + half_of_child {
@@ -197,11 +222,13 @@ fn intel(host: &Host) -> Gate {
 #[test_case(20_000, 500 => JustEnded.since("last-period-order", AboutToStart); "growing")]
 fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> {
     pin()?;
-    let attr = cycles().with(flag::DISABLED).frequency(from_hertz).sample(sample::PERIOD | sample::READ);
+    let attr =
+        cycles().with(flag::DISABLED).frequency(from_hertz).sample(sample::PERIOD | sample::READ);
     let event = attr.open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.set_period(to_hertz)?;
-    // A period can be judged only once the next has ended too, and the last ones are millions of cycles long.
+    // A period can be judged only once the next has ended too, and the last ones are millions of
+    // cycles long.
     event.during(|| spin(8 * WORK))?;
     let mut counts = vec![0];
     let mut periods = Vec::new();
@@ -215,17 +242,24 @@ fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> 
         let (ended, next) = (around[0], around[1]);
         let are_distinct = ended >= 10 * workload::SPIN_TURN && next >= 2 * ended;
         if are_distinct {
-            answers.push(if period.abs_diff(ended) < period.abs_diff(next) { JustEnded } else { AboutToStart });
+            answers.push(if period.abs_diff(ended) < period.abs_diff(next) {
+                JustEnded
+            } else {
+                AboutToStart
+            });
         }
     }
     answers.dedup();
     match answers[..] {
         [only] => Ok(only),
-        _ => bail!("no clear answer from the periods {periods:?} and the counts between samples, {gaps:?}"),
+        _ => bail!(
+            "no clear answer from the periods {periods:?} and the counts between samples, {gaps:?}"
+        ),
     }
 }
 
-/// RESET also clears what a running counter holds and nobody has read yet. The result is whether it did.
+/// RESET also clears what a running counter holds and nobody has read yet. The result is whether it
+/// did.
 #[pmu_case(counts_cycles)]
 #[test_case(=> true)]
 fn reset_of_running_counter() -> Result<bool> {
@@ -247,15 +281,16 @@ enum Source {
 }
 use Source::*;
 
-/// A counter's count in its group's reading is up to date, though the group never stops. The result is the loops, of
-/// three, across which it grew.
+/// A counter's count in its group's reading is up to date, though the group never stops. The result
+/// is the loops, of three, across which it grew.
 #[pmu_case(counts_cycles)]
 #[test_case(Read => 3)]
 #[test_case(SampleOfLeader => 3)]
 #[test_case(SampleOfSibling => 3)]
 fn counter_in_running_group(source: Source) -> Result<usize> {
     let (_, pages, whole_group) = (pin()?, workload::Pages::new(4)?, format::GROUP | format::TIMES);
-    let sampler = fault_sampler().without(flag::DISABLED).sample(sample::READ).read_format(whole_group);
+    let sampler =
+        fault_sampler().without(flag::DISABLED).sample(sample::READ).read_format(whole_group);
     let members = [sampler, cycles().read_format(whole_group)];
     let (of_sampler, of_counter) = if matches!(source, SampleOfSibling) { (1, 0) } else { (0, 1) };
     let leader = members[of_sampler].with(flag::PINNED).open(Target::SELF)?;
@@ -270,10 +305,14 @@ fn counter_in_running_group(source: Source) -> Result<usize> {
     }
     undisturbed_count(&leader)?;
     if !matches!(source, Read) {
-        let ours = ring.samples()?.into_iter().filter(|sample| sample.addr.is_some_and(|at| pages.contains(at)));
+        let ours = ring
+            .samples()?
+            .into_iter()
+            .filter(|sample| sample.addr.is_some_and(|at| pages.contains(at)));
         readings.extend(ours.filter_map(|sample| sample.reading));
     }
-    let counts: Vec<u64> = readings.iter().filter_map(|read| Some(read.values.get(of_counter)?.count)).collect();
+    let counts: Vec<u64> =
+        readings.iter().filter_map(|read| Some(read.values.get(of_counter)?.count)).collect();
     Ok(counts.windows(2).filter(|pair| pair[1] > pair[0]).count())
 }
 
@@ -288,5 +327,9 @@ fn no_branch_records(host: &Host) -> Gate {
 #[test_case(=> Refused(EOPNOTSUPP))]
 fn branch_stack_without_records() -> Result<Answer> {
     let sampling = cycles().with(flag::DISABLED).period(PERIOD);
-    open_beside(sampling, sampling.sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY), Target::SELF)
+    open_beside(
+        sampling,
+        sampling.sample(sample::BRANCH_STACK).branch_sample_type(branch::ANY),
+        Target::SELF,
+    )
 }

@@ -40,7 +40,12 @@ fn fault_in_kernel(exclude: u64) -> Result<u64> {
     let (mut all, mut filtered) = (ring::Ring::map(&witness)?, ring::Ring::map(&event)?);
     witness.during(|| event.during(|| zeros.read_exact(byte)))???;
     let hits = |ring: &mut ring::Ring| -> Result<u64> {
-        Ok(ring.samples()?.iter().filter(|sample| sample.addr == Some(byte.as_ptr() as u64)).count() as u64)
+        Ok(
+            ring.samples()?
+                .iter()
+                .filter(|sample| sample.addr == Some(byte.as_ptr() as u64))
+                .count() as u64,
+        )
     };
     ensure!(hits(&mut all)? == 1, "an event that excludes nothing did not see the fault once");
     hits(&mut filtered)
@@ -53,7 +58,9 @@ fn context_switches() -> Result<Holds> {
     const SLEEPS: u64 = 3;
     let switches = || {
         let usage = getrusage(UsageWho::RUSAGE_THREAD);
-        usage.map(|usage| (usage.voluntary_context_switches() + usage.involuntary_context_switches()) as u64)
+        usage.map(|usage| {
+            (usage.voluntary_context_switches() + usage.involuntary_context_switches()) as u64
+        })
     };
     let event = dummy().config(software::CONTEXT_SWITCHES).without(USER_ONLY).open(Target::SELF)?;
     let before = switches()?;
@@ -81,13 +88,18 @@ fn read_format(bits: u64) -> Result<usize> {
     let sibling = tracker(0).open_in(&leader)?;
     fault(&leader, FAULTS)?;
     let reading = leader.read()?;
-    for (value, (member, count)) in reading.values.iter().zip([(&leader, FAULTS as u64), (&sibling, 0)]) {
+    for (value, (member, count)) in
+        reading.values.iter().zip([(&leader, FAULTS as u64), (&sibling, 0)])
+    {
         let id = member.id()?;
         ensure!(value.count == count, "a count should be {count} in {reading:?}");
         ensure!(value.id.is_none_or(|read| read == id), "an id should be {id} in {reading:?}");
         ensure!(value.lost.is_none_or(|lost| lost == 0), "nothing was lost, yet {reading:?}");
     }
-    ensure!(reading.enabled != Some(0) && reading.running != Some(0), "no time passed in {reading:?}");
+    ensure!(
+        reading.enabled != Some(0) && reading.running != Some(0),
+        "no time passed in {reading:?}"
+    );
     Ok(leader.read_bytes(64 * WORD)?.len() / WORD)
 }
 
@@ -144,13 +156,18 @@ fn times(leader_enabled: bool, enabled: bool) -> Result<Times> {
     movement(&event)
 }
 
-/// An event that is bound to a CPU runs only while its task is there, but is enabled wherever the task runs.
+/// An event that is bound to a CPU runs only while its task is there, but is enabled wherever the
+/// task runs.
 #[pmu_case(own_task)]
 #[test_case(true => Together; "own cpu")]
 #[test_case(false => EnabledOnly.needs(two_cpus); "other cpu")]
 fn times_on_cpu(own: bool) -> Result<Times> {
     let here = pin()?;
-    let cpu = host::current().usable_cpus().into_iter().find(|cpu| (*cpu == here) == own).context("no such CPU")?;
+    let cpu = host::current()
+        .usable_cpus()
+        .into_iter()
+        .find(|cpu| (*cpu == here) == own)
+        .context("no such CPU")?;
     movement(&tracker(0).read_format(format::TIMES).open(Target { pid: 0, cpu: cpu as i32 })?)
 }
 
@@ -164,8 +181,15 @@ fn count_of_another_task() -> Result<Holds> {
     event.enable(Scope::One)?;
     release(&mut child)?;
     let (samples, count, pid) = (ring.samples()?, event.count()?, child.pid() as u32);
-    ensure!(samples.iter().all(|sample| sample.task == Some((pid, pid))), "another task than {pid} was sampled");
-    ensure!(samples.len() >= FAULTS && count == samples.len() as u64, "{count} counted, {} sampled", samples.len());
+    ensure!(
+        samples.iter().all(|sample| sample.task == Some((pid, pid))),
+        "another task than {pid} was sampled"
+    );
+    ensure!(
+        samples.len() >= FAULTS && count == samples.len() as u64,
+        "{count} counted, {} sampled",
+        samples.len()
+    );
     Ok(Holds)
 }
 

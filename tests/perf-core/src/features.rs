@@ -36,7 +36,8 @@ fn little_endian(_: &Host) -> Gate {
     )
 }
 
-/// `aux_start_paused` is no longer a reserved bit, so it gets as far as the software PMU, which has no AUX area.
+/// `aux_start_paused` is no longer a reserved bit, so it gets as far as the software PMU, which has
+/// no AUX area.
 #[pmu_case(own_task, little_endian)]
 #[test_case(=> Refused(EOPNOTSUPP).since("aux-action", Refused(EINVAL)))]
 fn aux_start_paused() -> Result<Answer> {

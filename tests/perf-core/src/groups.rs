@@ -45,7 +45,9 @@ fn group_leader(leader: Leader) -> Result<Answer> {
         NotAnEvent => Box::new(File::open("/dev/null")?),
         NotOpen => Box::new(i32::MAX),
     };
-    Answer::beside(dummy().open_in(&proper), || dummy().open_with(Target::SELF, improper.as_raw_fd(), open::CLOEXEC))
+    Answer::beside(dummy().open_in(&proper), || {
+        dummy().open_with(Target::SELF, improper.as_raw_fd(), open::CLOEXEC)
+    })
 }
 
 /// A disabled leader and an enabled sibling, both counting faults.
@@ -59,7 +61,8 @@ fn counts(member: &Event) -> Result<Vec<u64>> {
     Ok(member.read()?.values.iter().map(|value| value.count).collect())
 }
 
-/// A sibling counts only while its leader is enabled, and either member reads the whole group, leader first.
+/// A sibling counts only while its leader is enabled, and either member reads the whole group,
+/// leader first.
 #[pmu_case(own_task)]
 #[test_case(=> vec![5, 5, 0])]
 fn group_counts_together() -> Result<Vec<u64>> {
@@ -120,7 +123,8 @@ fn group_after_close() -> Result<Vec<u64>> {
     counts(&leader)
 }
 
-/// When one of three members is closed, each of the others reads a group of two. The result is the bytes that `read` gives.
+/// When one of three members is closed, each of the others reads a group of two. The result is the
+/// bytes that `read` gives.
 #[pmu_case(own_task)]
 #[test_case(=> (24, 24))]
 fn read_size_after_close() -> Result<(usize, usize)> {
@@ -159,10 +163,13 @@ fn exited_leader() -> Result<Answer> {
     let mut child = held_child(|| Ok(()))?;
     let (proper, exited) = (dummy().open(Target::SELF)?, dummy().open(Target::task(child.pid()))?);
     release(&mut child)?;
-    Answer::beside(dummy().open_in(&proper), || dummy().open_with(Target::SELF, exited.as_raw_fd(), open::CLOEXEC))
+    Answer::beside(dummy().open_in(&proper), || {
+        dummy().open_with(Target::SELF, exited.as_raw_fd(), open::CLOEXEC)
+    })
 }
 
-/// When a leader is closed, each sibling goes on alone. The result is a sibling's reading of what was its group.
+/// When a leader is closed, each sibling goes on alone. The result is a sibling's reading of what
+/// was its group.
 #[pmu_case(own_task)]
 #[test_case(=> vec![10])]
 fn group_after_leader_closed() -> Result<Vec<u64>> {
@@ -186,12 +193,14 @@ fn sibling_in_running_group() -> Result<u64> {
     Ok(sibling.count()?)
 }
 
-/// No member's reading may exceed 16 KiB. With ids that is 1,023 members, and the result is the largest group.
+/// No member's reading may exceed 16 KiB. With ids that is 1,023 members, and the result is the
+/// largest group.
 #[pmu_case(disposable, own_task)]
 #[test_case(0 => 1023.since("group-read-size", 1024); "leader reads the group")]
 #[test_case(1 => 1023.since("group-read-size", 1024); "sibling reads the group")]
 fn largest_group(reader: usize) -> Result<usize> {
-    let attr = |member| dummy().read_format(if member == reader { format::GROUP | format::ID } else { 0 });
+    let attr =
+        |member| dummy().read_format(if member == reader { format::GROUP | format::ID } else { 0 });
     let mut members = vec![attr(0).open(Target::SELF)?];
     while members.len() < 1024 {
         match attr(members.len()).open_in(&members[0]) {

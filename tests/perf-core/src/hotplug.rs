@@ -24,7 +24,8 @@ fn open_on_offline_cpu() -> Result<Answer> {
     Answer::beside(while_online, || dummy().open(Target::cpu(cpu)))
 }
 
-/// An event of a CPU that goes offline keeps its count, and does not count again when the CPU is back.
+/// An event of a CPU that goes offline keeps its count, and does not count again when the CPU is
+/// back.
 #[pmu_case(hotplug)]
 #[test_case(faults().without(flag::DISABLED) => Holds; "software")]
 #[test_case(cycles() => Holds.needs(counts_cycles); "hardware")]
@@ -39,7 +40,10 @@ fn event_of_offline_cpu(attr: Attr) -> Result<Holds> {
     if before == 0 && attr.kind != kind::SOFTWARE {
         return Err(counter_taken("the event never ran"));
     }
-    ensure!(counts[0] > 0 && counts[0] <= counts[1] && counts[1] == counts[2], "the counts were {counts:?}");
+    ensure!(
+        counts[0] > 0 && counts[0] <= counts[1] && counts[1] == counts[2],
+        "the counts were {counts:?}"
+    );
     Ok(Holds)
 }
 
@@ -50,7 +54,8 @@ fn software_event_on_late_cpu() -> Result<u64> {
     let cpu = spare()?;
     let event = offline(cpu).and_then(|_offline| Ok(faults().open(Target::SELF)?))?;
     affinity::pin_to(cpu)?;
-    // This comes first, since `fault` opens another software event, which sets the CPU up for this one too.
+    // This comes first, since `fault` opens another software event, which sets the CPU up for this
+    // one too.
     event.during(|| touch_fresh_pages(FAULTS))??;
     let at_first = event.count()?;
     ensure!(at_first >= FAULTS as u64, "{FAULTS} faults were counted as {at_first}");

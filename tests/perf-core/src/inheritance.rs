@@ -65,7 +65,8 @@ fn family(attr: Attr, offspring: Offspring) -> Result<Family> {
     Ok(Family { event, total, offspring: samples })
 }
 
-/// With `inherit` an event follows every new task, and with `inherit_thread` as well only new threads.
+/// With `inherit` an event follows every new task, and with `inherit_thread` as well only new
+/// threads.
 #[pmu_case(own_task)]
 #[test_case(0, Process => 0; "not by default process")]
 #[test_case(0, Thread => 0; "not by default thread")]
@@ -89,15 +90,24 @@ fn inherited_count() -> Result<Holds> {
     Ok(Holds)
 }
 
-/// A child's sample has the id of the event that was opened, and the stream id of the child's own copy.
+/// A child's sample has the id of the event that was opened, and the stream id of the child's own
+/// copy.
 #[pmu_case(own_task)]
 #[test_case(=> Holds)]
 fn inherited_ids() -> Result<Holds> {
-    // While all of a task's events are inherited, the kernel may swap the parent's with the child's.
+    // While all of a task's events are inherited, the kernel may swap the parent's with the
+    // child's.
     let _not_inherited = dummy().open(Target::SELF)?;
-    let seen = family(fault_sampler().with(flag::INHERIT).sample(sample::ID | sample::STREAM_ID), Process)?;
-    let (id, first) = (Some(seen.event.id()?), seen.offspring.first().context("the child was not sampled")?);
-    ensure!(first.id == id && first.stream_id > id, "the event is {id:?}, but the child's sample {first:?}");
+    let seen = family(
+        fault_sampler().with(flag::INHERIT).sample(sample::ID | sample::STREAM_ID),
+        Process,
+    )?;
+    let (id, first) =
+        (Some(seen.event.id()?), seen.offspring.first().context("the child was not sampled")?);
+    ensure!(
+        first.id == id && first.stream_id > id,
+        "the event is {id:?}, but the child's sample {first:?}"
+    );
     Ok(Holds)
 }
 
@@ -105,21 +115,28 @@ fn inherited_ids() -> Result<Holds> {
 #[pmu_case(own_task, inherit_sample_read)]
 #[test_case(=> Holds)]
 fn inherited_sample_read() -> Result<Holds> {
-    let event = fault_sampler().with(flag::INHERIT).sample(sample::READ | sample::TID).open(pinned_self()?)?;
+    let event = fault_sampler()
+        .with(flag::INHERIT)
+        .sample(sample::READ | sample::TID)
+        .open(pinned_self()?)?;
     let mut ring = Ring::map(&event)?;
     fault(&event, FAULTS)?;
     event.during(|| Process.fault())??;
-    let (theirs, ours): (Vec<_>, Vec<_>) =
-        ring.samples()?.into_iter().partition(|sample| sample.task.is_some_and(|(pid, _)| pid != std::process::id()));
+    let (theirs, ours): (Vec<_>, Vec<_>) = ring
+        .samples()?
+        .into_iter()
+        .partition(|sample| sample.task.is_some_and(|(pid, _)| pid != std::process::id()));
     for samples in [theirs, ours] {
-        let counts: Vec<u64> = samples.iter().flat_map(|sample| &sample.reading).map(|read| read.count()).collect();
+        let counts: Vec<u64> =
+            samples.iter().flat_map(|sample| &sample.reading).map(|read| read.count()).collect();
         let by_ones = counts.iter().copied().eq(1..=counts.len() as u64);
         ensure!(counts.len() >= FAULTS && by_ones, "one task's counts were {counts:?}");
     }
     Ok(Holds)
 }
 
-/// Counts in an inherited event's samples are refused without the thread id that tells whose they are.
+/// Counts in an inherited event's samples are refused without the thread id that tells whose they
+/// are.
 #[pmu_case(own_task)]
 #[test_case(=> Refused(EINVAL))]
 fn inherited_read_without_tid() -> Result<Answer> {
@@ -155,7 +172,8 @@ use Active::*;
 #[test_case(flag::REMOVE_ON_EXEC => Before.needs(remove_on_exec))]
 fn across_exec(flags: u64) -> Result<Active> {
     let records = records_across_exec(flags)?;
-    let saw_rename = records.iter().any(|record| matches!(&record.body, Body::Comm { name, .. } if name == "0"));
+    let saw_rename =
+        records.iter().any(|record| matches!(&record.body, Body::Comm { name, .. } if name == "0"));
     let saw_program = records.iter().any(|record| matches!(record.body, Body::Mmap { .. }));
     Ok(match (saw_rename, saw_program) {
         (true, true) => Throughout,
@@ -165,8 +183,8 @@ fn across_exec(flags: u64) -> Result<Active> {
     })
 }
 
-/// An event that exec enables counts from the new program's first instruction, and not from its first context switch.
-/// The result is how many of that program's faults it missed.
+/// An event that exec enables counts from the new program's first instruction, and not from its
+/// first context switch. The result is how many of that program's faults it missed.
 #[pmu_case(own_task, procfs)]
 #[test_case(=> 0)]
 fn enabled_at_once_by_exec() -> Result<i64> {
@@ -175,12 +193,14 @@ fn enabled_at_once_by_exec() -> Result<i64> {
     let witness = faults().period(1).with(flag::COMM).without(flag::DISABLED).open(target)?;
     let event = faults().with(flag::ENABLE_ON_EXEC).open(target)?;
     let mut ring = Ring::map(&witness)?;
-    // `release` would wake when exec closes the link, and so cause the very switch that hides the defect.
+    // `release` would wake when exec closes the link, and so cause the very switch that hides the
+    // defect.
     child.link.tell(0)?;
     let pid = Pid::from_raw(child.pid());
     let ending = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)?;
     ensure!(ending == WaitStatus::Exited(pid, 0), "the child ended with {ending:?}");
-    let since_exec = ring.drain()?.into_iter().skip_while(|record| !matches!(record.body, Body::Comm { .. }));
+    let since_exec =
+        ring.drain()?.into_iter().skip_while(|record| !matches!(record.body, Body::Comm { .. }));
     let taken = since_exec.filter_map(Record::into_sample).count() as i64;
     ensure!(taken > 0, "the new program took no fault");
     Ok(taken - event.count()? as i64)
@@ -190,19 +210,21 @@ fn enabled_at_once_by_exec() -> Result<i64> {
 #[pmu_case(own_task, procfs)]
 #[test_case(=> vec![false, true])]
 fn comm_exec() -> Result<Vec<bool>> {
-    let names =
-        records_across_exec(flag::COMM_EXEC)?.into_iter().filter(|record| matches!(record.body, Body::Comm { .. }));
+    let names = records_across_exec(flag::COMM_EXEC)?
+        .into_iter()
+        .filter(|record| matches!(record.body, Body::Comm { .. }));
     Ok(names.map(|record| record.misc & misc::COMM_EXEC != 0).collect())
 }
 
-/// When exec removes a group's leader, a sibling that stays goes on counting its own task, and no other.
-/// The result is how many more faults it counted than an event outside the group.
+/// When exec removes a group's leader, a sibling that stays goes on counting its own task, and no
+/// other. The result is how many more faults it counted than an event outside the group.
 #[pmu_case(disposable, own_task, procfs, remove_on_exec)]
 #[test_case(=> 0.since("exec-detaches-group", 1..))]
 fn sibling_across_exec() -> Result<u64> {
     pin()?;
     let mut child = held_child(|| Err(exec_harmlessly()))?;
-    // A child that is still starting up takes faults, which only the events that are already open would see.
+    // A child that is still starting up takes faults, which only the events that are already open
+    // would see.
     let pid = stop_with_ptrace(&child)?;
     let (counting, target) = (faults().without(flag::DISABLED), Target::task(child.pid()));
     let leader = counting.with(flag::REMOVE_ON_EXEC).open(target)?;
@@ -212,14 +234,20 @@ fn sibling_across_exec() -> Result<u64> {
     child.link.tell(0)?;
     ptrace::cont(pid, None)?;
     let stop = waitpid(pid, None)?;
-    ensure!(stop == WaitStatus::Stopped(pid, Signal::SIGTRAP), "the child did not stop after exec: {stop:?}");
+    ensure!(
+        stop == WaitStatus::Stopped(pid, Signal::SIGTRAP),
+        "the child did not stop after exec: {stop:?}"
+    );
     // A sibling that was not switched out with its task would count these.
     touch_fresh_pages(FAULTS)?;
     ptrace::detach(pid, None)?;
     child.finish()?;
 
     let (until_exec, of_sibling, in_all) = (leader.count()?, sibling.count()?, witness.count()?);
-    ensure!(until_exec < in_all, "the leader counted {until_exec} of {in_all} faults, so exec did not remove it");
+    ensure!(
+        until_exec < in_all,
+        "the leader counted {until_exec} of {in_all} faults, so exec did not remove it"
+    );
     ensure!(of_sibling >= in_all, "the sibling counted only {of_sibling} of {in_all} faults");
     Ok(of_sibling - in_all)
 }

@@ -51,7 +51,10 @@ fn reset_keeps_times() -> Result<Holds> {
     let before = event.read()?;
     event.reset(Scope::One)?;
     let after = event.read()?;
-    ensure!(before.enabled > Some(0) && after.times() == before.times(), "{before:?} became {after:?}");
+    ensure!(
+        before.enabled > Some(0) && after.times() == before.times(),
+        "{before:?} became {after:?}"
+    );
     Ok(Holds)
 }
 
@@ -73,7 +76,8 @@ fn refresh(budgets: &'static [i32]) -> Result<usize> {
     Ok(ring.samples()?.len())
 }
 
-/// Overflows from before the first REFRESH do not count against it. The result is the samples that it then allows.
+/// Overflows from before the first REFRESH do not count against it. The result is the samples that
+/// it then allows.
 #[pmu_case(own_task)]
 #[test_case(3 => 3)]
 fn refresh_after_free_run(overflows: i32) -> Result<usize> {
@@ -88,10 +92,15 @@ fn refresh_after_free_run(overflows: i32) -> Result<usize> {
 
 /// With `PREEMPT_RT` that was once left to a thread, which a real-time task keeps waiting.
 fn disabled_at_once(host: &Host) -> harness::Expect<bool> {
-    if is_realtime(host) { false.since(harness::fix!("rt-pending-disable"), true) } else { false.into_expect() }
+    if is_realtime(host) {
+        false.since(harness::fix!("rt-pending-disable"), true)
+    } else {
+        false.into_expect()
+    }
 }
 
-/// An event whose REFRESH has run out is disabled without waiting for its task to sleep. The result is whether its time goes on.
+/// An event whose REFRESH has run out is disabled without waiting for its task to sleep. The result
+/// is whether its time goes on.
 #[pmu_case(own_task)]
 #[test_case(=> disabled_at_once(host))]
 fn enabled_after_refresh() -> Result<bool> {
@@ -108,8 +117,8 @@ fn enabled_after_refresh() -> Result<bool> {
             watch.work(MS / 20)?;
             Ok(event.read()?.enabled == before)
         };
-        // A CPU that cannot interrupt itself does it at the next tick. Those that have `PREEMPT_RT` can, and there a tick
-        // may wake a thread that outranks the row.
+        // A CPU that cannot interrupt itself does it at the next tick. Those that have `PREEMPT_RT`
+        // can, and there a tick may wake a thread that outranks the row.
         if is_realtime(host::current()) {
             return Ok(!(time_stands_still()? || time_stands_still()?));
         }
@@ -144,7 +153,8 @@ fn set_period(old: u64, new: u64) -> Result<Vec<usize>> {
 #[test_case(1, 1 << 63 => Refused(EINVAL); "top bit")]
 #[test_case(0, 2 => Refused(EINVAL); "counting")]
 fn set_period_limit(old: u64, new: u64) -> Result<Answer> {
-    let (twin, event) = (dummy().period(1).open(Target::SELF)?, dummy().period(old).open(Target::SELF)?);
+    let (twin, event) =
+        (dummy().period(1).open(Target::SELF)?, dummy().period(old).open(Target::SELF)?);
     Answer::beside(twin.set_period(2), || event.set_period(new))
 }
 
@@ -195,7 +205,8 @@ enum Output {
 }
 use Output::*;
 
-/// SET_OUTPUT needs another event's ring with the same task, CPU, clock and direction, and no ring of one's own.
+/// SET_OUTPUT needs another event's ring with the same task, CPU, clock and direction, and no ring
+/// of one's own.
 #[pmu_case(own_task)]
 #[test_case(Unmapped => Refused(EINVAL))]
 #[test_case(OtherClock => Refused(EINVAL))]
@@ -216,9 +227,13 @@ fn set_output_misuse(output: Output) -> Result<Answer> {
         OtherTask => dummy().open(Target::task(child.pid()))?,
         _ => plain()?,
     };
-    let map_if = |wanted: bool, event| wanted.then(|| Ring::map_pages(event, 1, Mode::Keep)).transpose();
-    let _rings =
-        [map_if(true, &proper)?, map_if(output != Unmapped, &other)?, map_if(output == AlreadyMapped, &event)?];
+    let map_if =
+        |wanted: bool, event| wanted.then(|| Ring::map_pages(event, 1, Mode::Keep)).transpose();
+    let _rings = [
+        map_if(true, &proper)?,
+        map_if(output != Unmapped, &other)?,
+        map_if(output == AlreadyMapped, &event)?,
+    ];
     let descriptor = match output {
         Itself => event.as_raw_fd(),
         NotAnEvent => file.as_raw_fd(),
@@ -256,7 +271,8 @@ fn pause_output_misuse(data_pages: Option<usize>) -> Result<Answer> {
     Answer::beside(twin.pause_output(true), || event.pause_output(true))
 }
 
-/// `prctl` switches the events that the caller has opened, whomever they measure, and not those of others on the caller.
+/// `prctl` switches the events that the caller has opened, whomever they measure, and not those of
+/// others on the caller.
 #[pmu_case(own_task)]
 #[test_case(=> (3, 0))]
 fn prctl_switching() -> Result<(usize, usize)> {
@@ -266,7 +282,8 @@ fn prctl_switching() -> Result<(usize, usize)> {
         theirs.touch(0..3);
         Ok(())
     })?;
-    let (on_us, on_child) = (fault_sampler().open(Target::SELF)?, fault_sampler().open(Target::task(worker.pid()))?);
+    let (on_us, on_child) =
+        (fault_sampler().open(Target::SELF)?, fault_sampler().open(Target::task(worker.pid()))?);
     let (mut our_ring, mut their_ring) = (Ring::map(&on_us)?, Ring::map(&on_child)?);
     worker.ask(0)?;
     event::switch_own_events(true)?;
@@ -283,11 +300,13 @@ fn fdinfo() -> Result<Option<String>> {
     let event = dummy().config(software::TASK_CLOCK).config1(2).config2(3).open(Target::SELF)?;
     let text = fdinfo_of(&event)?;
     let value = |name| fdinfo_value(&text, &format!("perf_event_attr.{name}"));
-    let values: Option<Vec<String>> = ["type", "config", "config1", "config2"].into_iter().map(value).collect();
+    let values: Option<Vec<String>> =
+        ["type", "config", "config1", "config2"].into_iter().map(value).collect();
     Ok(values.map(|values| values.join(" ")))
 }
 
-/// An event's fdinfo tells the type of the PMU that took it, which for page faults is the software PMU.
+/// An event's fdinfo tells the type of the PMU that took it, which for page faults is the software
+/// PMU.
 #[pmu_case(own_task, procfs)]
 #[test_case(=> Some(kind::SOFTWARE.to_string()).since("fdinfo", None))]
 fn fdinfo_pmu_type() -> Result<Option<String>> {

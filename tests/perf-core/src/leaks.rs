@@ -31,7 +31,10 @@ impl Life {
             // This is refused only once the event has been made.
             Life::Refused => {
                 let leader = dummy().open(Target::SELF)?;
-                ensure!(attr.with(flag::PINNED).open_in(&leader).is_err(), "a pinned sibling was accepted");
+                ensure!(
+                    attr.with(flag::PINNED).open_in(&leader).is_err(),
+                    "a pinned sibling was accepted"
+                );
             }
             ChildDiesFirst | ChildOutlivesIt => {
                 let event = attr.with(flag::INHERIT).open(Target::SELF)?;
@@ -57,12 +60,16 @@ impl Life {
     }
 }
 
-/// Whether `perf_event_max_stack` can be changed, which it cannot while any event with call chains exists.
+/// Whether `perf_event_max_stack` can be changed, which it cannot while any event with call chains
+/// exists.
 fn is_limit_free() -> bool {
-    sysctl("perf_event_max_stack").and_then(|limit| Setting::new("perf_event_max_stack", limit ^ 1)).is_ok()
+    sysctl("perf_event_max_stack")
+        .and_then(|limit| Setting::new("perf_event_max_stack", limit ^ 1))
+        .is_ok()
 }
 
-/// An event is freed when its descriptor and its last user have gone. One with call chains shows that.
+/// An event is freed when its descriptor and its last user have gone. One with call chains shows
+/// that.
 #[pmu_case(disposable, root, own_task)]
 #[test_case(Mapped => true)]
 #[test_case(Life::Refused => true)]
@@ -81,14 +88,18 @@ fn event_is_freed(life: Life) -> Result<bool> {
 /// A line of `/proc/meminfo`.
 fn kib(name: &str) -> Result<u64> {
     let meminfo = host::current().read("proc/meminfo").context("/proc/meminfo cannot be read")?;
-    let line =
-        meminfo.lines().find_map(|line| line.strip_prefix(name)).with_context(|| format!("meminfo lacks {name}"))?;
+    let line = meminfo
+        .lines()
+        .find_map(|line| line.strip_prefix(name))
+        .with_context(|| format!("meminfo lacks {name}"))?;
     Ok(line.trim_end_matches("kB").trim().parse()?)
 }
 
-/// The kernel's memory does not grow with the events that have been. The result is bytes for each, in the best of some rounds.
+/// The kernel's memory does not grow with the events that have been. The result is bytes for each,
+/// in the best of some rounds.
 ///
-/// Memory is freed late, and other work takes some, but neither goes on in every round. Under KASAN, the counters need more than the usual deadline.
+/// Memory is freed late, and other work takes some, but neither goes on in every round. Under
+/// KASAN, the counters need more than the usual deadline.
 #[pmu_case(disposable, own_task, procfs)]
 #[test_case(Mapped => 0..=200)]
 #[test_case(InCounterGroup => (0..=200).needs(counts_cycles).within_secs(120))]
@@ -110,19 +121,25 @@ fn memory_after_events(life: Life) -> Result<u64> {
     Ok(least)
 }
 
-/// A page whose physical address was sampled is freed like any other. The result is the share that stays, in per cent and in
-/// the best of some rounds.
+/// A page whose physical address was sampled is freed like any other. The result is the share that
+/// stays, in per cent and in the best of some rounds.
 #[pmu_case(disposable, kernel_access, procfs)]
 #[test_case(=> 0..=50)]
 fn pages_after_sampling() -> Result<u64> {
     const KIB: u64 = 2048;
     let anonymous = || -> Result<u64> { Ok(kib("Active(anon):")? + kib("Inactive(anon):")?) };
-    let event = fault_sampler().config(software::MINOR_FAULTS).sample(sample::PHYS_ADDR).open(Target::SELF)?;
+    let event = fault_sampler()
+        .config(software::MINOR_FAULTS)
+        .sample(sample::PHYS_ADDR)
+        .open(Target::SELF)?;
     let (mut ring, mut least) = (Ring::map(&event)?, u64::MAX);
     for _ in 0..4 {
         let before = anonymous()?;
         drop(fault(&event, KIB as usize * 1024 / ring::page_size())?);
-        ensure!(ring.samples()?.iter().any(|sample| sample.phys_addr > Some(0)), "no address was sampled");
+        ensure!(
+            ring.samples()?.iter().any(|sample| sample.phys_addr > Some(0)),
+            "no address was sampled"
+        );
         least = least.min(percent(anonymous()?.saturating_sub(before), KIB));
         if least == 0 {
             break;

@@ -1,6 +1,7 @@
 //! The `perf-core` suite: the interface under every driver.
 //!
-//! Page faults, breakpoints and thread renames happen exactly as often as a row says, so most rows need no PMU.
+//! Page faults, breakpoints and thread renames happen exactly as often as a row says, so most rows
+//! need no PMU.
 
 mod attributes;
 mod bpf_programs;

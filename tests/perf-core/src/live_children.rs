@@ -20,7 +20,8 @@ struct Family {
     ring: Ring,
     worker: Worker,
     pages: Pages,
-    /// While all of a task's events are inherited, the kernel may swap the parent's with the child's.
+    /// While all of a task's events are inherited, the kernel may swap the parent's with the
+    /// child's.
     _not_inherited: Event,
 }
 
@@ -73,7 +74,11 @@ fn live_child_count() -> Result<Holds> {
     family.event.during(|| family.worker.ask(FAULTS))??;
     let (count, samples) = (family.event.count()?, family.ring.samples()?);
     ensure!(hits(&samples, &family.pages) == FAULTS, "the child's faults were not sampled");
-    ensure!(count == samples.len() as u64, "{count} faults were counted, but {} sampled", samples.len());
+    ensure!(
+        count == samples.len() as u64,
+        "{count} faults were counted, but {} sampled",
+        samples.len()
+    );
     family.event.reset(Scope::One)?;
     ensure!(family.event.count()? == 0, "RESET left a count");
     Ok(Holds)
@@ -110,14 +115,19 @@ fn child_times(format: u64, is_dead: bool) -> Result<Holds> {
 #[test_case(false => Holds; "alive")]
 #[test_case(true => Holds; "dead")]
 fn inherited_group(is_dead: bool) -> Result<Holds> {
-    let leader = inherited().with(flag::DISABLED).read_format(format::GROUP | format::ID).open(pinned_self()?)?;
+    let leader = inherited()
+        .with(flag::DISABLED)
+        .read_format(format::GROUP | format::ID)
+        .open(pinned_self()?)?;
     let sibling = inherited().period(0).open_in(&leader)?;
     let mut family = Family::of(leader)?;
     family.event.during(|| family.worker.ask(FAULTS))??;
-    let _alive = if is_dead { family.worker.dismiss().map(|()| None)? } else { Some(family.worker) };
+    let _alive =
+        if is_dead { family.worker.dismiss().map(|()| None)? } else { Some(family.worker) };
     let samples = family.ring.samples()?;
     ensure!(hits(&samples, &family.pages) == FAULTS, "the child's faults were not sampled");
-    let seen: Vec<_> = family.event.read()?.values.iter().map(|value| (value.id, value.count)).collect();
+    let seen: Vec<_> =
+        family.event.read()?.values.iter().map(|value| (value.id, value.count)).collect();
     let wanted = [family.event.id()?, sibling.id()?].map(|id| (Some(id), samples.len() as u64));
     ensure!(seen == wanted, "expected the ids and counts {wanted:?}, but saw {seen:?}");
     Ok(Holds)
@@ -150,7 +160,8 @@ fn group_shrunk_before_fork() -> Result<Answer> {
 fn child_wakes_reader() -> Result<PollFlags> {
     let mut family = Family::new(inherited().with(flag::DISABLED).wakeup(1))?;
     let (watch, pages) = (Stopwatch::start()?, Pages::new(1)?);
-    // The reader must be asleep by the time of the child's fault, so a grandchild of the row takes it a little later.
+    // The reader must be asleep by the time of the child's fault, so a grandchild of the row takes
+    // it a little later.
     let mut late = held_child(|| {
         sleep(5 * MS);
         pages.touch(0..1);
@@ -174,8 +185,9 @@ fn hang_up_after_last_child() -> Result<(bool, bool)> {
     let mut child = held_child(|| {
         let _not_inherited = dummy().open(Target::SELF)?;
         // The grandchild lives until the row shuts its end of the socket.
-        let grandchild =
-            process::Child::fork_survivor(TIMEOUT, |_| std::io::Read::read(&mut &held, &mut [0]).map_or(1, |_| 0))?;
+        let grandchild = process::Child::fork_survivor(TIMEOUT, |_| {
+            std::io::Read::read(&mut &held, &mut [0]).map_or(1, |_| 0)
+        })?;
         std::mem::forget(grandchild);
         Ok(())
     })?;
@@ -183,15 +195,23 @@ fn hang_up_after_last_child() -> Result<(bool, bool)> {
     let _ring = Ring::map(&event)?;
     child.link.tell(0)?;
     let flags = nix::sys::wait::WaitPidFlag::WEXITED | nix::sys::wait::WaitPidFlag::WNOWAIT;
-    nix::sys::wait::waitid(nix::sys::wait::Id::Pid(nix::unistd::Pid::from_raw(child.pid())), flags)?;
+    nix::sys::wait::waitid(
+        nix::sys::wait::Id::Pid(nix::unistd::Pid::from_raw(child.pid())),
+        flags,
+    )?;
     let while_alive = event.poll(PollFlags::POLLIN, 0)?;
     holder.shutdown(std::net::Shutdown::Both)?;
-    Ok((while_alive == PollFlags::POLLHUP, event.poll(PollFlags::POLLIN, 10 * DUE)? == PollFlags::POLLHUP))
+    Ok((
+        while_alive == PollFlags::POLLHUP,
+        event.poll(PollFlags::POLLIN, 10 * DUE)? == PollFlags::POLLHUP,
+    ))
 }
 
-/// With `inherit_stat`, each child leaves a READ record with its own count, even if the kernel swaps the tasks' events.
+/// With `inherit_stat`, each child leaves a READ record with its own count, even if the kernel
+/// swaps the tasks' events.
 ///
-/// After swaps one child may die with the original event, which leaves no record. The result is whether the others did.
+/// After swaps one child may die with the original event, which leaves no record. The result is
+/// whether the others did.
 #[pmu_case(own_task)]
 #[test_case(false => true.since("exit-read-record", false); "own events")]
 #[test_case(true => true.since("exit-read-record", false); "swapped events")]
@@ -200,7 +220,8 @@ fn read_records(may_swap: bool) -> Result<bool> {
     let _not_inherited = (!may_swap).then(|| dummy().open(Target::SELF)).transpose()?;
     let event = inherited().with(flag::INHERIT_STAT).open(pinned_self()?)?;
     let mut ring = Ring::map(&event)?;
-    let mut workers = (0..CHILDREN).map(|_| Worker::start(touch_fresh_pages)).collect::<Result<Vec<_>>>()?;
+    let mut workers =
+        (0..CHILDREN).map(|_| Worker::start(touch_fresh_pages)).collect::<Result<Vec<_>>>()?;
     let mut records = Vec::new();
     for _ in 0..3 {
         workers.iter_mut().zip(1..).try_for_each(|(worker, faults)| worker.ask(faults))?;
@@ -212,16 +233,21 @@ fn read_records(may_swap: bool) -> Result<bool> {
     let mut accounts = 0;
     for record in &records {
         let Body::Read { task, reading } = record else { continue };
-        let is_own = |other: &&Body| matches!(other, Body::Sample(sample) if sample.task == Some(*task));
+        let is_own =
+            |other: &&Body| matches!(other, Body::Sample(sample) if sample.task == Some(*task));
         let sampled = records.iter().filter(is_own).count() as u64;
-        ensure!(reading.count() == sampled, "{task:?} had {sampled} faults sampled, but its record says {reading:?}");
+        ensure!(
+            reading.count() == sampled,
+            "{task:?} had {sampled} faults sampled, but its record says {reading:?}"
+        );
         accounts += 1;
     }
     measured(format!("{accounts} of {CHILDREN} children were accounted for"));
     Ok(accounts >= CHILDREN - usize::from(may_swap))
 }
 
-/// Swaps do not mix up the children's times either. The result is the least of them, in per cent of that child's work.
+/// Swaps do not mix up the children's times either. The result is the least of them, in per cent of
+/// that child's work.
 #[pmu_case(own_task)]
 #[test_case(=> (90..).since("exit-read-record", 0))]
 fn read_record_times() -> Result<u64> {
@@ -234,7 +260,9 @@ fn read_record_times() -> Result<u64> {
         }
         Ok(())
     };
-    let event = tracker(flag::INHERIT | flag::INHERIT_STAT).read_format(format::TIMES).open(pinned_self()?)?;
+    let event = tracker(flag::INHERIT | flag::INHERIT_STAT)
+        .read_format(format::TIMES)
+        .open(pinned_self()?)?;
     let mut ring = Ring::map(&event)?;
     let mut workers = (0..3).map(|_| Worker::start(work)).collect::<Result<Vec<_>>>()?;
     for _ in 0..3 {
@@ -260,11 +288,15 @@ fn user_page_times_of_child() -> Result<Holds> {
     // RESET brings the page up to date.
     family.event.reset(Scope::One)?;
     let (page, read) = (family.ring.user_times(), family.event.read()?.times());
-    ensure!(read.0 > 0 && (page.enabled, page.running) == read, "the page has {page:?}, but read gives {read:?}");
+    ensure!(
+        read.0 > 0 && (page.enabled, page.running) == read,
+        "the page has {page:?}, but read gives {read:?}"
+    );
     Ok(Holds)
 }
 
-/// A child's exec enables its own copy and not the parent's, as `perf stat` needs. The result is whether each was sampled.
+/// A child's exec enables its own copy and not the parent's, as `perf stat` needs. The result is
+/// whether each was sampled.
 #[pmu_case(own_task, procfs)]
 #[test_case(=> (true, false))]
 fn enabled_by_exec_of_child() -> Result<(bool, bool)> {
@@ -272,13 +304,16 @@ fn enabled_by_exec_of_child() -> Result<(bool, bool)> {
     let event = inherited().with(flag::DISABLED | flag::ENABLE_ON_EXEC).open(pinned_self()?)?;
     let (mut ring, mut child) = (Ring::map(&event)?, held_child(|| Err(exec_harmlessly()))?);
     release(&mut child)?;
-    let is_of = |samples: &[ring::Sample], pid| samples.iter().any(|sample| sample.task == Some((pid, pid)));
+    let is_of = |samples: &[ring::Sample], pid| {
+        samples.iter().any(|sample| sample.task == Some((pid, pid)))
+    };
     let of_child = is_of(&ring.samples()?, child.pid() as u32);
     touch_fresh_pages(FAULTS)?;
     Ok((of_child, is_of(&ring.samples()?, std::process::id())))
 }
 
-/// Events of two PMUs are inherited in another order than they were opened in, and still count through swaps.
+/// Events of two PMUs are inherited in another order than they were opened in, and still count
+/// through swaps.
 #[pmu_case(disposable, counts_cycles)]
 #[test_case(=> Holds.since("pmu-list-order", Warning("perf_event_swap_task_ctx_data")))]
 fn inherited_from_two_pmus() -> Result<Holds> {
@@ -287,6 +322,9 @@ fn inherited_from_two_pmus() -> Result<Holds> {
     let software = inherited().period(0).open(Target::SELF)?;
     let mut worker = Worker::start(touch_fresh_pages)?;
     (0..3).try_for_each(|_| worker.ask(100))?;
-    ensure!(undisturbed_count(&hardware)? > 0 && software.count()? >= 300, "the child's work was not counted");
+    ensure!(
+        undisturbed_count(&hardware)? > 0 && software.count()? >= 300,
+        "the child's work was not counted"
+    );
     Ok(Holds)
 }

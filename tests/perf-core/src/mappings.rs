@@ -72,11 +72,14 @@ fn ring_outlives_mapping(is_moved: bool) -> Result<Vec<usize>> {
 #[pmu_case(own_task, procfs)]
 #[test_case(=> Holds)]
 fn ring_after_fork() -> Result<Holds> {
-    let has_ring = || Ok::<_, Error>(std::fs::read_to_string("/proc/self/maps")?.contains("[perf_event]"));
+    let has_ring =
+        || Ok::<_, Error>(std::fs::read_to_string("/proc/self/maps")?.contains("[perf_event]"));
     let event = dummy().open(Target::SELF)?;
     let _ring = Ring::map(&event)?;
     ensure!(has_ring()?, "procfs does not show the parent's ring");
-    release(&mut held_child(|| if has_ring()? { bail!("the child has the ring") } else { Ok(()) })?)?;
+    release(&mut held_child(
+        || if has_ring()? { bail!("the child has the ring") } else { Ok(()) },
+    )?)?;
     Ok(Holds)
 }
 
@@ -94,7 +97,8 @@ fn redirected_after_unmap() -> Result<PollFlags> {
 
 /// An AUX area lies behind the ring, where the first page says, and has a power of two of pages.
 ///
-/// The ring has two pages in all. A request that is in order is refused by the software PMU instead.
+/// The ring has two pages in all. A request that is in order is refused by the software PMU
+/// instead.
 #[pmu_case(own_task)]
 #[test_case((2, 4), (2, 4) => Refused(EOPNOTSUPP); "in order")]
 #[test_case((1, 4), (1, 4) => Refused(EINVAL); "within the ring")]
@@ -108,26 +112,37 @@ fn aux_area(announced: (usize, usize), mapped: (usize, usize)) -> Result<Answer>
     Ok(answer(map_shared(&event, mapped.0, mapped.1)))
 }
 
-/// Sets `perf_event_mlock_kb` to the kernel's default. Gives the data pages of the ring that a user then has for each CPU.
+/// Sets `perf_event_mlock_kb` to the kernel's default. Gives the data pages of the ring that a user
+/// then has for each CPU.
 fn usual_gift() -> Result<(usize, Setting)> {
     const DATA_BYTES: usize = 512 << 10;
-    Ok((DATA_BYTES / page_size(), Setting::new("perf_event_mlock_kb", (DATA_BYTES + page_size()) as i64 >> 10)?))
+    Ok((
+        DATA_BYTES / page_size(),
+        Setting::new("perf_event_mlock_kb", (DATA_BYTES + page_size()) as i64 >> 10)?,
+    ))
 }
 
-/// Unmapping a ring gives its pages back to the user's allowance, and to RLIMIT_MEMLOCK for those beyond it.
+/// Unmapping a ring gives its pages back to the user's allowance, and to RLIMIT_MEMLOCK for those
+/// beyond it.
 #[pmu_case(disposable, root, own_task, paranoid(STRICTEST), may_keep_only(ANYONE))]
 #[test_case(false => Accepted; "after unmapping")]
 #[test_case(true => Refused(EPERM); "while mapped")]
 fn lock_allowance(keep: bool) -> Result<Answer> {
-    let ((gift, _setting), cpus) = (usual_gift()?, host::current().online_cpus().context("no CPU is online")?.len());
+    let ((gift, _setting), cpus) =
+        (usual_gift()?, host::current().online_cpus().context("no CPU is online")?.len());
     // There is room for one ring on each CPU, and one more.
     let limit = ((gift + 1) * page_size()) as u64;
-    setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit).map_err(|_| inconclusive("the lock limit cannot be set"))?;
+    setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit)
+        .map_err(|_| inconclusive("the lock limit cannot be set"))?;
     answer_to(STRICTEST, ANYONE, || {
-        let map = || dummy().open(Target::SELF).and_then(|event| Ring::map_pages(&event, gift, Mode::Keep));
+        let map = || {
+            dummy().open(Target::SELF).and_then(|event| Ring::map_pages(&event, gift, Mode::Keep))
+        };
         let map_all = || (0..=cpus).map(|_| map()).collect::<Result<Vec<_>, _>>();
         let first = match map_all() {
-            Err(error) if error.errno == EPERM => bail!("rings that are within both limits were refused"),
+            Err(error) if error.errno == EPERM => {
+                bail!("rings that are within both limits were refused")
+            }
             mapped => mapped?,
         };
         let _kept = keep.then_some(first);
@@ -136,17 +151,20 @@ fn lock_allowance(keep: bool) -> Result<Answer> {
 }
 
 fn io_uring(host: &Host) -> Gate {
-    let works = !host.is_live || (!process::privilege::is_filtered() && PinnedBuffer::new().is_ok());
+    let works =
+        !host.is_live || (!process::privilege::is_filtered() && PinnedBuffer::new().is_ok());
     require(works, "io_uring is not available", "boot a kernel with CONFIG_IO_URING, and allow it")
 }
 
-/// A ring within `perf_event_mlock_kb` takes nothing from what RLIMIT_MEMLOCK lets the user pin in other ways.
+/// A ring within `perf_event_mlock_kb` takes nothing from what RLIMIT_MEMLOCK lets the user pin in
+/// other ways.
 #[pmu_case(disposable, root, own_task, io_uring, paranoid(STRICTEST), may_keep_only(ANYONE))]
 #[test_case(=> Accepted.since("mlock-gift", Refused(EPERM)))]
 fn gift_beside_pinned_memory() -> Result<Answer> {
     let (gift, _setting) = usual_gift()?;
     let limit = (gift * page_size()) as u64;
-    setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit).map_err(|_| inconclusive("the lock limit cannot be set"))?;
+    setrlimit(Resource::RLIMIT_MEMLOCK, limit, limit)
+        .map_err(|_| inconclusive("the lock limit cannot be set"))?;
     answer_to(STRICTEST, ANYONE, || {
         let _twin = PinnedBuffer::new().context("the valid twin was refused")?;
         let event = dummy().open(Target::SELF)?;

@@ -1,4 +1,5 @@
-//! Events of a task that is running on another CPU, where the kernel must interrupt it to act on them.
+//! Events of a task that is running on another CPU, where the kernel must interrupt it to act on
+//! them.
 
 use crate::support::hardware::*;
 use crate::support::rig::*;
@@ -40,7 +41,8 @@ impl Runner {
     }
 }
 
-/// Opening, reading and switching an event take effect at once. The result is whether its count then moves.
+/// Opening, reading and switching an event take effect at once. The result is whether its count
+/// then moves.
 #[pmu_case(own_task, two_cpus)]
 #[test_case(task_clock(), |_| Ok(()) => true; "opened")]
 #[test_case(task_clock().with(flag::DISABLED), |event| event.enable(Scope::One) => true; "enabled")]
@@ -51,7 +53,12 @@ fn running_elsewhere(attr: Attr, action: fn(&Event) -> event::Result<()>) -> Res
     let event = for_cpu(attr, another_cpu(pin()?)?).open(Target::task(runner.child.pid()))?;
     runner.let_work()?;
     action(&event)?;
-    let count = || event.try_read()?.map(|reading| reading.count()).ok_or_else(|| counter_taken("the event failed"));
+    let count = || {
+        event
+            .try_read()?
+            .map(|reading| reading.count())
+            .ok_or_else(|| counter_taken("the event failed"))
+    };
     let before = count()?;
     runner.let_work()?;
     Ok(count()? > before)

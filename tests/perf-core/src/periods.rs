@@ -23,13 +23,18 @@ fn counts_at(samples: &[Sample]) -> Vec<u64> {
 /// A period that keeps even a fast processor below 2,000 samples a second.
 const LONG_PERIOD: u64 = 3_000_000;
 
-/// A counter is sampled once for each whole period in its count, however often it leaves the PMU in between.
+/// A counter is sampled once for each whole period in its count, however often it leaves the PMU in
+/// between.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2000))]
 #[test_case(|| Ok(()) => Holds; "undisturbed")]
 #[test_case(leave_the_cpu => Holds; "with sleeps")]
 fn samples_for_count(between: fn() -> Result<()>) -> Result<Holds> {
     pin()?;
-    let event = cycles().period(LONG_PERIOD).sample(sample::PERIOD).with(flag::DISABLED).open(Target::SELF)?;
+    let event = cycles()
+        .period(LONG_PERIOD)
+        .sample(sample::PERIOD)
+        .with(flag::DISABLED)
+        .open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.enable(Scope::One)?;
     while undisturbed_count(&event)? < 6 * LONG_PERIOD + LONG_PERIOD / 2 {
@@ -37,8 +42,12 @@ fn samples_for_count(between: fn() -> Result<()>) -> Result<Holds> {
         between()?;
     }
     event.disable(Scope::One)?;
-    let (samples, periods) = (undisturbed_samples(&event, &mut ring)?, event.count()? / LONG_PERIOD);
-    ensure!(samples.iter().all(|sample| sample.period == Some(LONG_PERIOD)), "a wrong period in {samples:?}");
+    let (samples, periods) =
+        (undisturbed_samples(&event, &mut ring)?, event.count()? / LONG_PERIOD);
+    ensure!(
+        samples.iter().all(|sample| sample.period == Some(LONG_PERIOD)),
+        "a wrong period in {samples:?}"
+    );
     // An interrupt that skids into the kernel may be dropped.
     ensure!(
         (periods - 1..=periods).contains(&(samples.len() as u64)),
@@ -48,7 +57,8 @@ fn samples_for_count(between: fn() -> Result<()>) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// PERIOD takes effect at once on a running counter, and loses no count. The result is the spacing in per cent.
+/// PERIOD takes effect at once on a running counter, and loses no count. The result is the spacing
+/// in per cent.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2000))]
 #[test_case(=> 95..=105)]
 fn set_period_of_running_counter() -> Result<u64> {
@@ -71,7 +81,8 @@ fn set_period_of_running_counter() -> Result<u64> {
 #[pmu_case(own_task)]
 #[test_case(=> 12)]
 fn set_period_while_running() -> Result<usize> {
-    let (event, pages) = (fault_sampler().period(1000).without(flag::DISABLED).open(Target::SELF)?, Pages::new(12)?);
+    let (event, pages) =
+        (fault_sampler().period(1000).without(flag::DISABLED).open(Target::SELF)?, Pages::new(12)?);
     let mut ring = Ring::map(&event)?;
     event.set_period(1)?;
     pages.touch(0..12);
@@ -86,13 +97,15 @@ fn by_frequency(hertz: u64) -> Attr {
     cycles().frequency(hertz).sample(sample::READ | sample::PERIOD)
 }
 
-/// In frequency mode, the period settles where samples come at that rate. The result is their spacing in per cent.
+/// In frequency mode, the period settles where samples come at that rate. The result is their
+/// spacing in per cent.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2 * HERTZ))]
 #[test_case(HERTZ, 0 => 66..=150; "as opened")]
 #[test_case(HERTZ, flag::PINNED => 66..=150; "pinned")]
 #[test_case(2 * HERTZ, 0 => 66..=150; "lowered")]
 fn frequency(at_first: u64, flags: u64) -> Result<u64> {
-    let (_, watch, event) = (pin()?, Stopwatch::start()?, by_frequency(at_first).with(flags).open(Target::SELF)?);
+    let (_, watch, event) =
+        (pin()?, Stopwatch::start()?, by_frequency(at_first).with(flags).open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
     if at_first != HERTZ {
         watch.work(TIME_TO_SETTLE / 2)?;
@@ -103,27 +116,38 @@ fn frequency(at_first: u64, flags: u64) -> Result<u64> {
     ring.drain()?;
     watch.work(20 * MS)?;
     let samples = undisturbed_samples(&event, &mut ring)?;
-    let times: Vec<u64> = samples.iter().flat_map(|sample| &sample.reading).map(|reading| reading.times().1).collect();
+    let times: Vec<u64> = samples
+        .iter()
+        .flat_map(|sample| &sample.reading)
+        .map(|reading| reading.times().1)
+        .collect();
     let periods = samples.iter().filter_map(|sample| sample.period).collect();
     let reported = percent(median(periods)?, median(gaps(&counts_at(&samples)))?);
-    ensure!((75..=133).contains(&reported), "the samples' periods are {reported}% of the counts between them");
+    ensure!(
+        (75..=133).contains(&reported),
+        "the samples' periods are {reported}% of the counts between them"
+    );
     Ok(percent(median(gaps(&times))?, 1000 * MS / HERTZ))
 }
 
-/// A child starts with the period that its parent's event has settled on, and not from 1. The result is the least of its
-/// first three.
+/// A child starts with the period that its parent's event has settled on, and not from 1. The
+/// result is the least of its first three.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2 * HERTZ))]
 #[test_case(=> 10_000..)]
 fn frequency_of_child() -> Result<u64> {
     let watch = Stopwatch::start()?;
-    let event =
-        cycles().frequency(HERTZ).with(flag::INHERIT).sample(sample::TID | sample::PERIOD).open(pinned_self()?)?;
+    let event = cycles()
+        .frequency(HERTZ)
+        .with(flag::INHERIT)
+        .sample(sample::TID | sample::PERIOD)
+        .open(pinned_self()?)?;
     let mut ring = Ring::map(&event)?;
     watch.work(TIME_TO_SETTLE / 2)?;
     let mut worker = Worker::start(|_| Stopwatch::start()?.work(10 * MS))?;
     worker.ask(0)?;
     undisturbed_count(&event)?;
-    let is_childs = |sample: &Sample| sample.task.is_some_and(|(pid, _)| pid == worker.pid() as u32);
+    let is_childs =
+        |sample: &Sample| sample.task.is_some_and(|(pid, _)| pid == worker.pid() as u32);
     let first_samples = ring.samples()?.into_iter().filter(is_childs).take(3);
     first_samples.filter_map(|sample| sample.period).min().context("the child was not sampled")
 }
@@ -131,7 +155,8 @@ fn frequency_of_child() -> Result<u64> {
 /// The period that an event must have had before it becomes rare.
 const HIGH_PERIOD: u64 = 24;
 
-/// The machine takes page faults fast enough to call for twice that period. With large pages it may not.
+/// The machine takes page faults fast enough to call for twice that period. With large pages it may
+/// not.
 fn quick_faults(host: &Host) -> Gate {
     const FAULTS: u64 = 8;
     let shortest_time = || -> Result<u64> {
@@ -148,11 +173,16 @@ fn quick_faults(host: &Host) -> Gate {
     require(!is_slow, "page faults take too long here to raise the period", use_the_lab("zen4"))
 }
 
-/// When an event becomes rare, its period comes all the way down again. The result is where it ends.
+/// When an event becomes rare, its period comes all the way down again. The result is where it
+/// ends.
 #[pmu_case(own_task, sample_rate(HERTZ), quick_faults)]
 #[test_case(=> (1..=4).since("small-period-step", 8..=20))]
 fn frequency_of_rare_event() -> Result<u64> {
-    let event = faults().frequency(HERTZ).sample(sample::PERIOD).without(flag::DISABLED).open(Target::SELF)?;
+    let event = faults()
+        .frequency(HERTZ)
+        .sample(sample::PERIOD)
+        .without(flag::DISABLED)
+        .open(Target::SELF)?;
     let (watch, mut ring, mut period) = (Stopwatch::start()?, Ring::map(&event)?, 0);
     let mut period_after = |faults| -> Result<u64> {
         // A long period would have to run out before a sample told of the next. This ends it.
@@ -164,7 +194,10 @@ fn frequency_of_rare_event() -> Result<u64> {
         Ok(period)
     };
     while period_after(8)? < HIGH_PERIOD {
-        ensure!(watch.elapsed()? < 2000 * MS, "the period did not rise, however many faults there were");
+        ensure!(
+            watch.elapsed()? < 2000 * MS,
+            "the period did not rise, however many faults there were"
+        );
     }
     // One fault a millisecond calls for a period of 1.
     watch.work_until(600 * MS, || Ok(period_after(1)? <= 2))?;

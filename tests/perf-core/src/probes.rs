@@ -8,7 +8,8 @@ use std::hint::black_box;
 
 const CALLS: usize = 4;
 
-/// A uprobe is hit once a call while it is enabled. The result is the count, and how many samples are at the function.
+/// A uprobe is hit once a call while it is enabled. The result is the count, and how many samples
+/// are at the function.
 #[pmu_case(own_task, root, uprobes, x86)]
 #[test_case(false => (4, 4); "entry")]
 #[test_case(true => (4, 0); "return")]
@@ -19,7 +20,10 @@ fn uprobe_hits(at_return: bool) -> Result<(u64, usize)> {
     function();
     let samples = ring.samples()?;
     ensure!(samples.len() == CALLS, "{} samples of {CALLS} calls", samples.len());
-    Ok((event.count()?, samples.iter().filter(|sample| sample.ip == Some(probed_address())).count()))
+    Ok((
+        event.count()?,
+        samples.iter().filter(|sample| sample.ip == Some(probed_address())).count(),
+    ))
 }
 
 /// A kprobe is hit once for each of the task's calls while it is enabled.
@@ -33,7 +37,8 @@ fn kprobe_hits(at_return: bool) -> Result<u64> {
     Ok(event.count()?)
 }
 
-/// TEXT_POKE records tell how the kernel's code changes: what a kprobe writes when it comes, it takes back when it goes.
+/// TEXT_POKE records tell how the kernel's code changes: what a kprobe writes when it comes, it
+/// takes back when it goes.
 #[pmu_case(kprobes, x86)]
 #[test_case(=> Holds)]
 fn text_poke_records() -> Result<Holds> {

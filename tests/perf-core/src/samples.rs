@@ -1,6 +1,8 @@
 //! When samples are taken, and what each field holds.
 
-use crate::support::extensions::{cgroups, code_page_size, data_page_size, lost_samples, weight_struct};
+use crate::support::extensions::{
+    cgroups, code_page_size, data_page_size, lost_samples, weight_struct,
+};
 use crate::support::maps::region;
 use crate::support::rig::*;
 use crate::support::time::now;
@@ -66,7 +68,8 @@ impl Truth {
     /// Whether `field` is right in the sample of the fault on `page`.
     fn agrees(&self, field: u64, page: usize, seen: &Sample) -> bool {
         let (pid, page_size) = (std::process::id(), page_size() as u64);
-        let is_the_ip = |ip: u64| region(ip).is_ok_and(|at| at.is_code) && seen.ip.is_none_or(|own| own == ip);
+        let is_the_ip =
+            |ip: u64| region(ip).is_ok_and(|at| at.is_code) && seen.ip.is_none_or(|own| own == ip);
         match field {
             sample::IDENTIFIER => seen.identifier == Some(self.id),
             sample::IP => seen.ip.is_some_and(is_the_ip),
@@ -77,19 +80,28 @@ impl Truth {
             sample::STREAM_ID => seen.stream_id == Some(self.id),
             sample::CPU => seen.cpu == Some(self.cpu),
             sample::PERIOD => seen.period == Some(1),
-            sample::READ => seen.reading.as_ref().is_some_and(|reading| reading.count() == page as u64 + 1),
-            sample::CALLCHAIN => matches!(seen.callchain.as_deref(), Some([USER_CONTEXT, ip, ..]) if is_the_ip(*ip)),
+            sample::READ => {
+                seen.reading.as_ref().is_some_and(|reading| reading.count() == page as u64 + 1)
+            }
+            sample::CALLCHAIN => {
+                matches!(seen.callchain.as_deref(), Some([USER_CONTEXT, ip, ..]) if is_the_ip(*ip))
+            }
             // With no data of the driver's, the field is padded to a word.
             sample::RAW => seen.raw.as_deref() == Some(&[0; 4]),
             sample::REGS_USER => matches!(seen.regs_user.as_deref(), Some([ip]) if is_the_ip(*ip)),
             sample::REGS_INTR => matches!(seen.regs_intr.as_deref(), Some([ip]) if is_the_ip(*ip)),
-            sample::STACK_USER => {
-                seen.stack_user.iter().any(|dump| dump.windows(STACK_MARK.len()).any(|bytes| bytes == STACK_MARK))
-            }
+            sample::STACK_USER => seen
+                .stack_user
+                .iter()
+                .any(|dump| dump.windows(STACK_MARK.len()).any(|bytes| bytes == STACK_MARK)),
             sample::WEIGHT | sample::WEIGHT_STRUCT => seen.weight == Some(0),
-            sample::DATA_SRC => seen.data_src.is_some_and(|source| source & OPERATION_MASK == NO_OPERATION),
+            sample::DATA_SRC => {
+                seen.data_src.is_some_and(|source| source & OPERATION_MASK == NO_OPERATION)
+            }
             sample::TRANSACTION => seen.transaction == Some(0),
-            sample::PHYS_ADDR => seen.phys_addr.is_some_and(|address| address != 0 && address % page_size == 0),
+            sample::PHYS_ADDR => {
+                seen.phys_addr.is_some_and(|address| address != 0 && address % page_size == 0)
+            }
             sample::CGROUP => seen.cgroup > Some(0),
             sample::DATA_PAGE_SIZE => seen.data_page_size == Some(page_size),
             // The program's code may lie in a huge page.
@@ -114,17 +126,23 @@ fn fault_below_mark(event: &Event) -> Result<Pages> {
 fn check_fields(fields: u64, clock: i32) -> Result<Holds> {
     // A minor fault is sampled once it has been served, so its page is there to be described.
     let attr = faults().config(software::MINOR_FAULTS).period(1).sample(fields).clock(clock);
-    let attr = attr.with(flag::EXCLUDE_CALLCHAIN_KERNEL).regs_user(IP_REGISTER).regs_intr(IP_REGISTER);
+    let attr =
+        attr.with(flag::EXCLUDE_CALLCHAIN_KERNEL).regs_user(IP_REGISTER).regs_intr(IP_REGISTER);
     let (cpu, event) = (pin()? as u32, attr.stack_user(STACK_DUMP).open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
     let (start, pages, end) = (now(clock)?, fault_below_mark(&event)?, now(clock)?);
-    let (truth, samples) = (Truth { id: event.id()?, cpu, time: start..=end, pages }, ring.samples()?);
+    let (truth, samples) =
+        (Truth { id: event.id()?, cpu, time: start..=end, pages }, ring.samples()?);
     ensure!(samples.len() == FAULTS, "{} samples of {FAULTS} faults", samples.len());
     for (page, seen) in samples.iter().enumerate() {
         ensure!(seen.in_user_mode(), "a fault in user mode has misc {:#x}", seen.misc);
-        let wrong = (0..u64::BITS).find(|bit| fields >> bit & 1 == 1 && !truth.agrees(1 << bit, page, seen));
+        let wrong = (0..u64::BITS)
+            .find(|bit| fields >> bit & 1 == 1 && !truth.agrees(1 << bit, page, seen));
         if let Some(bit) = wrong {
-            bail!("the field of sample_type bit {bit} is wrong in {:x?}", Sample { stack_user: None, ..seen.clone() });
+            bail!(
+                "the field of sample_type bit {bit} is wrong in {:x?}",
+                Sample { stack_user: None, ..seen.clone() }
+            );
         }
     }
     Ok(Holds)
@@ -132,7 +150,9 @@ fn check_fields(fields: u64, clock: i32) -> Result<Holds> {
 
 fn interrupt_registers(host: &Host) -> Gate {
     known_registers(host)?;
-    let locked = host.read("sys/kernel/security/lockdown").is_some_and(|modes| modes.contains("[confidentiality]"));
+    let locked = host
+        .read("sys/kernel/security/lockdown")
+        .is_some_and(|modes| modes.contains("[confidentiality]"));
     require(
         !locked,
         "kernel lockdown forbids sampling registers at interrupts",
@@ -140,7 +160,8 @@ fn interrupt_registers(host: &Host) -> Gate {
     )
 }
 
-/// A sample has exactly the fields asked for, in the documented order, and each describes the fault.
+/// A sample has exactly the fields asked for, in the documented order, and each describes the
+/// fault.
 #[pmu_case(own_task, procfs)]
 #[test_case(0 => Holds; "none")]
 #[test_case(sample::IDENTIFIER => Holds)]
@@ -182,20 +203,27 @@ fn sample_time(clock: i32) -> Result<Holds> {
     check_fields(sample::TIME, clock)
 }
 
-/// A leader's sample can carry the counts of its whole group. The result is those at the second period's end.
+/// A leader's sample can carry the counts of its whole group. The result is those at the second
+/// period's end.
 #[pmu_case(own_task)]
 #[test_case(3 => vec![6, 5])]
 fn sample_of_group(period: u64) -> Result<Vec<u64>> {
-    let leader = faults().period(period).sample(sample::READ).read_format(format::GROUP).open(Target::SELF)?;
+    let leader = faults()
+        .period(period)
+        .sample(sample::READ)
+        .read_format(format::GROUP)
+        .open(Target::SELF)?;
     // The fault that ends the period has not been served yet, so it is not yet a minor one.
     let _served = tracker(0).config(software::MINOR_FAULTS).open_in(&leader)?;
     let mut ring = Ring::map(&leader)?;
     fault(&leader, 2 * period as usize)?;
-    let reading = ring.samples()?.pop().and_then(|sample| sample.reading).context("no sample came")?;
+    let reading =
+        ring.samples()?.pop().and_then(|sample| sample.reading).context("no sample came")?;
     Ok(reading.values.iter().map(|value| value.count).collect())
 }
 
-/// A sample carries what `read` would give for its `read_format`, whether the leader or a sibling takes it.
+/// A sample carries what `read` would give for its `read_format`, whether the leader or a sibling
+/// takes it.
 #[pmu_case(own_task)]
 #[test_case(format::TIMES | format::ID, true => Holds; "times and id")]
 #[test_case(format::LOST, true => Holds.needs(lost_samples); "lost")]
@@ -204,7 +232,8 @@ fn sample_of_group(period: u64) -> Result<Vec<u64>> {
 #[test_case(format::GROUP | format::ID | format::LOST, true => Holds.needs(lost_samples); "group lost")]
 fn sample_read_format(bits: u64, by_leader: bool) -> Result<Holds> {
     let counting = faults().config(software::MINOR_FAULTS).read_format(bits);
-    let (sampling, other) = (counting.period(1).sample(sample::READ), counting.config(software::PAGE_FAULTS));
+    let (sampling, other) =
+        (counting.period(1).sample(sample::READ), counting.config(software::PAGE_FAULTS));
     let (first, second) = if by_leader { (sampling, other) } else { (other, sampling) };
     let leader = first.open(Target::SELF)?;
     let sibling = second.without(flag::DISABLED).open_in(&leader)?;
@@ -213,28 +242,42 @@ fn sample_read_format(bits: u64, by_leader: bool) -> Result<Holds> {
     fault(&leader, FAULTS)?;
     let before = sampler.read()?;
     fault(&leader, 1)?;
-    let (after, seen) =
-        (sampler.read()?, ring.samples()?.pop().and_then(|sample| sample.reading).context("no sample came")?);
+    let (after, seen) = (
+        sampler.read()?,
+        ring.samples()?.pop().and_then(|sample| sample.reading).context("no sample came")?,
+    );
     ensure!(seen.values == after.values, "the sample has {seen:?}, but read gives {after:?}");
-    let is_between = before.enabled <= seen.enabled && seen.enabled <= after.enabled && seen.running == seen.enabled;
+    let is_between = before.enabled <= seen.enabled
+        && seen.enabled <= after.enabled
+        && seen.running == seen.enabled;
     ensure!(is_between, "the times of {seen:?} are not between those of {before:?} and {after:?}");
     Ok(Holds)
 }
 
-/// A sample that is taken in the kernel has the task's user registers and stack, and the kernel's own registers.
+/// A sample that is taken in the kernel has the task's user registers and stack, and the kernel's
+/// own registers.
 #[pmu_case(kernel_access, interrupt_registers)]
 #[test_case(=> Holds)]
 fn sample_in_kernel() -> Result<Holds> {
-    let attr =
-        switches().period(1).sample(sample::IP | REGISTERS_AND_STACK).regs_user(IP_REGISTER).regs_intr(IP_REGISTER);
+    let attr = switches()
+        .period(1)
+        .sample(sample::IP | REGISTERS_AND_STACK)
+        .regs_user(IP_REGISTER)
+        .regs_intr(IP_REGISTER);
     let event = attr.stack_user(64).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.during(leave_the_cpu)??;
     let seen = ring.samples()?.pop().context("no sample came")?;
     ensure!(seen.misc & misc::MODE == misc::KERNEL, "the sample has misc {:#x}", seen.misc);
     let is_code = |ip: u64| region(ip).is_ok_and(|at| at.is_code);
-    ensure!(matches!(seen.regs_user.as_deref(), Some([ip]) if is_code(*ip)), "wrong user registers in {seen:x?}");
-    ensure!(matches!(seen.regs_intr.as_deref(), Some([ip]) if Some(*ip) == seen.ip), "wrong registers in {seen:x?}");
+    ensure!(
+        matches!(seen.regs_user.as_deref(), Some([ip]) if is_code(*ip)),
+        "wrong user registers in {seen:x?}"
+    );
+    ensure!(
+        matches!(seen.regs_intr.as_deref(), Some([ip]) if Some(*ip) == seen.ip),
+        "wrong registers in {seen:x?}"
+    );
     ensure!(seen.stack_user.as_ref().is_some_and(|dump| dump.len() == 64), "no stack in {seen:x?}");
     Ok(Holds)
 }
@@ -244,14 +287,20 @@ fn sample_in_kernel() -> Result<Holds> {
 #[test_case(=> Holds)]
 fn sample_of_idle_task() -> Result<Holds> {
     let fields = sample::TID | sample::CALLCHAIN | sample::REGS_USER | sample::STACK_USER;
-    let attr = switches().period(1).sample(fields).regs_user(IP_REGISTER).stack_user(64).max_stack(4);
+    let attr =
+        switches().period(1).sample(fields).regs_user(IP_REGISTER).stack_user(64).max_stack(4);
     let event = attr.open(Target::cpu(pin()?))?;
     let mut ring = Ring::map(&event)?;
     for _ in 0..100 {
         event.during(leave_the_cpu)??;
-        let Some(seen) = ring.samples()?.into_iter().find(|sample| sample.task == Some((0, 0))) else { continue };
-        let has_user_frames = seen.callchain.as_ref().is_some_and(|chain| chain.contains(&USER_CONTEXT));
-        let is_bare = seen.regs_user == Some(vec![]) && seen.stack_user == Some(vec![]) && !has_user_frames;
+        let Some(seen) = ring.samples()?.into_iter().find(|sample| sample.task == Some((0, 0)))
+        else {
+            continue;
+        };
+        let has_user_frames =
+            seen.callchain.as_ref().is_some_and(|chain| chain.contains(&USER_CONTEXT));
+        let is_bare =
+            seen.regs_user == Some(vec![]) && seen.stack_user == Some(vec![]) && !has_user_frames;
         ensure!(is_bare, "the idle task has the sample {seen:x?}");
         return Ok(Holds);
     }
@@ -263,11 +312,17 @@ fn sample_of_idle_task() -> Result<Holds> {
 #[test_case(=> Holds)]
 fn longest_stack_dump() -> Result<Holds> {
     const LONGEST: u32 = 65_528;
-    let event = fault_sampler().sample(sample::STACK_USER).stack_user(LONGEST).open(Target::SELF)?;
-    let mut ring = Ring::map_pages(&event, (128usize << 10).div_ceil(page_size()), ring::Mode::Keep)?;
+    let event =
+        fault_sampler().sample(sample::STACK_USER).stack_user(LONGEST).open(Target::SELF)?;
+    let mut ring =
+        Ring::map_pages(&event, (128usize << 10).div_ceil(page_size()), ring::Mode::Keep)?;
     let pages = fault(&event, 1)?;
     let (size, samples) = (ring.head(), ring.samples()?);
-    ensure!(hits(&samples, &pages) == 1 && size <= LONGEST.into(), "{} samples in {size} bytes", samples.len());
+    ensure!(
+        hits(&samples, &pages) == 1 && size <= LONGEST.into(),
+        "{} samples in {size} bytes",
+        samples.len()
+    );
     Ok(Holds)
 }
 
@@ -275,7 +330,8 @@ fn longest_stack_dump() -> Result<Holds> {
 #[pmu_case(kernel_access, data_page_size)]
 #[test_case(=> (Some(0), Some(0)))]
 fn sample_of_absent_page() -> Result<(Option<u64>, Option<u64>)> {
-    let event = fault_sampler().sample(sample::DATA_PAGE_SIZE | sample::PHYS_ADDR).open(Target::SELF)?;
+    let event =
+        fault_sampler().sample(sample::DATA_PAGE_SIZE | sample::PHYS_ADDR).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     fault(&event, 2)?;
     let seen = ring.samples()?.pop().context("no sample came")?;
@@ -290,7 +346,8 @@ fn sample_without_address(field: u64) -> Result<u64> {
     let event = switches().period(1).sample(field).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.during(|| (0..3).try_for_each(|_| leave_the_cpu()))??;
-    let values = ring.samples()?.into_iter().filter_map(|sample| sample.phys_addr.or(sample.data_page_size));
+    let values =
+        ring.samples()?.into_iter().filter_map(|sample| sample.phys_addr.or(sample.data_page_size));
     values.max().context("no sample came")
 }
 

@@ -29,7 +29,8 @@ impl Action {
         let pid = std::process::id();
         let mapping = |address: u64, data_bit: u16| -> Recogniser {
             Box::new(move |record| {
-                let covers = |map: &Mapping| (map.address..map.address + map.len).contains(&address);
+                let covers =
+                    |map: &Mapping| (map.address..map.address + map.len).contains(&address);
                 matches!(&record.body, Body::Mmap { mapping: map, .. } if covers(map))
                     && record.misc & misc::MMAP_DATA == data_bit
             })
@@ -52,7 +53,8 @@ impl Action {
     }
 }
 
-/// Each flag brings one record of each action of its kind. Forks are also told to whoever tracks names or mappings.
+/// Each flag brings one record of each action of its kind. Forks are also told to whoever tracks
+/// names or mappings.
 #[pmu_case(own_task)]
 #[test_case(flag::COMM, Rename => 1)]
 #[test_case(flag::TASK, Rename => 0)]
@@ -69,7 +71,8 @@ impl Action {
 #[test_case(flag::MMAP_DATA, Fork => 1)]
 #[test_case(0, Fork => 0; "nothing fork")]
 fn side_band(flags: u64, action: Action) -> Result<usize> {
-    let witness = tracker(flag::COMM | flag::MMAP | flag::MMAP_DATA | flag::TASK).open(Target::SELF)?;
+    let witness =
+        tracker(flag::COMM | flag::MMAP | flag::MMAP_DATA | flag::TASK).open(Target::SELF)?;
     let event = tracker(flags).open(Target::SELF)?;
     let (mut everything, mut ring) = (Ring::map(&witness)?, Ring::map(&event)?);
     let describes = action.perform()?;
@@ -87,8 +90,12 @@ fn exit_record() -> Result<Holds> {
     let mut ring = Ring::map(&event)?;
     release(&mut child)?;
     let (pids, seen) = ((child.pid() as u32, std::process::id()), ring.drain()?);
-    let is_its_exit = |body: &Body| matches!(body, Body::Exit { task, parent, .. } if (task.0, parent.0) == pids);
-    ensure!(seen.len() == 1 && is_its_exit(&seen[0].body), "expected the EXIT of {pids:?}, but saw {seen:?}");
+    let is_its_exit =
+        |body: &Body| matches!(body, Body::Exit { task, parent, .. } if (task.0, parent.0) == pids);
+    ensure!(
+        seen.len() == 1 && is_its_exit(&seen[0].body),
+        "expected the EXIT of {pids:?}, but saw {seen:?}"
+    );
     Ok(Holds)
 }
 
@@ -100,14 +107,15 @@ fn switch_records() -> Result<Holds> {
     let mut ring = Ring::map(&event)?;
     event.during(leave_the_cpu)??;
     let records = ring.drain()?;
-    let is_switch = |record: &Record, out| record.body == Body::Switch && record.misc & misc::SWITCH_OUT == out;
-    let in_turn =
-        |pair: &[Record]| matches!(pair, [out, back] if is_switch(out, misc::SWITCH_OUT) && is_switch(back, 0));
+    let is_switch =
+        |record: &Record, out| record.body == Body::Switch && record.misc & misc::SWITCH_OUT == out;
+    let in_turn = |pair: &[Record]| matches!(pair, [out, back] if is_switch(out, misc::SWITCH_OUT) && is_switch(back, 0));
     ensure!(!records.is_empty() && records.chunks(2).all(in_turn), "saw {records:?}");
     Ok(Holds)
 }
 
-/// With `sample_id_all`, a side-band record ends in the identifying fields of a sample, the identifier last.
+/// With `sample_id_all`, a side-band record ends in the identifying fields of a sample, the
+/// identifier last.
 #[pmu_case(own_task)]
 #[test_case(sample::TID | sample::ID | sample::STREAM_ID | sample::CPU => Holds; "task ids and cpu")]
 #[test_case(sample::IDENTIFIER | sample::TID => Holds; "identifier last")]
@@ -120,8 +128,10 @@ fn sample_id_all(fields: u64) -> Result<Holds> {
     let cpu_word = if cfg!(target_endian = "big") { cpu << 32 } else { cpu };
     let order = [sample::TID, sample::ID, sample::STREAM_ID, sample::CPU, sample::IDENTIFIER];
     let words = order.into_iter().zip([pid << 32 | pid, id, id, cpu_word, id]);
-    let wanted: Vec<u64> = words.filter(|(field, _)| fields & field != 0).map(|(_, word)| word).collect();
-    let (size, seen) = (ring.head() as usize, ring.drain()?.pop().context("no record came")?.sample_id);
+    let wanted: Vec<u64> =
+        words.filter(|(field, _)| fields & field != 0).map(|(_, word)| word).collect();
+    let (size, seen) =
+        (ring.head() as usize, ring.drain()?.pop().context("no record came")?.sample_id);
     ensure!(size == RENAME_BYTES + size_of_val(&wanted[..]), "the record has {size} bytes");
     ensure!(seen == wanted, "expected {wanted:x?}, but saw {seen:x?}");
     Ok(Holds)
@@ -133,24 +143,37 @@ fn mapped(file: &File, flags: u64) -> Result<(Mapping, Region)> {
     let mut ring = Ring::map(&event)?;
     let code = Code::map(file)?;
     match ring.drain()?.pop().map(|record| record.body) {
-        Some(Body::Mmap { mapping, .. }) if mapping.address == code.address() => Ok((mapping, region(code.address())?)),
+        Some(Body::Mmap { mapping, .. }) if mapping.address == code.address() => {
+            Ok((mapping, region(code.address())?))
+        }
         other => bail!("expected a mapping at {:#x}, but saw {other:?}", code.address()),
     }
 }
 
-/// An MMAP2 record says what `/proc/self/maps` does. A file without a build id keeps its device and inode.
+/// An MMAP2 record says what `/proc/self/maps` does. A file without a build id keeps its device and
+/// inode.
 #[pmu_case(own_task, procfs)]
 #[test_case(0 => Holds; "plain")]
 #[test_case(flag::BUILD_ID => Holds.needs(mmap_build_id); "no build id to give")]
 fn mmap2_record(flags: u64) -> Result<Holds> {
     let (seen, Region { device, inode, path, .. }) = mapped(&file_with(b"code")?, flags)?;
-    let (device, inode, protection) = (Some(device), Some(inode), Some((PROT_READ | PROT_EXEC) as u32));
-    let wanted = Mapping { len: page_size() as u64, device, inode, build_id: None, protection, path, ..seen };
+    let (device, inode, protection) =
+        (Some(device), Some(inode), Some((PROT_READ | PROT_EXEC) as u32));
+    let wanted = Mapping {
+        len: page_size() as u64,
+        device,
+        inode,
+        build_id: None,
+        protection,
+        path,
+        ..seen
+    };
     ensure!(seen == wanted, "expected {wanted:?}, but saw {seen:?}");
     Ok(Holds)
 }
 
-/// The least that the kernel takes for an ELF file with this build id: a header, one segment and its note.
+/// The least that the kernel takes for an ELF file with this build id: a header, one segment and
+/// its note.
 fn elf_with_build_id(id: &[u8]) -> Vec<u8> {
     use nix::libc::{ET_DYN, Elf64_Ehdr as Header, Elf64_Phdr as Segment, PT_NOTE};
     use std::mem::offset_of;
@@ -162,7 +185,8 @@ fn elf_with_build_id(id: &[u8]) -> Vec<u8> {
     let note_header = [OWNER.len() as u32, id.len() as u32, NT_GNU_BUILD_ID].map(u32::to_ne_bytes);
     let note = [note_header.as_flattened(), OWNER, id].concat();
     let mut file = vec![0; page_size()];
-    let mut put = |offset: usize, bytes: &[u8]| file[offset..][..bytes.len()].copy_from_slice(bytes);
+    let mut put =
+        |offset: usize, bytes: &[u8]| file[offset..][..bytes.len()].copy_from_slice(bytes);
     put(0, MAGIC_AND_CLASS);
     put(offset_of!(Header, e_type), &ET_DYN.to_ne_bytes());
     put(offset_of!(Header, e_phoff), &SEGMENT.to_ne_bytes());
@@ -183,13 +207,18 @@ fn mmap2_build_id(id: &'static str) -> Result<String> {
     Ok(String::from_utf8_lossy(&seen.build_id.context("the record has no build id")?).into_owned())
 }
 
-/// One event's wish for build ids does not mark the records of another. The result is whether it did.
+/// One event's wish for build ids does not mark the records of another. The result is whether it
+/// did.
 #[pmu_case(own_task, mmap_build_id)]
 #[test_case(=> false.since("record-header-reuse", true))]
 fn build_id_mark_of_neighbour() -> Result<bool> {
     let plain = tracker(flag::MMAP | flag::MMAP2);
     // Whichever way the kernel walks its events, a plain one comes after the one in the middle.
-    let events = [plain.open(Target::SELF)?, plain.with(flag::BUILD_ID).open(Target::SELF)?, plain.open(Target::SELF)?];
+    let events = [
+        plain.open(Target::SELF)?,
+        plain.with(flag::BUILD_ID).open(Target::SELF)?,
+        plain.open(Target::SELF)?,
+    ];
     let mut rings = events.iter().map(Ring::map).collect::<Result<Vec<_>, _>>()?;
     Code::map(&file_with(&elf_with_build_id(b"8 bytes."))?)?;
     let mut marks = Vec::new();
@@ -201,9 +230,14 @@ fn build_id_mark_of_neighbour() -> Result<bool> {
 }
 
 fn overlayfs(host: &Host) -> Gate {
-    let listed =
-        host.read("proc/filesystems").is_some_and(|list| list.split_whitespace().any(|name| name == "overlay"));
-    require(listed, "the kernel has no overlayfs loaded", "boot an x86 kernel that has CONFIG_OVERLAY_FS")
+    let listed = host
+        .read("proc/filesystems")
+        .is_some_and(|list| list.split_whitespace().any(|name| name == "overlay"));
+    require(
+        listed,
+        "the kernel has no overlayfs loaded",
+        "boot an x86 kernel that has CONFIG_OVERLAY_FS",
+    )
 }
 
 /// The layer of an overlay that a record describes.
@@ -220,21 +254,32 @@ enum Part {
     Device,
 }
 
-/// For a file on overlayfs, an MMAP2 record gives the overlay's path and device, not the backing file's.
+/// For a file on overlayfs, an MMAP2 record gives the overlay's path and device, not the backing
+/// file's.
 #[pmu_case(disposable, own_task, root, overlayfs)]
 #[test_case(Part::Path => Overlay.since("overlay-mmap-path", Backing))]
 #[test_case(Part::Device => Overlay.since("overlay-mmap-device", Backing))]
 fn mmap2_on_overlay(part: Part) -> Result<Layer> {
-    ensure!(disposable(host::current()).is_ok(), "file systems are mounted only on a disposable machine");
+    ensure!(
+        disposable(host::current()).is_ok(),
+        "file systems are mounted only on a disposable machine"
+    );
     // The mounts are in a namespace of the row's own, and go with it.
     unshare(CloneFlags::CLONE_NEWNS)?;
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
     mount(Some("tmpfs"), "/tmp", Some("tmpfs"), MsFlags::empty(), None::<&str>)?;
     ["/tmp/top", "/tmp/bottom", "/tmp/merged"].into_iter().try_for_each(fs::create_dir)?;
     fs::write("/tmp/bottom/code", "code")?;
-    mount(Some("overlay"), "/tmp/merged", Some("overlay"), MsFlags::MS_RDONLY, Some("lowerdir=/tmp/top:/tmp/bottom"))?;
+    mount(
+        Some("overlay"),
+        "/tmp/merged",
+        Some("overlay"),
+        MsFlags::MS_RDONLY,
+        Some("lowerdir=/tmp/top:/tmp/bottom"),
+    )?;
     let (seen, _) = mapped(&File::open("/tmp/merged/code")?, 0)?;
-    let device = |directory| fs::metadata(directory).map(|about| (major(about.dev()), minor(about.dev())));
+    let device =
+        |directory| fs::metadata(directory).map(|about| (major(about.dev()), minor(about.dev())));
     Ok(match part {
         Part::Path if seen.path == "/tmp/merged/code" => Overlay,
         // The backing file's path starts at the root of its layer.

@@ -1,4 +1,5 @@
-//! When related tasks with the same events take turns on a CPU, the kernel swaps their events. It must stop once they differ.
+//! When related tasks with the same events take turns on a CPU, the kernel swaps their events. It
+//! must stop once they differ.
 
 use crate::support::rig::*;
 use crate::support::worker::Worker;
@@ -23,7 +24,12 @@ fn shared_event() -> Result<Event> {
 }
 
 /// The row and its child fault by turns. Gives how many faults of each `event` sampled.
-fn seen_in_turns(event: &Event, of_parent: &Pages, child: &mut Worker, of_child: &Pages) -> Result<(usize, usize)> {
+fn seen_in_turns(
+    event: &Event,
+    of_parent: &Pages,
+    child: &mut Worker,
+    of_child: &Pages,
+) -> Result<(usize, usize)> {
     let mut ring = Ring::map(event)?;
     for turn in 0..TURNS {
         child.ask(turn)?;
@@ -40,7 +46,8 @@ enum Owner {
 }
 use Owner::*;
 
-/// An event that one of the two gains after the fork stays with it. The result is the faults that it saw of each.
+/// An event that one of the two gains after the fork stays with it. The result is the faults that
+/// it saw of each.
 #[pmu_case(own_task)]
 #[test_case(Parent => (6, 0))]
 #[test_case(Child => (0, 6))]
@@ -55,7 +62,8 @@ fn opened_after_fork(owner: Owner) -> Result<(usize, usize)> {
     seen_in_turns(&event, &of_parent, &mut child, &of_child)
 }
 
-/// Only the younger of two children inherits an event that came between them. The result is the faults that it saw of each.
+/// Only the younger of two children inherits an event that came between them. The result is the
+/// faults that it saw of each.
 #[pmu_case(own_task)]
 #[test_case(=> (0, 6))]
 fn opened_between_forks() -> Result<(usize, usize)> {
@@ -72,7 +80,8 @@ fn opened_between_forks() -> Result<(usize, usize)> {
     Ok((hits(&samples, &of_elder), hits(&samples, &of_younger)))
 }
 
-/// An event that is not inherited keeps its task from swapping the others. The result is the faults that it saw of each.
+/// An event that is not inherited keeps its task from swapping the others. The result is the faults
+/// that it saw of each.
 #[pmu_case(own_task)]
 #[test_case(=> (6, 0))]
 fn beside_inherited_event() -> Result<(usize, usize)> {

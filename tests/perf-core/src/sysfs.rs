@@ -20,10 +20,15 @@ fn named(name: &str) -> Result<&'static Pmu> {
 
 fn registered(host: &Host, name: &str) -> Gate {
     host.sysfs()?;
-    require(host.pmu(name).is_some(), format!("sysfs has no {name} PMU"), "boot a kernel that has it")
+    require(
+        host.pmu(name).is_some(),
+        format!("sysfs has no {name} PMU"),
+        "boot a kernel that has it",
+    )
 }
 
-/// On x86 and 64-bit Arm the breakpoint PMU is always built, so a kernel that has the software PMU must have it too.
+/// On x86 and 64-bit Arm the breakpoint PMU is always built, so a kernel that has the software PMU
+/// must have it too.
 fn due(host: &Host, name: &str) -> Gate {
     let is_always_built = name == "breakpoint" && (x86(host).is_ok() || arm64(host).is_ok());
     registered(host, if is_always_built { "software" } else { name })
@@ -59,7 +64,8 @@ fn sysfs_unique_type(name: String) -> Result<Holds> {
 fn sysfs_formats(name: String) -> Result<Holds> {
     let pmu = named(&name)?;
     for field in pmu.list("format") {
-        let is_valid = pmu.format(&field).is_some_and(|format| usize::from(format.word) < CONFIG_WORDS.len());
+        let is_valid =
+            pmu.format(&field).is_some_and(|format| usize::from(format.word) < CONFIG_WORDS.len());
         ensure!(is_valid, "format/{field} reads {:?}", pmu.read(&format!("format/{field}")));
     }
     Ok(Holds)
@@ -81,7 +87,9 @@ fn check_term(pmu: &Pmu, term: &str) -> Result<()> {
 }
 
 fn check_alias(pmu: &Pmu, files: &[String], file: &str, text: &str) -> Result<()> {
-    let Some((alias, property @ ("scale" | "unit" | "per-pkg" | "snapshot"))) = file.rsplit_once('.') else {
+    let Some((alias, property @ ("scale" | "unit" | "per-pkg" | "snapshot"))) =
+        file.rsplit_once('.')
+    else {
         return text.split(',').try_for_each(|term| check_term(pmu, term.trim()));
     };
     ensure!(files.iter().any(|other| other == alias), "there is no event {alias}");
@@ -89,7 +97,8 @@ fn check_alias(pmu: &Pmu, files: &[String], file: &str, text: &str) -> Result<()
     Ok(())
 }
 
-/// Each event alias sets only fields that its PMU has, to values that fit, and each scale or unit has its event.
+/// Each event alias sets only fields that its PMU has, to values that fit, and each scale or unit
+/// has its event.
 #[pmu_case]
 #[uses(NoEvent)]
 #[for_each(name in pmus_with(host, "events"))]
@@ -98,7 +107,9 @@ fn sysfs_aliases(name: String) -> Result<Holds> {
     let pmu = named(&name)?;
     let files = pmu.list("events");
     for file in &files {
-        let text = pmu.read(&format!("events/{file}")).with_context(|| format!("events/{file} cannot be read"))?;
+        let text = pmu
+            .read(&format!("events/{file}"))
+            .with_context(|| format!("events/{file} cannot be read"))?;
         // What follows the text is the business of the next table.
         check_alias(pmu, &files, file, text.trim_end_matches('\0'))
             .with_context(|| format!("events/{file} reads {text:?}"))?;
@@ -107,7 +118,11 @@ fn sysfs_aliases(name: String) -> Result<Holds> {
 }
 
 fn no_padding(name: &str) -> Expect<bool> {
-    if name == "cpu_atom" { false.since(harness::fix!("hybrid-alias-padding"), true) } else { false.into_expect() }
+    if name == "cpu_atom" {
+        false.since(harness::fix!("hybrid-alias-padding"), true)
+    } else {
+        false.into_expect()
+    }
 }
 
 /// An event alias is text, and ends where its text does. The result is whether one has NUL bytes.
@@ -117,8 +132,9 @@ fn no_padding(name: &str) -> Expect<bool> {
 #[test_case(=> no_padding(&name))]
 fn sysfs_alias_padding(name: String) -> Result<bool> {
     let pmu = named(&name)?;
-    let read =
-        |file: &String| pmu.read(&format!("events/{file}")).with_context(|| format!("events/{file} cannot be read"));
+    let read = |file: &String| {
+        pmu.read(&format!("events/{file}")).with_context(|| format!("events/{file} cannot be read"))
+    };
     let texts = pmu.list("events").iter().map(read).collect::<Result<Vec<_>>>()?;
     Ok(texts.iter().any(|text| text.contains('\0')))
 }
@@ -132,7 +148,8 @@ fn sysfs_cpumask(name: String) -> Result<u64> {
     Ok(named(&name)?.cpus("cpumask").context("cpumask is not a list of CPUs")?.len() as u64)
 }
 
-/// A PMU has no file for what it lacks: `perf` takes a cpumask to mean that events cannot follow a task.
+/// A PMU has no file for what it lacks: `perf` takes a cpumask to mean that events cannot follow a
+/// task.
 #[pmu_case(registered("software"))]
 #[uses(NoEvent)]
 #[test_case("cpumask" => None)]

@@ -26,7 +26,10 @@ fn may_throttle(host: &Host) -> Gate {
 fn limit_per_tick(samples: u64) -> Result<[Setting; 2]> {
     // The rate cannot be set while the kernel's own adjustment of it is off.
     let adjusting = Setting::new("perf_cpu_time_max_percent", DEFAULT_PERCENT)?;
-    Ok([Setting::new("perf_event_max_sample_rate", (samples * ticks_per_second()?) as i64)?, adjusting])
+    Ok([
+        Setting::new("perf_event_max_sample_rate", (samples * ticks_per_second()?) as i64)?,
+        adjusting,
+    ])
 }
 
 fn is_throttle(fields: &Body) -> bool {
@@ -46,15 +49,21 @@ fn until_throttled(event: &Event, times: usize) -> Result<Vec<Body>> {
     Ok(records)
 }
 
-/// An event gets its share of samples in each tick, and not one more. The result is how many lie between throttles.
+/// An event gets its share of samples in each tick, and not one more. The result is how many lie
+/// between throttles.
 #[pmu_case(may_throttle)]
 #[test_case(8 => 8.since("throttle-at-limit", 9))]
 #[test_case(1 => 1.since("throttle-first-sample", 2))]
 fn samples_per_tick(limit: u64) -> Result<u64> {
-    // A tick that comes while another task has the CPU starts the share afresh, with no record of that.
+    // A tick that comes while another task has the CPU starts the share afresh, with no record of
+    // that.
     let (_, _limit, _alone) = (pin()?, limit_per_tick(limit)?, Alone::start());
-    let records = until_throttled(&cycles().with(flag::DISABLED).period(SHORT_PERIOD).open(Target::SELF)?, 7)?;
-    let samples_in = |run: &[Body]| run.iter().filter(|fields| matches!(fields, Body::Sample(_))).count() as u64;
+    let records = until_throttled(
+        &cycles().with(flag::DISABLED).period(SHORT_PERIOD).open(Target::SELF)?,
+        7,
+    )?;
+    let samples_in =
+        |run: &[Body]| run.iter().filter(|fields| matches!(fields, Body::Sample(_))).count() as u64;
     let runs: Vec<u64> = records.split(is_throttle).map(samples_in).collect();
     median(runs[1..runs.len() - 1].to_vec())
 }
@@ -65,7 +74,8 @@ fn samples_per_tick(limit: u64) -> Result<u64> {
 #[test_case(-1, 0 => Holds; "whole cpu")]
 fn unthrottled_by_tick(pid: i32, flags: u64) -> Result<Holds> {
     let (cpu, _limit) = (pin()? as i32, limit_per_tick(4)?);
-    let event = cycles().with(flag::DISABLED | flags).period(SHORT_PERIOD).open(Target { pid, cpu })?;
+    let event =
+        cycles().with(flag::DISABLED | flags).period(SHORT_PERIOD).open(Target { pid, cpu })?;
     // A task's event is also unthrottled when the task comes back to the CPU.
     let _alone = Alone::start();
     until_throttled(&event, 5).map(|_| Holds)
@@ -78,7 +88,8 @@ fn always_ticks(host: &Host) -> Gate {
     require(!is_tickless, "some CPUs stop their tick while they work", "boot without nohz_full")
 }
 
-/// The share starts afresh with each tick, so an event that keeps below it is never throttled. The result is how often it was.
+/// The share starts afresh with each tick, so an event that keeps below it is never throttled. The
+/// result is how often it was.
 #[pmu_case(disposable, root, own_task, fine_timers, always_ticks)]
 #[test_case(=> 0)]
 fn below_the_limit() -> Result<usize> {
@@ -100,25 +111,33 @@ fn below_the_limit() -> Result<usize> {
 #[test_case(=> Holds)]
 fn throttle_records() -> Result<Holds> {
     let (_, _limit) = (pin()?, limit_per_tick(4)?);
-    let event = cycles().with(flag::DISABLED).period(SHORT_PERIOD).clock(CLOCK_MONOTONIC).open(Target::SELF)?;
+    let event = cycles()
+        .with(flag::DISABLED)
+        .period(SHORT_PERIOD)
+        .clock(CLOCK_MONOTONIC)
+        .open(Target::SELF)?;
     let (own, mut earliest) = (event.id()?, now(CLOCK_MONOTONIC)?);
     let mut records = until_throttled(&event, 3)?;
     let latest = now(CLOCK_MONOTONIC)?;
     records.retain(|fields| !matches!(fields, Body::Sample(_)));
     for (index, fields) in records.iter().enumerate() {
-        let ((0, Body::Throttle { time, id, stream_id }) | (1, Body::Unthrottle { time, id, stream_id })) =
-            (index % 2, fields)
+        let ((0, Body::Throttle { time, id, stream_id })
+        | (1, Body::Unthrottle { time, id, stream_id })) = (index % 2, fields)
         else {
             bail!("the records do not alternate: {records:?}");
         };
         ensure!((*id, *stream_id) == (own, own), "event {own} has the record {fields:?}");
-        ensure!((earliest..=latest).contains(time), "{fields:?} is not between {earliest} and {latest}");
+        ensure!(
+            (earliest..=latest).contains(time),
+            "{fields:?} is not between {earliest} and {latest}"
+        );
         earliest = *time;
     }
     Ok(Holds)
 }
 
-/// A throttled event runs again at once when it gets a new period, or its task comes back to the CPU.
+/// A throttled event runs again at once when it gets a new period, or its task comes back to the
+/// CPU.
 #[pmu_case(may_throttle)]
 #[test_case(|event| Ok(event.set_period(2 * SHORT_PERIOD)?) => true; "new period")]
 #[test_case(|_| leave_the_cpu() => true; "after a sleep")]
@@ -127,7 +146,8 @@ fn unthrottled_by(action: fn(&Event) -> Result<()>) -> Result<bool> {
     let event = cycles().period(SHORT_PERIOD).open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     let is_state = |fields: &&Body| !matches!(fields, Body::Sample(_));
-    // A tick would unthrottle the event too, so one try proves little. Several in a row cannot all meet one.
+    // A tick would unthrottle the event too, so one try proves little. Several in a row cannot all
+    // meet one.
     for _ in 0..4 {
         let mut spins = 0..10_000;
         while !fields_of(ring.drain()?).iter().rfind(is_state).is_some_and(is_throttle) {
@@ -138,7 +158,8 @@ fn unthrottled_by(action: fn(&Event) -> Result<()>) -> Result<bool> {
         action(&event)?;
         spin(20 * SHORT_PERIOD);
         let records = fields_of(ring.drain()?);
-        let mut since = records.iter().skip_while(|fields| !matches!(fields, Body::Unthrottle { .. }));
+        let mut since =
+            records.iter().skip_while(|fields| !matches!(fields, Body::Unthrottle { .. }));
         if !since.any(|fields| matches!(fields, Body::Sample(_))) {
             return Ok(false);
         }
@@ -149,7 +170,8 @@ fn unthrottled_by(action: fn(&Event) -> Result<()>) -> Result<bool> {
 /// At this rate, one per cent of the CPU leaves an interrupt ten nanoseconds.
 const HOPELESS_RATE: i64 = 1_000_000;
 
-/// The limit after a while of sampling. It starts at [`HOPELESS_RATE`] and one per cent, which then becomes `percent`.
+/// The limit after a while of sampling. It starts at [`HOPELESS_RATE`] and one per cent, which then
+/// becomes `percent`.
 fn limit_after_sampling(percent: i64) -> Result<i64> {
     let (_, watch) = (pin()?, Stopwatch::start()?);
     let _first_share = Setting::new("perf_cpu_time_max_percent", 1)?;
@@ -166,12 +188,16 @@ fn limit_after_sampling(percent: i64) -> Result<i64> {
     sysctl("perf_event_max_sample_rate")
 }
 
-/// When interrupts take more than their share of the CPU, the kernel lowers the limit, to whole samples a tick.
+/// When interrupts take more than their share of the CPU, the kernel lowers the limit, to whole
+/// samples a tick.
 #[pmu_case(may_throttle, x86)]
 #[test_case(=> Holds)]
 fn slow_interrupts_lower_the_limit() -> Result<Holds> {
     let rate = limit_after_sampling(1)?;
-    ensure!((1..HOPELESS_RATE).contains(&rate) && rate % ticks_per_second()? as i64 == 0, "the limit is {rate}");
+    ensure!(
+        (1..HOPELESS_RATE).contains(&rate) && rate % ticks_per_second()? as i64 == 0,
+        "the limit is {rate}"
+    );
     Ok(Holds)
 }
 
@@ -191,7 +217,8 @@ fn limit_left_alone(percent: i64) -> Result<i64> {
 #[test_case(99 => true)]
 fn sysfs_limit_without_adjustment(percent: i64) -> Result<bool> {
     let _share = Setting::new("perf_cpu_time_max_percent", percent)?;
-    Ok(Setting::new("perf_event_max_sample_rate", sysctl("perf_event_max_sample_rate")? + 1).is_ok())
+    Ok(Setting::new("perf_event_max_sample_rate", sysctl("perf_event_max_sample_rate")? + 1)
+        .is_ok())
 }
 
 /// The member of a group that THROTTLE records name.
@@ -212,7 +239,9 @@ fn group_throttle() -> Result<Member> {
     let mut ring = Ring::map(&leader)?;
     sibling.set_output(leader.as_raw_fd())?;
     leader.during(|| spin(20 * WORK))?;
-    let throttled = |record: ring::Record| if let Body::Throttle { id, .. } = record.body { Some(id) } else { None };
+    let throttled = |record: ring::Record| {
+        if let Body::Throttle { id, .. } = record.body { Some(id) } else { None }
+    };
     let mut ids: Vec<u64> = ring.drain()?.into_iter().filter_map(throttled).collect();
     ids.dedup();
     match ids[..] {

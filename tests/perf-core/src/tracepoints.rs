@@ -29,12 +29,15 @@ fn tracepoint_count(filter: Option<&'static CStr>, in_child: bool) -> Result<u64
     let (_not_inherited, event) =
         (dummy().open(Target::SELF)?, tracepoint(GETPGID)?.with(flag::INHERIT).open(Target::SELF)?);
     filter.map(|filter| event.set_filter(filter)).transpose()?;
-    event.during(|| if in_child { Worker::start(|_| call_five_times())?.ask(0) } else { call_five_times() })??;
+    event.during(|| {
+        if in_child { Worker::start(|_| call_five_times())?.ask(0) } else { call_five_times() }
+    })??;
     call_five_times()?;
     Ok(event.count()?)
 }
 
-/// A raw sample has the tracepoint's fields where its format file says. The result is the arguments that were sampled.
+/// A raw sample has the tracepoint's fields where its format file says. The result is the arguments
+/// that were sampled.
 #[pmu_case(has_tracepoint(GETPGID))]
 #[test_case(1 => vec![1, 2, 3, 4, 5])]
 #[test_case(2 => vec![2, 4].since("tracepoint-first-sample", vec![1, 1, 2, 4]))]
@@ -55,8 +58,11 @@ fn tracepoint_samples(period: u64) -> Result<Vec<u64>> {
 #[test_case(&[c"no_such_field == 1"] => Refused(EINVAL); "unknown field")]
 #[test_case(&[c"pid > 1", c"pid > 2"] => Refused(EEXIST); "twice")]
 fn invalid_filter(filters: &'static [&'static CStr]) -> Result<Answer> {
-    let (twin, event) = (tracepoint(GETPGID)?.open(Target::SELF)?, tracepoint(GETPGID)?.open(Target::SELF)?);
-    Answer::beside(twin.set_filter(c"pid > 1"), || filters.iter().try_for_each(|filter| event.set_filter(filter)))
+    let (twin, event) =
+        (tracepoint(GETPGID)?.open(Target::SELF)?, tracepoint(GETPGID)?.open(Target::SELF)?);
+    Answer::beside(twin.set_filter(c"pid > 1"), || {
+        filters.iter().try_for_each(|filter| event.set_filter(filter))
+    })
 }
 
 /// An event that is no tracepoint, and traces no addresses, takes no filter.
@@ -66,23 +72,30 @@ fn filter_on_software_event() -> Result<Answer> {
     Ok(Answer::of(dummy().open(Target::SELF)?.set_filter(c"pid > 1")))
 }
 
-/// The raw data of a tracepoint that tells of other tasks is for privileged users, except at level -1.
+/// The raw data of a tracepoint that tells of other tasks is for privileged users, except at level
+/// -1.
 #[pmu_case(has_tracepoint(WAKEUP), paranoid(level), may_keep_only(ANYONE))]
 #[test_case(0 => Refused(EPERM))]
 #[test_case(-1 => Accepted)]
 fn raw_tracepoint_access(level: i32) -> Result<Answer> {
     let counting = tracepoint(WAKEUP)?;
-    answer_to(level, ANYONE, || open_beside(counting, counting.period(1).sample(sample::RAW), Target::SELF))
+    answer_to(level, ANYONE, || {
+        open_beside(counting, counting.period(1).sample(sample::RAW), Target::SELF)
+    })
 }
 
-/// A task's event counts the wake-ups that others give it. With `sigtrap` it does not, as the trap would hit the waker.
+/// A task's event counts the wake-ups that others give it. With `sigtrap` it does not, as the trap
+/// would hit the waker.
 #[pmu_case(has_tracepoint(WAKEUP), first_pid_namespace)]
 #[test_case(0 => true; "counted")]
 #[test_case(TRAPS => false.since("sigtrap-other-task", Warning("perf_sigtrap")).needs(sigtrap).needs(disposable); "with sigtrap")]
 fn tracepoint_of_woken_task(flags: u64) -> Result<bool> {
     let cpu = pin()?;
     let mut worker = Worker::start(|_| Ok(()))?;
-    let event = tracepoint(WAKEUP)?.period(1).with(flags).open(Target { pid: worker.pid(), cpu: cpu as i32 })?;
+    let event = tracepoint(WAKEUP)?
+        .period(1)
+        .with(flags)
+        .open(Target { pid: worker.pid(), cpu: cpu as i32 })?;
     event.set_filter(&std::ffi::CString::new(format!("pid == {}", worker.pid()))?)?;
     event.enable(Scope::One)?;
     for _ in 0..3 {

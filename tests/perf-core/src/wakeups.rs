@@ -18,7 +18,11 @@ const READABLE: PollFlags = PollFlags::POLLIN;
 const NORMAL_DATA: PollFlags = PollFlags::POLLIN.union(PollFlags::POLLRDNORM);
 
 /// Checks that the last of `count` records from `write` wakes the reader and no earlier one does.
-fn wakes_on_last(event: &Event, count: usize, write: impl Fn(usize) -> Result<()>) -> Result<Holds> {
+fn wakes_on_last(
+    event: &Event,
+    count: usize,
+    write: impl Fn(usize) -> Result<()>,
+) -> Result<Holds> {
     if count > 1 {
         write(count - 1)?;
     }
@@ -39,7 +43,8 @@ fn wakeup_events(samples: u32) -> Result<Holds> {
     round().and_then(|_| round().context("in the second round"))
 }
 
-/// The record that takes the ring past its watermark wakes the reader. The default is half the ring.
+/// The record that takes the ring past its watermark wakes the reader. The default is half the
+/// ring.
 #[pmu_case(own_task)]
 #[test_case(100, 5 => Holds; "within a record")]
 #[test_case(96, 5 => Holds; "at the end of a record")]
@@ -98,7 +103,8 @@ fn overflow_once(event: &Event, budget: i32) -> Result<()> {
 #[test_case(1 => PollHup; "last")]
 fn overflow_signal(budget: i32) -> Result<Sigio> {
     let (spare, event) = (fault_sampler().open(Target::SELF)?, fault_sampler().open(Target::SELF)?);
-    // The first time, the code itself faults. A second overflow would replace a signal that has not been sent yet.
+    // The first time, the code itself faults. A second overflow would replace a signal that has not
+    // been sent yet.
     overflow_once(&spare, budget)?;
     first_sigio(&event, || overflow_once(&event, budget))
 }
@@ -116,14 +122,18 @@ fn watermark_signal() -> Result<Sigio> {
     })
 }
 
-/// With `sigtrap`, an overflow sends the task a TRAP_PERF with the sample's address. The result is the fault it names.
+/// With `sigtrap`, an overflow sends the task a TRAP_PERF with the sample's address. The result is
+/// the fault it names.
 #[pmu_case(own_task, sigtrap)]
 #[test_case(1 => 1)]
 #[test_case(3 => 3)]
 fn overflow_trap(period: u64) -> Result<usize> {
     const TRAP_PERF: i32 = 6;
     let mailbox = Mailbox::new(Signal::SIGTRAP)?;
-    let event = fault_sampler().period(period).with(flag::SIGTRAP | flag::REMOVE_ON_EXEC).open(Target::SELF)?;
+    let event = fault_sampler()
+        .period(period)
+        .with(flag::SIGTRAP | flag::REMOVE_ON_EXEC)
+        .open(Target::SELF)?;
     let pages = fault(&event, period as usize)?;
     let trap = mailbox.take(Duration::from_millis(DUE.into()))?.context("no SIGTRAP came")?;
     ensure!(trap.code == TRAP_PERF, "si_code is {}", trap.code);
@@ -133,19 +143,22 @@ fn overflow_trap(period: u64) -> Result<usize> {
 /// The offset of `sig_data`.
 const SIG_DATA: usize = 120;
 
-/// A trap has the event's type and its `sig_data`, which MODIFY_ATTRIBUTES can change. The result is whether it has any.
+/// A trap has the event's type and its `sig_data`, which MODIFY_ATTRIBUTES can change. The result
+/// is whether it has any.
 #[pmu_case(own_task, sigtrap, x86, watchpoints)]
 #[test_case(false => false; "as opened")]
 #[test_case(true => true.since("modify-sig-data", false); "modified")]
 fn trap_data(is_modified: bool) -> Result<bool> {
     let (mailbox, pages) = (Mailbox::new(Signal::SIGTRAP)?, present_pages()?);
-    let with_data = watch(breakpoint::WRITE, pages.address(0)).period(1).with(TRAPS).stray_byte(SIG_DATA);
+    let with_data =
+        watch(breakpoint::WRITE, pages.address(0)).period(1).with(TRAPS).stray_byte(SIG_DATA);
     let event = Attr { stray_byte: None, ..with_data }.open(Target::SELF)?;
     if is_modified {
         event.modify(with_data)?;
     }
     event.during(|| pages.touch(0..1))?;
-    let trap = mailbox.take_perf_trap(Duration::from_millis(DUE.into()))?.context("no SIGTRAP came")?;
+    let trap =
+        mailbox.take_perf_trap(Duration::from_millis(DUE.into()))?.context("no SIGTRAP came")?;
     ensure!(trap.kind == kind::BREAKPOINT && trap.data <= 1, "saw {trap:?}");
     Ok(trap.data == 1)
 }
@@ -172,14 +185,19 @@ fn trap_on_cpu() -> Result<Answer> {
     open_beside(sampling, sampling.with(flag::SIGTRAP), Target::cpu(pin()?))
 }
 
-/// An overflow within exec does not trap the new program, which has no handler. Here exec reads a watched path.
+/// An overflow within exec does not trap the new program, which has no handler. Here exec reads a
+/// watched path.
 #[pmu_case(kernel_access, procfs, sigtrap, x86, watchpoints)]
 #[test_case(=> Ending::Exited(0).since("trap-after-exec", Ending::Killed(Signal::SIGTRAP)))]
 fn trap_within_exec() -> Result<Ending> {
     let path = c"/proc/self/exe";
     let mut child = Child::fork(TIMEOUT, |link| {
         let quiet = std::fs::File::create("/dev/null").map(nix::unistd::dup2_stdout);
-        i32::from(link.hear().is_err() || quiet.is_err() || nix::unistd::execv(path, &[path, c"--help"]).is_err())
+        i32::from(
+            link.hear().is_err()
+                || quiet.is_err()
+                || nix::unistd::execv(path, &[path, c"--help"]).is_err(),
+        )
     })?;
     let on_path = watch(breakpoint::READ_WRITE, path.as_ptr() as u64).config2(1).period(1);
     let attr = on_path.without(USER_ONLY | flag::DISABLED).with(flag::EXCLUDE_USER | TRAPS);

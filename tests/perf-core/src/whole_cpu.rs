@@ -27,18 +27,24 @@ impl Action {
             Fork | Exit => held_child(|| Ok(()))?.pid() as u64,
         };
         let describes = |fields: &Body| match (self, fields) {
-            (Rename, Body::Comm { task, name }) => *task == own_ids() && *name == subject.to_string(),
-            (MapCode | MapData, Body::Mmap { task, mapping, .. }) => {
-                *task == own_ids() && (mapping.address..mapping.address + mapping.len).contains(&subject)
+            (Rename, Body::Comm { task, name }) => {
+                *task == own_ids() && *name == subject.to_string()
             }
-            (Fork, Body::Fork { task, .. }) | (Exit, Body::Exit { task, .. }) => u64::from(task.0) == subject,
+            (MapCode | MapData, Body::Mmap { task, mapping, .. }) => {
+                *task == own_ids()
+                    && (mapping.address..mapping.address + mapping.len).contains(&subject)
+            }
+            (Fork, Body::Fork { task, .. }) | (Exit, Body::Exit { task, .. }) => {
+                u64::from(task.0) == subject
+            }
             _ => false,
         };
         Ok(fields_of(drain_shared(ring)?).into_iter().filter(describes).count())
     }
 }
 
-/// Each flag alone is enough to bring an event on a CPU the records of its kind, while the event is enabled.
+/// Each flag alone is enough to bring an event on a CPU the records of its kind, while the event is
+/// enabled.
 #[pmu_case(system_wide)]
 #[test_case(flag::COMM, Rename => 1)]
 #[test_case(flag::MMAP, MapCode => 1)]
@@ -64,28 +70,41 @@ fn side_band_of_other_cpu(pid: i32) -> Result<(usize, usize)> {
     Ok((seen_on(here)?, seen_on(another_cpu(here)?)?))
 }
 
-/// On a CPU each switch gives two records: one from the task that leaves, and one from the task that comes.
+/// On a CPU each switch gives two records: one from the task that leaves, and one from the task
+/// that comes.
 #[pmu_case(system_wide)]
 #[test_case(=> Holds)]
 fn switch_records_of_cpu() -> Result<Holds> {
     let cpu = pin()?;
     let mut worker = Worker::start(|_| Ok(()))?;
-    let event = dummy().with(flag::CONTEXT_SWITCH | flag::SAMPLE_ID_ALL).sample(sample::TID).open(Target::cpu(cpu))?;
+    let event = dummy()
+        .with(flag::CONTEXT_SWITCH | flag::SAMPLE_ID_ALL)
+        .sample(sample::TID)
+        .open(Target::cpu(cpu))?;
     let mut ring = Ring::map(&event)?;
     event.during(|| worker.ask(0))??;
     // For each record: whether its task leaves, that task, and the other one.
     let mut switches = Vec::new();
     for record in drain_shared(&mut ring)? {
-        let (Body::SwitchCpuWide { next_or_previous }, [ids]) = (&record.body, &record.sample_id[..]) else {
+        let (Body::SwitchCpuWide { next_or_previous }, [ids]) =
+            (&record.body, &record.sample_id[..])
+        else {
             bail!("{record:?} is not a switch");
         };
         let (first_half, second_half) = (*ids as u32, (*ids >> 32) as u32);
-        let own = if cfg!(target_endian = "big") { (second_half, first_half) } else { (first_half, second_half) };
+        let own = if cfg!(target_endian = "big") {
+            (second_half, first_half)
+        } else {
+            (first_half, second_half)
+        };
         switches.push((record.misc & misc::SWITCH_OUT != 0, own, *next_or_previous));
     }
     let child = (worker.pid() as u32, worker.pid() as u32);
     let brings_child = |pair: &[_]| matches!(*pair, [(true, old, next), (false, new, previous)] if next == child && new == child && previous == old);
-    ensure!(switches.windows(2).any(brings_child), "no pair of records brings {child:?} in: {switches:?}");
+    ensure!(
+        switches.windows(2).any(brings_child),
+        "no pair of records brings {child:?} in: {switches:?}"
+    );
     Ok(Holds)
 }
 
@@ -103,7 +122,8 @@ fn preemption_mark() -> Result<Holds> {
         }
     })?;
     rival.link.tell(0)?;
-    let preemptions = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.involuntary_context_switches());
+    let preemptions =
+        || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.involuntary_context_switches());
     event.enable(Scope::One)?;
     leave_the_cpu()?;
     let before = preemptions()?;
@@ -113,7 +133,8 @@ fn preemption_mark() -> Result<Holds> {
     event.disable(Scope::One)?;
     let marks: Vec<u16> = ring.drain()?.iter().map(|record| record.misc & !misc::MODE).collect();
     let kinds = [0, misc::SWITCH_OUT, misc::SWITCH_OUT | misc::SWITCH_OUT_PREEMPT];
-    let has_each_kind = kinds.iter().all(|kind| marks.contains(kind)) && marks.iter().all(|mark| kinds.contains(mark));
+    let has_each_kind = kinds.iter().all(|kind| marks.contains(kind))
+        && marks.iter().all(|mark| kinds.contains(mark));
     ensure!(has_each_kind, "a sleep and a preemption gave the marks {marks:x?}");
     Ok(Holds)
 }

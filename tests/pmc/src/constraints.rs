@@ -18,15 +18,26 @@ fn group_of(codes: &[u64]) -> Result<event::Result<Vec<Event>>> {
 
 /// The counter of each member while the group runs.
 fn counters_of(group: &[Event]) -> Result<Vec<u32>> {
-    let rings = group.iter().map(|event| Ring::map_pages(event, 0, Mode::Keep)).collect::<Result<Vec<_>, _>>()?;
-    let indexes: Vec<u32> = group[0].during(|| rings.iter().map(|ring| ring.user_page().index).collect())?;
+    let rings = group
+        .iter()
+        .map(|event| Ring::map_pages(event, 0, Mode::Keep))
+        .collect::<Result<Vec<_>, _>>()?;
+    let indexes: Vec<u32> =
+        group[0].during(|| rings.iter().map(|ring| ring.user_page().index).collect())?;
     undisturbed_count(&group[0])?;
-    indexes.iter().map(|index| index.checked_sub(1).context("an event ran, but its page named no counter")).collect()
+    indexes
+        .iter()
+        .map(|index| index.checked_sub(1).context("an event ran, but its page named no counter"))
+        .collect()
 }
 
 fn whole_pmu(host: &Host) -> Gate {
     rdpmc_is_on(host)?;
-    require(!host.watchdog_holds_a_counter(), "the NMI watchdog holds a counter", "sysctl kernel.nmi_watchdog=0")
+    require(
+        !host.watchdog_holds_a_counter(),
+        "the NMI watchdog holds a counter",
+        "sysctl kernel.nmi_watchdog=0",
+    )
 }
 
 fn six_counters_of(host: &Host, is_wanted: fn(u32) -> bool, name: &str, machine: &str) -> Gate {
@@ -46,7 +57,8 @@ fn bulldozer(host: &Host) -> Gate {
     six_counters_of(host, |family| family == 0x15, "AMD's family 15h", "bulldozer")
 }
 
-/// Retired SSE and AVX operations can be more than 15 in a cycle, so on Zen that event takes two counters.
+/// Retired SSE and AVX operations can be more than 15 in a cycle, so on Zen that event takes two
+/// counters.
 const FLOPS: u64 = 0xff03;
 const BRANCHES: u64 = 0xc2;
 
@@ -70,7 +82,10 @@ fn merge_event() -> Result<(bool, bool)> {
     let msr = Msr::open(pin()?)?;
     let group = group_of(&[BRANCHES, FLOPS])??;
     let [single, pair] = counters_of(&group)?[..] else { bail!("the group has not two members") };
-    ensure!(pair % 2 == 0 && single / 2 != pair / 2, "the pair is at counter {pair}, and the other event at {single}");
+    ensure!(
+        pair % 2 == 0 && single / 2 != pair / 2,
+        "the pair is at counter {pair}, and the other event at {single}"
+    );
     let odd = Counter { bank: Core, index: pair + 1 }.select();
     let while_running = group[0].during(|| msr.read(odd))??;
     undisturbed_count(&group[0])?;
@@ -91,10 +106,15 @@ fn family_15h_conflict() -> Result<Answer> {
 fn constrained_bulldozer(host: &Host) -> Gate {
     bulldozer(host)?;
     let is_lost = host.is_live && matches!(group_of(&[FIRST_COUNTER_ONLY; 2]), Ok(Ok(_)));
-    require(!is_lost, "the kernel has lost family 15h's event constraints", "build it with CONFIG_PERF_EVENTS_AMD_BRS")
+    require(
+        !is_lost,
+        "the kernel has lost family 15h's event constraints",
+        "build it with CONFIG_PERF_EVENTS_AMD_BRS",
+    )
 }
 
-/// On family 15h, each event has its own set of counters. The result is those that a full group of it gets.
+/// On family 15h, each event has its own set of counters. The result is those that a full group of
+/// it gets.
 #[pmu_case(constrained_bulldozer, whole_pmu)]
 #[test_case(0x0100 => vec![3, 4, 5]; "one floating point pipe")]
 #[test_case(0x1100 => vec![3]; "both kinds of floating point pipe")]
@@ -120,7 +140,8 @@ fn family_15h_counters(code: u64) -> Result<Vec<u32>> {
     Ok(vec![])
 }
 
-/// Where sets of counters overlap, the driver goes back on a choice that leaves no room for the others.
+/// Where sets of counters overlap, the driver goes back on a choice that leaves no room for the
+/// others.
 #[pmu_case(constrained_bulldozer, whole_pmu)]
 #[test_case(&[0x2e, 0x76, 0x76, 0x76] => vec![3, 0, 1, 2])]
 fn overlapping_constraints(codes: &'static [u64]) -> Result<Vec<u32>> {
@@ -150,29 +171,42 @@ fn counter_changes_hands() -> Result<u64> {
 /// Two cores of one node, whose core counters can count the northbridge's events.
 fn shared_northbridge(host: &Host) -> Gate {
     amd(host)?;
-    require(Core.size(host) == 0, "the processor has counters of its own for the northbridge", use_the_lab("k10-smp"))?;
+    require(
+        Core.size(host) == 0,
+        "the processor has counters of its own for the northbridge",
+        use_the_lab("k10-smp"),
+    )?;
     two_cpus(host)?;
-    let node = |cpu: usize| host.read(&format!("sys/devices/system/cpu/cpu{cpu}/topology/package_cpus"));
+    let node =
+        |cpu: usize| host.read(&format!("sys/devices/system/cpu/cpu{cpu}/topology/package_cpus"));
     let cpus = host.usable_cpus();
-    require(node(cpus[0]) == node(cpus[1]), "the first two CPUs are in different packages", use_the_lab("k10-smp"))
+    require(
+        node(cpus[0]) == node(cpus[1]),
+        "the first two CPUs are in different packages",
+        use_the_lab("k10-smp"),
+    )
 }
 
-/// The cores of a node share four places for northbridge events. The result is whether one more runs on the second core.
+/// The cores of a node share four places for northbridge events. The result is whether one more
+/// runs on the second core.
 #[pmu_case(disposable, system_wide, shared_northbridge, whole_pmu)]
 #[test_case(3, 0 => true; "one place left")]
 #[test_case(4, 0 => false; "none left")]
 #[test_case(4, 1 => true; "one given back")]
 fn northbridge_places(taken: usize, given_back: usize) -> Result<bool> {
     const DRAM_ACCESSES: u64 = 0x07e0;
-    let (cpus, attr) = (host::current().usable_cpus(), user_event(DRAM_ACCESSES)?.with(flag::PINNED));
-    let mut held = (0..taken).map(|_| attr.open(Target::cpu(cpus[0]))).collect::<Result<Vec<_>, _>>()?;
+    let (cpus, attr) =
+        (host::current().usable_cpus(), user_event(DRAM_ACCESSES)?.with(flag::PINNED));
+    let mut held =
+        (0..taken).map(|_| attr.open(Target::cpu(cpus[0]))).collect::<Result<Vec<_>, _>>()?;
     held.iter().try_for_each(|event| undisturbed_count(event).map(drop))?;
     held.truncate(taken - given_back);
     undisturbed_count(&user_event(BRANCHES)?.with(flag::PINNED).open(Target::cpu(cpus[1]))?)?;
     Ok(attr.open(Target::cpu(cpus[1]))?.try_read()?.is_some())
 }
 
-/// On Intel, events that have a fixed counter take it first, and leave the general ones to the rest.
+/// On Intel, events that have a fixed counter take it first, and leave the general ones to the
+/// rest.
 #[pmu_case(intel, whole_pmu, unshared_pmu)]
 #[test_case(=> Holds)]
 fn fixed_counters_first() -> Result<Holds> {
@@ -182,8 +216,9 @@ fn fixed_counters_first() -> Result<Holds> {
     codes.extend([Instructions.code(Fixed)?, Cycles.code(Fixed)?]);
     let mut seen = counters_of(&group_of(&codes)??)?;
     seen.sort_unstable();
-    let wanted: Vec<u32> =
-        (0..general).chain(Fixed.counters(host::current()).take(2).map(Counter::rdpmc_number)).collect();
+    let wanted: Vec<u32> = (0..general)
+        .chain(Fixed.counters(host::current()).take(2).map(Counter::rdpmc_number))
+        .collect();
     ensure!(seen == wanted, "expected the counters {wanted:x?}, but saw {seen:x?}");
     Ok(Holds)
 }

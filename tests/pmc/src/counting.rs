@@ -9,7 +9,10 @@ use workload::x86::{SYSTEM_CALL_TURN, rdtsc, system_calls};
 /// A bound that starts at zero proves nothing, unless the counter has just been seen to count.
 fn control(access: Access) -> Result<()> {
     let counted = access.count(Instructions.code(access.counter.bank)?, || workload::spin(N))?;
-    ensure!(counted >= N, blame(&format!("the control event counted {counted} of {N} instructions")));
+    ensure!(
+        counted >= N,
+        blame(&format!("the control event counted {counted} of {N} instructions"))
+    );
     Ok(())
 }
 
@@ -22,7 +25,8 @@ fn count_reference_loop(access: Access, kind: Kind) -> Result<u64> {
     if kind != ReferenceCycles || access.counter.bank == Fixed {
         return Ok(count);
     }
-    // This event may tick at the rate of a bus or a crystal. Another loop gives its ratio to the TSC.
+    // This event may tick at the rate of a bus or a crystal. Another loop gives its ratio to the
+    // TSC.
     let mut elapsed = 0;
     let ticks = access.count(code, || {
         let start = rdtsc();
@@ -89,9 +93,11 @@ fn generic_event(config: u64) -> Result<u64> {
     undisturbed_count(&event)
 }
 
-/// A counter mask counts cycles, not events: those that retire at least one instruction, or at least two.
+/// A counter mask counts cycles, not events: those that retire at least one instruction, or at
+/// least two.
 ///
-/// So with 1 it counts something, and no more than the instructions. With 2 it counts at most half as much as they.
+/// So with 1 it counts something, and no more than the instructions. With 2 it counts at most half
+/// as much as they.
 #[pmu_case(reachable(access))]
 #[uses(access.method.uses())]
 #[for_each(access in accesses(host, &[Legacy, Core, General]))]
@@ -99,16 +105,24 @@ fn generic_event(config: u64) -> Result<u64> {
 fn counter_mask(access: Access) -> Result<u64> {
     /// No core retires this many instructions in a cycle.
     const WIDEST: u64 = 20;
-    let (code, reference) = (Instructions.code(access.counter.bank)?, Reference::for_counting(Instructions)?);
-    let (with_one, bounds) =
-        (access.count(code | counter_mask_of(1), || reference.run())?, Within(10 * N / WIDEST, 109 * N / 10));
-    ensure!(bounds.matches(&with_one), blame(&format!("with a mask of 1, expected {bounds:?}, but saw {with_one}")));
+    let (code, reference) =
+        (Instructions.code(access.counter.bank)?, Reference::for_counting(Instructions)?);
+    let (with_one, bounds) = (
+        access.count(code | counter_mask_of(1), || reference.run())?,
+        Within(10 * N / WIDEST, 109 * N / 10),
+    );
+    ensure!(
+        bounds.matches(&with_one),
+        blame(&format!("with a mask of 1, expected {bounds:?}, but saw {with_one}"))
+    );
     access.count(code | counter_mask_of(2), || reference.run())
 }
 
-/// A filter counts its own mode, and nothing of the other: user and kernel mode add up to both, within a tenth.
+/// A filter counts its own mode, and nothing of the other: user and kernel mode add up to both,
+/// within a tenth.
 ///
-/// The kernel's share is more than a tenth of user mode's, so a filter that lets it through is seen.
+/// The kernel's share is more than a tenth of user mode's, so a filter that lets it through is
+/// seen.
 #[pmu_case(reachable(access), kernel_access)]
 #[uses(access.method.uses())]
 #[vouches_for(PrivilegeFilters)]
@@ -126,9 +140,12 @@ fn privilege_filters(access: Access) -> Result<Holds> {
         workload::spin(N);
         system_calls(CALLS);
     };
-    // Interrupts only ever add to the kernel's share, so the least of three counts is the nearest to the work's own.
+    // Interrupts only ever add to the kernel's share, so the least of three counts is the nearest
+    // to the work's own.
     let least = |user, kernel| {
-        (0..3).try_fold(u64::MAX, |least, _| access.count_in(code, user, kernel, work).map(|count| count.min(least)))
+        (0..3).try_fold(u64::MAX, |least, _| {
+            access.count_in(code, user, kernel, work).map(|count| count.min(least))
+        })
     };
     let (user, kernel, both) = (access.count(code, work)?, least(false, true)?, least(true, true)?);
     let counts = format!("user {user}, kernel {kernel}, both {both}");
@@ -142,7 +159,9 @@ fn privilege_filters(access: Access) -> Result<Holds> {
     work();
     let ticks = start.elapsed().as_secs_f64() * ticks_per_second()? as f64;
     if ticks >= 2.0 && kernel.min(both) > MOST_PER_CALL * CALLS {
-        disturbed("the kernel is so slow, as with KASAN, that every count takes in several of its ticks");
+        disturbed(
+            "the kernel is so slow, as with KASAN, that every count takes in several of its ticks",
+        );
     }
     ensure!((user + kernel).abs_diff(both) <= both / 10, leaks);
     Ok(Holds)

@@ -21,13 +21,16 @@ fn counted_nothing<T>(counter: Counter) -> Result<T> {
 #[derive(Debug, PartialEq)]
 enum Interrupts {
     OnePerPeriod,
-    /// Some, but under half. An entry that stays masked lets one through each time that Linux adds an event.
+    /// Some, but under half. An entry that stays masked lets one through each time that Linux adds
+    /// an event.
     FarTooFew,
 }
 
 fn one_per_period(host: &Host) -> Expect<Interrupts> {
     match host.cpu.vendor() == Vendor::Amd && host.cpu.is_guest() {
-        true => Interrupts::OnePerPeriod.since(harness::fix!("kvm-lvtpc-mask"), Interrupts::FarTooFew),
+        true => {
+            Interrupts::OnePerPeriod.since(harness::fix!("kvm-lvtpc-mask"), Interrupts::FarTooFew)
+        }
         false => Interrupts::OnePerPeriod.into_expect(),
     }
 }
@@ -55,7 +58,9 @@ fn overflow_interrupt(counter: Counter) -> Result<Interrupts> {
     match (samples as u64, count / N) {
         (samples, periods) if samples.abs_diff(periods) <= 1 => Ok(Interrupts::OnePerPeriod),
         (samples @ 1.., periods) if samples < periods / 2 => Ok(Interrupts::FarTooFew),
-        (0, periods) => bail!(blame(&format!("no sample in {periods} periods: the overflow interrupt is lost"))),
+        (0, periods) => {
+            bail!(blame(&format!("no sample in {periods} periods: the overflow interrupt is lost")))
+        }
         (samples, periods) => bail!(blame(&format!("{samples} samples in {periods} periods"))),
     }
 }
@@ -74,7 +79,8 @@ fn counting_is_silent(counter: Counter) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// The count as user space works it out: the page's offset plus the counter, read again if the kernel came between.
+/// The count as user space works it out: the page's offset plus the counter, read again if the
+/// kernel came between.
 fn count_by_rdpmc(placed: &Placed) -> Option<u64> {
     loop {
         let page = placed.ring.user_page();
@@ -86,7 +92,8 @@ fn count_by_rdpmc(placed: &Placed) -> Option<u64> {
     }
 }
 
-/// What `read` returns lies between two readings by `rdpmc`, and the instruction leaves the flags alone.
+/// What `read` returns lies between two readings by `rdpmc`, and the instruction leaves the flags
+/// alone.
 #[pmu_case(placeable(counter))]
 #[vouches_for(Rdpmc)]
 #[for_each(counter in driven(host))]
@@ -103,7 +110,8 @@ fn rdpmc_agrees_with_read(counter: Counter) -> Result<Holds> {
         0 < before && before <= read && read <= after,
         blame(&format!("rdpmc gave {before} and {after} around a read of {read}"))
     );
-    let comparisons = [(1, 2), (2, 1)].map(|(a, b)| less_across_rdpmc(counter.rdpmc_number(), a, b));
+    let comparisons =
+        [(1, 2), (2, 1)].map(|(a, b)| less_across_rdpmc(counter.rdpmc_number(), a, b));
     ensure!(comparisons == [true, false], blame("rdpmc changed the arithmetic flags"));
     Ok(Holds)
 }
@@ -120,7 +128,8 @@ fn one_event_too_many(bank: Bank) -> Result<Answer> {
 }
 
 fn amd_from(host: &Host, generation: &str, qualifies: fn((u32, u32)) -> bool) -> Gate {
-    let is_recent = host.cpu.vendor() == Vendor::Amd && host.cpu.family_and_model().is_some_and(qualifies);
+    let is_recent =
+        host.cpu.vendor() == Vendor::Amd && host.cpu.family_and_model().is_some_and(qualifies);
     require(is_recent, format!("not an AMD processor from {generation} on"), use_the_lab("zen4"))
 }
 

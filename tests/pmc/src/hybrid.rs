@@ -1,4 +1,5 @@
-//! Processors with two kinds of core, each with a PMU of its own. The other tables run once on each kind.
+//! Processors with two kinds of core, each with a PMU of its own. The other tables run once on each
+//! kind.
 
 use crate::support::bank::intel;
 use crate::support::events::{N, Within};
@@ -15,12 +16,17 @@ struct Kind {
 
 fn two_kinds(host: &Host) -> Gate {
     intel(host)?;
-    require(!host.other_kinds_of_core().is_empty(), "the row needs two kinds of core", use_the_lab("alderlake"))
+    require(
+        !host.other_kinds_of_core().is_empty(),
+        "the row needs two kinds of core",
+        use_the_lab("alderlake"),
+    )
 }
 
 /// The big kind and the small one. The row is pinned to the first.
 fn kinds() -> Result<(Kind, Kind)> {
-    let (pmu, cpu) = *host::current().other_kinds_of_core().first().context("there is no other kind of core")?;
+    let (pmu, cpu) =
+        *host::current().other_kinds_of_core().first().context("there is no other kind of core")?;
     Ok((Kind { pmu: the_core_pmu()?, cpu: pin()? }, Kind { pmu, cpu }))
 }
 
@@ -31,11 +37,14 @@ fn in_user_mode(attr: Attr) -> Attr {
 impl Kind {
     /// The generic event, with the PMU in the upper half of its config.
     fn instructions(&self) -> Attr {
-        in_user_mode(Attr::hardware(u64::from(self.pmu.kind) << PMU_TYPE_SHIFT | hardware::INSTRUCTIONS))
+        in_user_mode(Attr::hardware(
+            u64::from(self.pmu.kind) << PMU_TYPE_SHIFT | hardware::INSTRUCTIONS,
+        ))
     }
 }
 
-/// Runs N instructions on the big core, three times as many on the small one, and N on the big one again.
+/// Runs N instructions on the big core, three times as many on the small one, and N on the big one
+/// again.
 fn migrate(small: &Kind) -> Result<()> {
     workload::spin(N);
     affinity::visit(small.cpu, || workload::spin(3 * N))?;
@@ -54,7 +63,8 @@ fn count_of_part(event: &Event) -> Result<u64> {
     Ok(reading.count())
 }
 
-/// A task's event counts only while the task is on its kind of core. The result is the small core's count.
+/// A task's event counts only while the task is on its kind of core. The result is the small core's
+/// count.
 #[pmu_case(two_kinds)]
 #[test_case(=> Within(3 * N, 33 * N / 10))]
 fn migrating_task() -> Result<u64> {
@@ -75,13 +85,18 @@ fn event_of_no_kind(attr: Attr) -> Result<u64> {
     count_of_part(&event)
 }
 
-/// A group runs on one core at a time, so it cannot have events of both kinds, even under a software leader.
+/// A group runs on one core at a time, so it cannot have events of both kinds, even under a
+/// software leader.
 #[pmu_case(two_kinds)]
 #[test_case(false => Refused(EINVAL).since("hybrid-group", Accepted); "hardware leader")]
 #[test_case(true => Refused(EINVAL).since("hybrid-group", Accepted); "software leader")]
 fn group_across_kinds(has_software_leader: bool) -> Result<Answer> {
     let (big, small) = kinds()?;
-    let first = if has_software_leader { in_user_mode(Attr::software(software::DUMMY)) } else { big.instructions() };
+    let first = if has_software_leader {
+        in_user_mode(Attr::software(software::DUMMY))
+    } else {
+        big.instructions()
+    };
     let leader = first.with(flag::DISABLED).open(Target::SELF)?;
     let _twin = big.instructions().open_in(&leader).context("the valid twin was refused")?;
     Ok(Answer::of(small.instructions().open_in(&leader)))
@@ -101,7 +116,11 @@ fn event_on_other_kind() -> Result<Answer> {
 #[test_case(=> Refused(ENOENT))]
 fn extended_type_of_no_core() -> Result<Answer> {
     let twin = kinds()?.1.instructions();
-    open_beside(twin, twin.config(u64::from(kind::BREAKPOINT) << PMU_TYPE_SHIFT | hardware::INSTRUCTIONS), Target::SELF)
+    open_beside(
+        twin,
+        twin.config(u64::from(kind::BREAKPOINT) << PMU_TYPE_SHIFT | hardware::INSTRUCTIONS),
+        Target::SELF,
+    )
 }
 
 /// Each online CPU is in the `cpus` file of exactly one core PMU.
@@ -110,10 +129,14 @@ fn extended_type_of_no_core() -> Result<Answer> {
 #[test_case(=> Holds)]
 fn sysfs_cpus_of_each_kind() -> Result<Holds> {
     let host = host::current();
-    let mut listed: Vec<usize> = host.core_pmus().iter().flat_map(|pmu| pmu.cpus("cpus").unwrap_or_default()).collect();
+    let mut listed: Vec<usize> =
+        host.core_pmus().iter().flat_map(|pmu| pmu.cpus("cpus").unwrap_or_default()).collect();
     listed.sort_unstable();
     let online = host.read(host::path::ONLINE).and_then(|list| affinity::parse_list(&list));
-    ensure!(online.as_ref() == Some(&listed), "the PMUs list {listed:?}, and {online:?} are online");
+    ensure!(
+        online.as_ref() == Some(&listed),
+        "the PMUs list {listed:?}, and {online:?} are online"
+    );
     Ok(Holds)
 }
 
@@ -123,7 +146,10 @@ fn sysfs_cpus_of_each_kind() -> Result<Holds> {
 fn small_core_after_hotplug() -> Result<u64> {
     let (_, small) = kinds()?;
     let offline = offline(small.cpu)?;
-    ensure!(!small.pmu.cpus("cpus").unwrap_or_default().contains(&small.cpu), "the PMU still lists the CPU");
+    ensure!(
+        !small.pmu.cpus("cpus").unwrap_or_default().contains(&small.cpu),
+        "the PMU still lists the CPU"
+    );
     drop(offline);
     let event = small.instructions().with(flag::PINNED).open(Target::SELF)?;
     migrate(&small)?;

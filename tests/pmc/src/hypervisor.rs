@@ -1,4 +1,5 @@
-//! Defects that KVM's virtual PMU for AMD has had. A guest cannot see its host's version, so each is a plain failure.
+//! Defects that KVM's virtual PMU for AMD has had. A guest cannot see its host's version, so each
+//! is a plain failure.
 
 use crate::support::access::{Access, Method, reachable};
 use crate::support::bank::*;
@@ -60,8 +61,9 @@ fn msr_select(value: u64) -> Result<Option<Hex>> {
 #[test_case(=> false.since("kvm-event-truncation", true))]
 fn event_truncated() -> Result<bool> {
     let (access, reference) = (spare_by_perf(host::current()), Reference::for_counting(Branches)?);
-    let counts_branches =
-        |code| access.count(code, || reference.run()).map(|count| Within(N, 11 * N / 10).matches(&count));
+    let counts_branches = |code| {
+        access.count(code, || reference.run()).map(|count| Within(N, 11 * N / 10).matches(&count))
+    };
     let branches = Branches.code(Core)?;
     ensure!(counts_branches(branches)?, blame("the control event did not count the branches"));
     counts_branches(1 << 32 | branches)
@@ -80,7 +82,8 @@ fn msr_overflow_after_wide_write() -> Result<bool> {
     status_rises(counter, minus_1000)
 }
 
-/// Whether the status-set register works: it reads as zero, and a bit written to it shows in the status.
+/// Whether the status-set register works: it reads as zero, and a bit written to it shows in the
+/// status.
 #[pmu_case(amd_guest, perfmon_v2, may_overflow(spare(host)))]
 #[uses(Registers)]
 #[test_case(=> true.since("kvm-status-set", false))]
@@ -90,7 +93,13 @@ fn msr_status_set() -> Result<bool> {
     let msrs = &direct.msrs;
     msrs.write_through(AMD_GLOBAL.clear, AMD_GLOBAL.status, counter.global_bit())?;
     let works = msrs.read(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET) == Ok(0)
-        && msrs.write_through(MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET, AMD_GLOBAL.status, counter.global_bit()).is_ok();
+        && msrs
+            .write_through(
+                MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET,
+                AMD_GLOBAL.status,
+                counter.global_bit(),
+            )
+            .is_ok();
     Ok(works && msrs.read(AMD_GLOBAL.status)? & counter.global_bit() != 0)
 }
 

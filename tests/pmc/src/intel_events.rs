@@ -1,4 +1,5 @@
-//! The events of Intel's own cores: the counters that each fits, and the registers that some need beside one.
+//! The events of Intel's own cores: the counters that each fits, and the registers that some need
+//! beside one.
 
 use crate::support::by_perf::{core_event, open_group};
 use cpu::msr::{MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1};
@@ -10,10 +11,15 @@ use needs::IntelCore::{self, *};
 fn bare(host: &Host, core: IntelCore) -> Gate {
     intel_core(host, &[core])?;
     own_task(host)?;
-    require(!host.is_guest(), "a hypervisor may offer fewer counters and registers", use_the_lab("sapphirerapids"))
+    require(
+        !host.is_guest(),
+        "a hypervisor may offer fewer counters and registers",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
-/// An event fits only the counters that can count it. The result is the size of the largest group of it.
+/// An event fits only the counters that can count it. The result is the size of the largest group
+/// of it.
 #[pmu_case(bare(_core))]
 #[test_case(Haswell, 0x0148 => 1; "haswell pending l1d misses")]
 #[test_case(Haswell, 0x01c0 => 1; "haswell precise distribution")]
@@ -43,13 +49,14 @@ fn offcore_event(core: IntelCore, response: u64) -> Result<Attr> {
 fn offcore_registers(core: IntelCore) -> Result<[Hex; 2]> {
     let msr = Msr::open(pin()?)?;
     let group = open_group([offcore_event(core, 0x1_0001)?, offcore_event(core, 0x1_0002)?])?;
-    let [first, second] =
-        group[0].during(|| [MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1].map(|register| msr.read(register)))?;
+    let [first, second] = group[0]
+        .during(|| [MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1].map(|register| msr.read(register)))?;
     undisturbed_count(&group[0])?;
     Ok([Hex(first?), Hex(second?)])
 }
 
-/// A group has no more values than there are registers for them, and none with a bit that its register lacks.
+/// A group has no more values than there are registers for them, and none with a bit that its
+/// register lacks.
 #[pmu_case(bare(GoldenCove))]
 #[test_case(0x012a, &[1, 2, 4] => Refused(EINVAL); "three responses")]
 #[test_case(0x012a, &[1 << 38] => Refused(EINVAL); "reserved response")]

@@ -58,13 +58,17 @@ fn ioctl_below_minimum(mode: u64) -> Result<Answer> {
     Answer::beside(event.set_period(128), || event.set_period(127))
 }
 
-/// In frequency mode, cycles start with a period that suits the frequency, and not with a burst of interrupts.
+/// In frequency mode, cycles start with a period that suits the frequency, and not with a burst of
+/// interrupts.
 #[pmu_case(intel, pmu_interrupt, sample_rate(1000))]
 #[test_case(=> (100_000..).since("intel-start-period", 1..=128))]
 fn first_period_of_frequency() -> Result<u64> {
     pin()?;
-    let cycles = host::current().generic_event(hardware::CYCLES).frequency(1000).sample(sample::PERIOD);
-    let attr = cycles.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST).read_format(format::TIMES);
+    let cycles =
+        host::current().generic_event(hardware::CYCLES).frequency(1000).sample(sample::PERIOD);
+    let attr = cycles
+        .with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST)
+        .read_format(format::TIMES);
     let event = attr.open(Target::SELF)?;
     let mut ring = Ring::map(&event)?;
     event.during(|| workload::spin(30_000_000))?;

@@ -1,5 +1,6 @@
-//! AMD's and Intel's core counters. On bare metal these rows check the processor and its driver; in a guest, the
-//! hypervisor's virtual PMU. One set of checks runs over every bank that CPUID advertises, with one row per counter.
+//! AMD's and Intel's core counters. On bare metal these rows check the processor and its driver; in
+//! a guest, the hypervisor's virtual PMU. One set of checks runs over every bank that CPUID
+//! advertises, with one row per counter.
 
 mod constraints;
 mod counting;

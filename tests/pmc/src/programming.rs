@@ -28,9 +28,10 @@ fn readable(host: &Host) -> Gate {
     msr_reads(host)?;
     rdpmc_is_on(host)?;
     // A host that lends its whole PMU to guests refuses events that count in them.
-    let counting_guests = core_event(ANY_COUNTER, true, false).map(|attr| attr.without(flag::EXCLUDE_GUEST));
-    let is_lent =
-        host.is_live && counting_guests.is_ok_and(|attr| Answer::of(attr.open(Target::SELF)) == Refused(EBUSY));
+    let counting_guests =
+        core_event(ANY_COUNTER, true, false).map(|attr| attr.without(flag::EXCLUDE_GUEST));
+    let is_lent = host.is_live
+        && counting_guests.is_ok_and(|attr| Answer::of(attr.open(Target::SELF)) == Refused(EBUSY));
     require(!is_lent, "the PMU is lent to guests", "stop the guests that have a mediated PMU")
 }
 
@@ -49,7 +50,11 @@ impl Running {
         let event = attr.with(flag::PINNED).read_format(format::TIMES).open(Target::SELF)?;
         let ring = Ring::map_pages(&event, 0, Mode::Keep)?;
         undisturbed_count(&event)?;
-        let number = ring.user_page().index.checked_sub(1).context("the event runs, but its page names no counter")?;
+        let number = ring
+            .user_page()
+            .index
+            .checked_sub(1)
+            .context("the event runs, but its page names no counter")?;
         let bank = if number & FIXED == 0 { general_bank(host::current())? } else { Fixed };
         Ok(Self { event, ring, counter: Counter { bank, index: number & !FIXED }, msr })
     }
@@ -79,7 +84,8 @@ impl Running {
     }
 }
 
-/// The select register has the event's fields and the modes that are not excluded. Other bits of `config` never get there.
+/// The select register has the event's fields and the modes that are not excluded. Other bits of
+/// `config` never get there.
 #[pmu_case(readable)]
 #[test_case(0, flag::EXCLUDE_KERNEL => Hex(RUNNING | USR); "user")]
 #[test_case(0, flag::EXCLUDE_USER => Hex(RUNNING | OS).needs(kernel_access); "kernel")]
@@ -93,7 +99,8 @@ fn select_register(fields: u64, exclude: u64) -> Result<Hex> {
     Ok(Hex(Running::new(attr)?.select()? ^ ANY_COUNTER))
 }
 
-/// A fixed counter's four bits of control are its modes and its interrupt, and all are clear once it has stopped.
+/// A fixed counter's four bits of control are its modes and its interrupt, and all are clear once
+/// it has stopped.
 #[pmu_case(intel, readable)]
 #[test_case(true, false => (Hex(0b1010), Hex(0)); "user")]
 #[test_case(false, true => (Hex(0b1001), Hex(0)).needs(kernel_access); "kernel")]
@@ -117,7 +124,8 @@ fn stopped_counter() -> Result<bool> {
     Ok(running.msr.read(running.counter.select())? & (ENABLE | 0xffff) == ENABLE | CODE)
 }
 
-/// On Intel, `exclude_host` keeps a counter out of the global control. The result is whether it is in.
+/// On Intel, `exclude_host` keeps a counter out of the global control. The result is whether it is
+/// in.
 #[pmu_case(intel, readable)]
 #[test_case(0 => true; "host")]
 #[test_case(flag::EXCLUDE_HOST => false)]
@@ -126,7 +134,8 @@ fn global_control(exclude: u64) -> Result<bool> {
     Running::new(attr)?.is_in_global_control()
 }
 
-/// `exclude_host` keeps a fixed counter out of Intel's global control too. The result is whether it is in.
+/// `exclude_host` keeps a fixed counter out of Intel's global control too. The result is whether it
+/// is in.
 #[pmu_case(intel, readable)]
 #[test_case(=> false)]
 fn fixed_counter_for_guests() -> Result<bool> {
@@ -134,19 +143,25 @@ fn fixed_counter_for_guests() -> Result<bool> {
     Running::on_fixed_counter(attr.with(flag::EXCLUDE_HOST))?.is_in_global_control()
 }
 
-/// A counter starts one period below its overflow, or as far below as the hardware allows. The result is that distance.
+/// A counter starts one period below its overflow, or as far below as the hardware allows. The
+/// result is that distance.
 #[pmu_case(readable, pmu_interrupt)]
 #[test_case(1 << 30 => (1 << 30) - N..=1 << 30; "within range")]
 #[test_case(1 << 50 => (1 << 31) - N..=(1 << 47) - 1; "beyond the counter")]
 #[test_case(1 << 40 => ((1 << 40) - N..=1 << 40).needs(full_width_writes); "full width")]
 fn first_count(period: u64) -> Result<u64> {
     let running = Running::new(core_event(ANY_COUNTER, true, false)?.period(period))?;
-    Ok(running.read(running.counter.count())?.wrapping_neg() & running.counter.bank.mask(host::current()))
+    Ok(running.read(running.counter.count())?.wrapping_neg()
+        & running.counter.bank.mask(host::current()))
 }
 
 fn full_width_writes(host: &Host) -> Gate {
     intel(host)?;
-    require(has_full_width_aliases(host), "the counters take only 32 bits of a write", use_the_lab("sapphirerapids"))
+    require(
+        has_full_width_aliases(host),
+        "the counters take only 32 bits of a write",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
 fn has_global_control(host: &Host) -> Gate {
@@ -155,7 +170,8 @@ fn has_global_control(host: &Host) -> Gate {
     require(has_one, "the counters have no global control", use_the_lab("zen4"))
 }
 
-/// With a global control, a group's counters start and stop on the same instruction. The result is how far they differ.
+/// With a global control, a group's counters start and stop on the same instruction. The result is
+/// how far they differ.
 ///
 /// A hypervisor starts and stops them one by one.
 #[pmu_case(has_global_control, kernel_access, no_skid)]
@@ -188,7 +204,8 @@ fn in_user_mode(attr: Attr) -> Attr {
     attr.with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST)
 }
 
-/// A generic cache event stands for the event of its own generation. The result is the unit mask and the event.
+/// A generic cache event stands for the event of its own generation. The result is the unit mask
+/// and the event.
 #[pmu_case(readable)]
 #[test_case(L1D, READ, ACCESS => Hex(0x0040).needs(amd); "amd l1d loads")]
 #[test_case(L1I, READ, MISS => Hex(0x0081).needs(amd); "amd l1i misses")]
@@ -203,7 +220,8 @@ fn cache_event(which: u64, operation: u64, result: u64) -> Result<Hex> {
     Ok(Hex(Running::new(in_user_mode(cache::event(which, operation, result)))?.select()? & 0xffff))
 }
 
-/// A generic event that is out of range, or makes no sense, is invalid. One that the processor merely lacks does not exist.
+/// A generic event that is out of range, or makes no sense, is invalid. One that the processor
+/// merely lacks does not exist.
 #[pmu_case(amd_or_intel, one_kind_of_core("snowridge"))]
 #[test_case(cache::event(cache::NODE + 1, READ, ACCESS) => Refused(EINVAL); "cache")]
 #[test_case(cache::event(L1D, PREFETCH + 1, ACCESS) => Refused(EINVAL); "operation")]
@@ -212,7 +230,11 @@ fn cache_event(which: u64, operation: u64, result: u64) -> Result<Hex> {
 #[test_case(cache::event(LL, READ, ACCESS) => Refused(ENOENT).needs(zen); "last level on zen")]
 #[test_case(Attr::hardware(hardware::REF_CYCLES + 1) => Refused(EINVAL); "hardware event")]
 fn missing_generic_event(attr: Attr) -> Result<Answer> {
-    open_beside(in_user_mode(Attr::hardware(hardware::INSTRUCTIONS)), in_user_mode(attr), Target::SELF)
+    open_beside(
+        in_user_mode(Attr::hardware(hardware::INSTRUCTIONS)),
+        in_user_mode(attr),
+        Target::SELF,
+    )
 }
 
 /// `OFFCORE_RESPONSE_0`, whose request and response are in a register of their own.
@@ -221,8 +243,8 @@ const DEMAND_READS: u64 = 0x1_0001;
 
 fn offcore(host: &Host) -> Gate {
     tremont(host)?;
-    let refusal =
-        core_event(OFFCORE, true, false).map(|attr| host.is_live.then(|| Answer::of(attr.open(Target::SELF))));
+    let refusal = core_event(OFFCORE, true, false)
+        .map(|attr| host.is_live.then(|| Answer::of(attr.open(Target::SELF))));
     require(
         refusal.ok().flatten() != Some(Refused(ENXIO)),
         "the hypervisor hides the offcore registers",
@@ -230,16 +252,24 @@ fn offcore(host: &Host) -> Gate {
     )
 }
 
-/// Two offcore events with different responses get a register each, the second under the other event code.
+/// Two offcore events with different responses get a register each, the second under the other
+/// event code.
 #[pmu_case(offcore, readable)]
 #[test_case(DEMAND_READS => (Hex(0x01b7), Hex(DEMAND_READS)); "same response")]
 #[test_case(0x1_0002 => (Hex(0x02b7), Hex(0x1_0002)); "other response")]
 fn second_offcore_event(response: u64) -> Result<(Hex, Hex)> {
     let attr = core_event(OFFCORE, true, false)?;
-    let (first, second) = (Running::new(attr.config1(DEMAND_READS))?, Running::new(attr.config1(response))?);
-    ensure!(first.msr.read(MSR_OFFCORE_RSP_0)? == DEMAND_READS, "the first event's response is not in its register");
+    let (first, second) =
+        (Running::new(attr.config1(DEMAND_READS))?, Running::new(attr.config1(response))?);
+    ensure!(
+        first.msr.read(MSR_OFFCORE_RSP_0)? == DEMAND_READS,
+        "the first event's response is not in its register"
+    );
     let code = second.select()? & 0xffff;
-    Ok((Hex(code), Hex(second.read(if code == OFFCORE { MSR_OFFCORE_RSP_0 } else { MSR_OFFCORE_RSP_1 })?)))
+    Ok((
+        Hex(code),
+        Hex(second.read(if code == OFFCORE { MSR_OFFCORE_RSP_0 } else { MSR_OFFCORE_RSP_1 })?),
+    ))
 }
 
 /// A group can have two different responses, none with a reserved bit.
@@ -249,7 +279,9 @@ fn second_offcore_event(response: u64) -> Result<(Hex, Hex)> {
 #[test_case(&[1 << 62] => Refused(EINVAL); "reserved bit")]
 fn offcore_group(responses: &'static [u64]) -> Result<Answer> {
     let attr = core_event(OFFCORE, true, false)?;
-    Answer::beside(attr.open(Target::SELF), || open_group(responses.iter().map(|response| attr.config1(*response))))
+    Answer::beside(attr.open(Target::SELF), || {
+        open_group(responses.iter().map(|response| attr.config1(*response)))
+    })
 }
 
 /// `caps/max_precise` is the highest `precise_ip` that Intel's driver takes.
@@ -266,7 +298,11 @@ fn max_precise(host: &Host) -> Option<u64> {
 }
 
 fn has_room_above_precise(host: &Host) -> Gate {
-    require(max_precise(host) != Some(3), "the PMU takes every precise_ip", use_the_lab("snowridge"))
+    require(
+        max_precise(host) != Some(3),
+        "the PMU takes every precise_ip",
+        use_the_lab("snowridge"),
+    )
 }
 
 /// The core PMU tells where each field of an event lies, and what its plainest events are.

@@ -21,7 +21,8 @@ fn near_the_limit(counter: Counter) -> u64 {
 #[for_each(counter in counters(host, EVERY_BANK))]
 #[test_case(=> usual_bounds(counter))]
 fn msr_wrap(counter: Counter) -> Result<u64> {
-    let (direct, reference) = (DirectCounters::take(&[counter])?, Reference::for_counting(Instructions)?);
+    let (direct, reference) =
+        (DirectCounters::take(&[counter])?, Reference::for_counting(Instructions)?);
     start(&direct, counter, near_the_limit(counter))?;
     reference.run();
     direct.stop(counter)?;
@@ -37,7 +38,8 @@ fn msr_status_bit(counter: Counter) -> Result<(bool, bool)> {
     Ok((status_rises(counter, 0)?, status_rises(counter, near_the_limit(counter))?))
 }
 
-/// A running counter goes on from a value written to it. The result is how far it has got from there.
+/// A running counter goes on from a value written to it. The result is how far it has got from
+/// there.
 #[pmu_case(writable(counter))]
 #[uses(Registers)]
 #[for_each(counter in counters(host, EVERY_BANK))]
@@ -61,11 +63,16 @@ fn msr_write_while_running(counter: Counter) -> Result<u64> {
 fn rdpmc_agrees_with_msr(counter: Counter) -> Result<Holds> {
     let direct = DirectCounters::take(&[counter])?;
     // Mapping any event of the core PMU allows the instruction.
-    let event = core_event(Instructions.code(counter.bank)?, true, false)?.with(flag::DISABLED).open(Target::SELF)?;
+    let event = core_event(Instructions.code(counter.bank)?, true, false)?
+        .with(flag::DISABLED)
+        .open(Target::SELF)?;
     let _permit = ring::Ring::map(&event)?;
     direct.load(counter, near_the_limit(counter))?;
     let (by_rdpmc, by_msr) = (workload::x86::rdpmc(counter.rdpmc_number()), direct.value(counter)?);
-    ensure!(by_rdpmc == by_msr && by_msr != 0, blame(&format!("rdpmc gave {by_rdpmc:#x}, but the MSR {by_msr:#x}")));
+    ensure!(
+        by_rdpmc == by_msr && by_msr != 0,
+        blame(&format!("rdpmc gave {by_rdpmc:#x}, but the MSR {by_msr:#x}"))
+    );
     Ok(Holds)
 }
 
@@ -105,7 +112,9 @@ fn write_and_read(counter: Counter, alias: u32, value: u64) -> Result<Written> {
     direct.load_through(counter, alias, 0).context("the valid twin was refused")?;
     match direct.load_through(counter, alias, value) {
         Err(Faulted(_)) => Ok(Written::Faults),
-        written => written.map_err(Into::into).and_then(|()| Ok(Written::Reads(Hex(direct.value(counter)?)))),
+        written => written
+            .map_err(Into::into)
+            .and_then(|()| Ok(Written::Reads(Hex(direct.value(counter)?)))),
     }
 }
 
@@ -133,7 +142,11 @@ fn msr_sign_extension(counter: Counter, value: u64) -> Result<Written> {
 }
 
 fn full_width(host: &Host) -> Gate {
-    require(has_full_width_aliases(host), "the counters have no full-width aliases", use_the_lab("snowridge"))
+    require(
+        has_full_width_aliases(host),
+        "the counters have no full-width aliases",
+        use_the_lab("snowridge"),
+    )
 }
 
 /// Intel's full-width aliases keep what fits the counter, and fault on anything wider.
@@ -148,7 +161,8 @@ fn msr_full_width(counter: Counter, value: u64) -> Result<Written> {
     write_and_read(counter, counter.full_width_alias(), value)
 }
 
-/// The first four core counters are the legacy ones: what is written through one bank is read through the other.
+/// The first four core counters are the legacy ones: what is written through one bank is read
+/// through the other.
 #[pmu_case(writable(Counter { bank: from, index }))]
 #[uses(Registers)]
 #[vouches_for(Counting)]
@@ -159,15 +173,17 @@ fn msr_alias(index: u32, from: Bank, to: Bank) -> Result<Holds> {
     let (written, read) = (Counter { bank: from, index }, Counter { bank: to, index });
     let direct = DirectCounters::take(&[written])?;
     // A select value that leaves the counter off.
-    for (register, alias, value) in
-        [(written.select(), read.select(), 0x5ac0 + u64::from(index)), (written.count(), read.count(), 0x1234_5678)]
-    {
+    for (register, alias, value) in [
+        (written.select(), read.select(), 0x5ac0 + u64::from(index)),
+        (written.count(), read.count(), 0x1234_5678),
+    ] {
         direct.msrs.write(register, value)?;
         let seen = direct.msrs.read(alias)?;
         ensure!(
             seen == value,
             blame(&format!(
-                "wrote {value:#x} to {register:#x}, but {alias:#x} has {seen:#x}: the aliases are not shared"
+                "wrote {value:#x} to {register:#x}, but {alias:#x} has {seen:#x}: the aliases are \
+                 not shared"
             ))
         );
     }

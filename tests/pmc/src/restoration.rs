@@ -17,7 +17,11 @@ fn was_ever_written(host: &Host) -> bool {
 fn every_register(host: &Host) -> Vec<(Hex, Hex)> {
     let msr = Msr::open(host.test_cpu().unwrap()).unwrap();
     let of = |counter: Counter| {
-        let global = counter.bank.global(host).into_iter().flat_map(|global| [global.control, global.status]);
+        let global = counter
+            .bank
+            .global(host)
+            .into_iter()
+            .flat_map(|global| [global.control, global.status]);
         [counter.select(), counter.count()].into_iter().chain(global)
     };
     let registers = counters(host, EVERY_BANK).into_iter().flat_map(of);
@@ -49,11 +53,17 @@ fn msrs_are_written_only_with_consent_and_always_restored() {
     let host = host::current();
     disposable(host).unwrap();
     let (consenting, cases) = (
-        host.clone().with_consent(host::Consent { msr_writes: true, disposable: true, slow: false }),
+        host.clone().with_consent(host::Consent {
+            msr_writes: true,
+            disposable: true,
+            slow: false,
+        }),
         harness::cases(host),
     );
-    let (harmless, writing): (Vec<_>, Vec<_>) =
-        cases.iter().filter(|case| case.gate(&consenting).is_ok()).partition(|case| case.gate(host).is_ok());
+    let (harmless, writing): (Vec<_>, Vec<_>) = cases
+        .iter()
+        .filter(|case| case.gate(&consenting).is_ok())
+        .partition(|case| case.gate(host).is_ok());
     assert!(!harmless.is_empty() && !writing.is_empty());
     harmless.iter().for_each(|case| drop(case.run(host)));
     assert!(!was_ever_written(host), "a row wrote an MSR without consent");

@@ -11,7 +11,8 @@ use harness::prelude::*;
 fn count_as_group(codes: &[u64]) -> Result<Vec<u64>> {
     pin()?;
     let reference = Reference::for_counting(Instructions)?;
-    let attrs = codes.iter().map(|code| core_event(*code, true, false)).collect::<Result<Vec<_>>>()?;
+    let attrs =
+        codes.iter().map(|code| core_event(*code, true, false)).collect::<Result<Vec<_>>>()?;
     let group = open_group(attrs)?;
     group[0].during(|| reference.run())?;
     group.iter().map(undisturbed_count).collect()
@@ -37,7 +38,8 @@ fn all_reachable(host: &Host, bank: BankAccess) -> Gate {
 
 /// All free counters of a bank count at once, each its own event.
 ///
-/// In each round, one bit of a counter's number chooses between two events. So any two counters differ in some round.
+/// In each round, one bit of a counter's number chooses between two events. So any two counters
+/// differ in some round.
 #[pmu_case(all_reachable(bank))]
 #[uses(bank.method.uses())]
 #[vouches_for(Counting)]
@@ -45,16 +47,33 @@ fn all_reachable(host: &Host, bank: BankAccess) -> Gate {
 #[test_case(=> Holds)]
 fn all_at_once(bank: BankAccess) -> Result<Holds> {
     let (counters, BankAccess { method, bank }) = (bank.free_counters(host::current()), bank);
-    let has_branches =
-        bank != Fixed && counters.iter().all(|counter| countable(host::current(), *counter, Branches).is_ok());
-    let rounds = if has_branches { bank.size(host::current()).next_power_of_two().ilog2().max(1) } else { 1 };
+    let has_branches = bank != Fixed
+        && counters.iter().all(|counter| countable(host::current(), *counter, Branches).is_ok());
+    let rounds = if has_branches {
+        bank.size(host::current()).next_power_of_two().ilog2().max(1)
+    } else {
+        1
+    };
     for round in 0..rounds {
         let counts_branches = |counter: &Counter| has_branches && counter.index >> round & 1 == 1;
-        let kind_of = |counter: &Counter| if counts_branches(counter) { Branches } else { Kind::usual_for(*counter) };
-        let codes = counters.iter().map(|counter| kind_of(counter).code(bank)).collect::<Result<Vec<_>>>()?;
-        let counts = if method == Method::Perf { count_as_group(&codes)? } else { count_directly(&counters, &codes)? };
+        let kind_of = |counter: &Counter| {
+            if counts_branches(counter) { Branches } else { Kind::usual_for(*counter) }
+        };
+        let codes = counters
+            .iter()
+            .map(|counter| kind_of(counter).code(bank))
+            .collect::<Result<Vec<_>>>()?;
+        let counts = if method == Method::Perf {
+            count_as_group(&codes)?
+        } else {
+            count_directly(&counters, &codes)?
+        };
         for (counter, count) in counters.iter().zip(counts) {
-            let bounds = if counts_branches(counter) { Within(N, 11 * N / 10) } else { usual_bounds(*counter) };
+            let bounds = if counts_branches(counter) {
+                Within(N, 11 * N / 10)
+            } else {
+                usual_bounds(*counter)
+            };
             if let Some(cause) = bounds.diagnose(&count).filter(|_| !bounds.matches(&count)) {
                 bail!("{counter}: expected {bounds:?}, but saw {count}: {cause}");
             }
@@ -63,9 +82,11 @@ fn all_at_once(bank: BankAccess) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// Every cycle either retires an instruction or does not, so a counter mask of 1 and its inversion add up to the cycles.
+/// Every cycle either retires an instruction or does not, so a counter mask of 1 and its inversion
+/// add up to the cycles.
 ///
-/// The result is a percentage. The three events are one group, as no two runs take the same number of cycles.
+/// The result is a percentage. The three events are one group, as no two runs take the same number
+/// of cycles.
 #[pmu_case(own_task, core_pmu)]
 #[for_each(bank in driven_banks(host, &[Legacy, Core, General]))]
 #[test_case(=> 90..=110)]
@@ -82,8 +103,9 @@ fn inverted_counter_mask(bank: Bank) -> Result<u64> {
 #[test_case(=> true.since("amd-dead-cpu-reset", false))]
 fn counter_beside_offline_cpu() -> Result<bool> {
     let (host, cpu) = (host::current(), pin()?);
-    let event =
-        core_event(Instructions.code(general_bank(host)?)?, true, false)?.with(flag::PINNED).open(Target::cpu(cpu))?;
+    let event = core_event(Instructions.code(general_bank(host)?)?, true, false)?
+        .with(flag::PINNED)
+        .open(Target::cpu(cpu))?;
     let _offline = offline(spare_cpu(host).context("no CPU can go offline")?)?;
     let before = undisturbed_count(&event)?;
     workload::spin(N);

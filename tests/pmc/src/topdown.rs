@@ -6,7 +6,8 @@ use needs::IntelCore::{GoldenCove, IceLake};
 use std::time::Duration;
 
 const SLOTS: u64 = 0x0400;
-/// `INTEL_TD_METRIC_RETIRING`. Bad speculation, the front end and the back end follow, and then a part of each of the four.
+/// `INTEL_TD_METRIC_RETIRING`. Bad speculation, the front end and the back end follow, and then a
+/// part of each of the four.
 const RETIRING: u64 = 0x8000;
 const NEXT_METRIC: u64 = 0x100;
 const INSTRUCTIONS: u64 = 4_000_000;
@@ -14,7 +15,11 @@ const INSTRUCTIONS: u64 = 4_000_000;
 fn has_metrics(host: &Host) -> Gate {
     intel_core(host, &[GoldenCove, IceLake])?;
     own_task(host)?;
-    require(!host.is_guest(), "a hypervisor offers no top-down metrics", use_the_lab("sapphirerapids"))
+    require(
+        !host.is_guest(),
+        "a hypervisor offers no top-down metrics",
+        use_the_lab("sapphirerapids"),
+    )
 }
 
 fn second_level(host: &Host) -> Gate {
@@ -41,7 +46,8 @@ use Between::*;
 /// The slots of a loop of no-ops, followed by so many metrics.
 fn measure(metrics: u64, between: Between) -> Result<Vec<u64>> {
     pin()?;
-    let codes = [SLOTS].into_iter().chain((0..metrics).map(|number| RETIRING + number * NEXT_METRIC));
+    let codes =
+        [SLOTS].into_iter().chain((0..metrics).map(|number| RETIRING + number * NEXT_METRIC));
     let group = open_group(codes.map(user_event).collect::<Result<Vec<_>>>()?)?;
     group[0].during(|| -> Result<()> {
         workload::spin(INSTRUCTIONS / 2);
@@ -63,7 +69,8 @@ fn measure_on_another_thread() -> Result<()> {
     thread.join().ok().context("the thread panicked")?
 }
 
-/// A no-op retires in one slot. The result is the retiring slots, as a percentage of the instructions.
+/// A no-op retires in one slot. The result is the retiring slots, as a percentage of the
+/// instructions.
 #[pmu_case(has_metrics)]
 #[test_case(Nothing => 90..=110)]
 #[test_case(Read => 90..=110)]
@@ -106,10 +113,13 @@ fn second_level_within_first() -> Result<Holds> {
 #[test_case(SLOTS, 0, |metric| metric.config1(1) => Refused(EINVAL); "with config1")]
 fn metric_request(leader: u64, leaders_period: u64, change: fn(Attr) -> Attr) -> Result<Answer> {
     let (leader, metric) = (user_event(leader)?.period(leaders_period), user_event(RETIRING)?);
-    Answer::beside(open_group([user_event(SLOTS)?, metric]), || open_group([leader, change(metric)]))
+    Answer::beside(open_group([user_event(SLOTS)?, metric]), || {
+        open_group([leader, change(metric)])
+    })
 }
 
-/// A metric cannot count without its slots. The result is whether it can still be read once its leader is closed.
+/// A metric cannot count without its slots. The result is whether it can still be read once its
+/// leader is closed.
 #[pmu_case(has_metrics)]
 #[test_case(=> false)]
 fn metric_without_its_leader() -> Result<bool> {

@@ -17,7 +17,10 @@ fn setting_is(host: &Host, value: &str) -> Gate {
     let may_change = disposable(host).is_ok() && root(host).is_ok();
     require(
         is_so || may_change,
-        format!("the row is for rdpmc={value} in sysfs, which only root may read, and set on a disposable machine"),
+        format!(
+            "the row is for rdpmc={value} in sysfs, which only root may read, and set on a \
+             disposable machine"
+        ),
         as_root("use `cargo xtask lab`, or run as root with --disposable"),
     )
 }
@@ -46,20 +49,24 @@ use Holding::*;
 impl Holding {
     fn obtain(self) -> Result<(Event, Vec<Ring>)> {
         let software = Attr::software(software::DUMMY).with(flag::EXCLUDE_KERNEL);
-        let event = if self == MappedSoftwareEvent { software.open(Target::SELF)? } else { idle_event()? };
+        let event =
+            if self == MappedSoftwareEvent { software.open(Target::SELF)? } else { idle_event()? };
         let (mapped, kept) = match self {
             OpenEvent => (0, 0),
             MappedEvent | MappedSoftwareEvent => (1, 1),
             UnmappedEvent => (1, 0),
             OneOfTwoMappings => (2, 1),
         };
-        let mut rings = (0..mapped).map(|_| Ring::map_pages(&event, 0, Mode::Keep)).collect::<Result<Vec<_>, _>>()?;
+        let mut rings = (0..mapped)
+            .map(|_| Ring::map_pages(&event, 0, Mode::Keep))
+            .collect::<Result<Vec<_>, _>>()?;
         rings.truncate(kept);
         Ok((event, rings))
     }
 }
 
-/// By default `rdpmc` works only while the process has an event of the core PMU mapped. Sysfs can forbid it, or allow it always.
+/// By default `rdpmc` works only while the process has an event of the core PMU mapped. Sysfs can
+/// forbid it, or allow it always.
 #[pmu_case(amd_or_intel, setting_is(setting))]
 #[test_case("1", OpenEvent => false)]
 #[test_case("1", MappedEvent => true)]
@@ -73,7 +80,8 @@ fn rdpmc_allowed(setting: &'static str, holding: Holding) -> Result<bool> {
     survives(|| holding.obtain(), || _ = rdpmc(0), Signal::SIGSEGV)
 }
 
-/// The first page offers `rdpmc` exactly if it is allowed. The result is its capability, and whether it names a counter.
+/// The first page offers `rdpmc` exactly if it is allowed. The result is its capability, and
+/// whether it names a counter.
 #[pmu_case(amd_or_intel, setting_is(setting))]
 #[test_case("1" => (true, true))]
 #[test_case("0" => (false, false))]
@@ -99,16 +107,23 @@ fn sysfs_rdpmc_value(value: &'static str) -> Result<bool> {
 
 /// The last counter of each bank.
 fn last_counters(host: &Host) -> Vec<Counter> {
-    driven_banks(host, EVERY_BANK).into_iter().filter_map(|bank| bank.counters(host).last()).collect()
+    driven_banks(host, EVERY_BANK)
+        .into_iter()
+        .filter_map(|bank| bank.counters(host).last())
+        .collect()
 }
 
-/// What an event has left in a counter is wiped before another process may read it. The result is whether it was.
+/// What an event has left in a counter is wiped before another process may read it. The result is
+/// whether it was.
 #[pmu_case(disposable, placeable(counter), setting_is("1"))]
 #[for_each(counter in last_counters(host))]
 #[test_case(=> true.since("rdpmc-dirty-counters", false))]
 fn counter_wiped(counter: Counter) -> Result<bool> {
     let _setting = change_setting("1")?;
-    let earlier = Placed::on(counter, core_event(Kind::usual_for(counter).code(counter.bank)?, true, false)?)?;
+    let earlier = Placed::on(
+        counter,
+        core_event(Kind::usual_for(counter).code(counter.bank)?, true, false)?,
+    )?;
     earlier.during(|| workload::spin(N))?;
     drop(earlier);
     let _permit = MappedEvent.obtain()?;
@@ -120,7 +135,8 @@ fn counter_wiped(counter: Counter) -> Result<bool> {
     Ok(left == 0)
 }
 
-/// The wipe spares a running counter, also when an event before it has just been closed. The result is its count.
+/// The wipe spares a running counter, also when an event before it has just been closed. The result
+/// is its count.
 #[pmu_case(amd_or_intel, setting_is("1"))]
 #[test_case(=> Within(N, 2 * N).since("wipe-after-delete", (1 << 40)..))]
 fn wipe_beside_running_counter() -> Result<u64> {

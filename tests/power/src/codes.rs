@@ -82,7 +82,11 @@ fn blacklisted(code: u64, _minors: &'static [u32]) -> Result<Answer> {
 /// The answer for the last of `members`, once the others are a group.
 fn join(members: impl IntoIterator<Item = Attr>, target: Target) -> Result<Answer> {
     let mut members = members.into_iter().peekable();
-    let leader = members.next().context("the group is empty")?.open(target).context("the leader was refused")?;
+    let leader = members
+        .next()
+        .context("the group is empty")?
+        .open(target)
+        .context("the leader was refused")?;
     let mut joined = Vec::new();
     while let Some(member) = members.next() {
         // The driver leaves disabled members out of its check.
@@ -101,7 +105,8 @@ fn join_beside(group: &[Attr], twin: Attr, member: Attr) -> Result<Answer> {
     with(member)
 }
 
-/// Members share the registers, so one that disagrees with its group in a shared field is refused. Its twin agrees.
+/// Members share the registers, so one that disagrees with its group in a shared field is refused.
+/// Its twin agrees.
 #[pmu_case(native)]
 #[test_case(&[0x11_00fc], 0x13_e054, 0x23_e054 => Refused(EINVAL); "cache")]
 #[test_case(&[0x35_3404_01e0], 0x35_3401_01ec, 0x35_3c01_01ec => Refused(EINVAL); "sample mode")]
@@ -126,9 +131,11 @@ fn threshold_conflict(leaders: u64, members: u64) -> Result<Answer> {
     join_beside(&[leader], member.config1(leaders), member.config1(members))
 }
 
-/// A group fits if an event can move to another counter under another code, and the fixed counters constrain nothing.
+/// A group fits if an event can move to another counter under another code, and the fixed counters
+/// constrain nothing.
 ///
-/// The events are CPU-wide, since a task's events have further alternatives that would hide a broken table.
+/// The events are CPU-wide, since a task's events have further alternatives that would hide a
+/// broken table.
 #[pmu_case(native, system_wide)]
 #[test_case(&[0x2_00f4, 0x2_00fa] => Accepted.needs(power9_driver); "run cycles")]
 #[test_case(&[0x2_00f2, 0x2_00fa] => Accepted.needs(power9_driver); "dispatched")]

@@ -58,7 +58,8 @@ fn pushes_off(rival: Rival, first: First) -> Result<Holds> {
     child.finish_cleanly()?;
     ensure!(taken == BRANCHES, "the child took {taken} branches, not {BRANCHES}");
     ensure!(running < enabled, "the rival was never pushed off: it ran for all {enabled} ns");
-    // Any brief absence would satisfy that. This holds only if the two were never on the PMU together.
+    // Any brief absence would satisfy that. This holds only if the two were never on the PMU
+    // together.
     ensure!(
         held > 0 && running + held <= enabled,
         "of {enabled} ns the rival ran for {running} and the EBB event for {held}"
@@ -92,7 +93,11 @@ fn ebb_and_task_event(first: First) -> Result<Holds> {
 fn after_pinned(rival: Rival) -> Result<(Event, Event)> {
     let cpu = Target::cpu(pin()?);
     drop(Ebb::start(ebb_cycles()).context("even without a rival")?);
-    let pinned = rival_attr().with(flag::PINNED).open(if rival == Rival::Cpu { cpu } else { Target::SELF })?;
+    let pinned = rival_attr().with(flag::PINNED).open(if rival == Rival::Cpu {
+        cpu
+    } else {
+        Target::SELF
+    })?;
     let ebb = ebb_cycles().open(Target::SELF)?;
     ebb.enable(Scope::One)?;
     Ok((pinned, ebb))
@@ -115,7 +120,10 @@ fn pinned_event_vs_ebb(rival: Rival) -> Result<OnThePmu> {
         return Ok(OnThePmu::Both);
     }
     let reading = pinned.read()?;
-    ensure!(reading.count() > 0 && reading.running == reading.enabled, "the pinned event was disturbed: {reading:?}");
+    ensure!(
+        reading.count() > 0 && reading.running == reading.enabled,
+        "the pinned event was disturbed: {reading:?}"
+    );
     Ok(OnThePmu::PinnedEventAlone)
 }
 

@@ -13,7 +13,8 @@ const SEVERAL_PERIODS: u64 = 32 * PERIOD as u64;
 /// Enough for a counter to move.
 const A_WHILE: u64 = 100_000;
 
-/// Each counter that can count cycles gives one branch per period. The result is how many were taken of ten.
+/// Each counter that can count cycles gives one branch per period. The result is how many were
+/// taken of ten.
 #[pmu_case(branches)]
 #[test_case(1 => 10; "pmc1")]
 #[test_case(2 => 10.needs(native); "pmc2")]
@@ -21,11 +22,13 @@ const A_WHILE: u64 = 100_000;
 #[test_case(4 => 10.needs(native); "pmc4")]
 #[test_case(6 => 10.needs(native); "pmc6")]
 fn ebb_delivery(pmc: u32) -> Result<u64> {
-    Ebb::start(ebb_attr(Counter(pmc).event(CYCLES)))?.take_branches(Register::COUNTERS[pmc as usize - 1], 10)?;
+    Ebb::start(ebb_attr(Counter(pmc).event(CYCLES)))?
+        .take_branches(Register::COUNTERS[pmc as usize - 1], 10)?;
     Ok(ebb::taken())
 }
 
-/// A handler that reloads the counter itself gets a branch for each period of instructions, give or take the last.
+/// A handler that reloads the counter itself gets a branch for each period of instructions, give or
+/// take the last.
 #[pmu_case(
     branches,
     without_qemu_power_erratum(
@@ -41,7 +44,8 @@ fn ebb_rearmed_by_handler() -> Result<u64> {
     Ok(ebb::taken())
 }
 
-/// An overflow with branches turned off does no harm: no branch is taken, and later ones still come.
+/// An overflow with branches turned off does no harm: no branch is taken, and later ones still
+/// come.
 #[pmu_case(branches)]
 #[test_case(=> (0, 1))]
 fn ebb_overflow_while_off() -> Result<(u64, u64)> {
@@ -63,15 +67,17 @@ fn moving(mmcr0: u64) -> [bool; 6] {
     Register::COUNTERS.map(|counter| counter.read() != 0)
 }
 
-/// The counters of a group all count, and the thread can freeze them. Unused ones stand still: PMC5 and PMC6
-/// would otherwise overflow behind its back.
+/// The counters of a group all count, and the thread can freeze them. Unused ones stand still: PMC5
+/// and PMC6 would otherwise overflow behind its back.
 #[pmu_case(branches, native)]
 #[test_case(1, 0 => [true, false, false, false, false, false]; "one event")]
 #[test_case(4, 0 => [true, true, true, true, false, false]; "four events")]
 #[test_case(4, mmcr0::FC => [false; 6]; "frozen")]
 fn ebb_counters_moving(events: u32, mmcr0: u64) -> Result<[bool; 6]> {
     let leader = ebb_cycles().open(Target::SELF)?;
-    let _members = (2..=events).map(|pmc| member(Counter(pmc)).open_in(&leader)).collect::<Result<Vec<_>, _>>()?;
+    let _members = (2..=events)
+        .map(|pmc| member(Counter(pmc)).open_in(&leader))
+        .collect::<Result<Vec<_>, _>>()?;
     if !take_the_pmu(&leader)? {
         return Err(counter_taken("the EBB group did not get the PMU"));
     }
@@ -112,7 +118,8 @@ fn ebb_on_child(arms: bool) -> Result<u64> {
     Ok(taken)
 }
 
-/// Processes on one CPU each get their own branches, and no other's. The result is how many each took.
+/// Processes on one CPU each get their own branches, and no other's. The result is how many each
+/// took.
 #[pmu_case(branches)]
 #[test_case(=> vec![4, 8, 12])]
 fn ebb_in_several_processes() -> Result<Vec<u64>> {

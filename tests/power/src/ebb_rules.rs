@@ -11,7 +11,8 @@ use workload::ebb;
 use workload::ebb::Register::{self, *};
 use workload::ebb::mmcr0::{FC, PMAE};
 
-/// An EBB event is pinned, exclusive and on a named counter, and has nothing to do with sampling or with other tasks.
+/// An EBB event is pinned, exclusive and on a named counter, and has nothing to do with sampling or
+/// with other tasks.
 #[pmu_case(branches)]
 #[test_case(ebb_cycles().without(flag::PINNED) => Refused(EINVAL); "not pinned")]
 #[test_case(ebb_cycles().without(flag::EXCLUSIVE) => Refused(EINVAL); "not exclusive")]
@@ -40,7 +41,8 @@ fn ebb_on_a_cpu() -> Result<Answer> {
 #[test_case(0 => Refused(EINVAL); "ordinary leader")]
 fn ebb_mixed_group(leaders_bit: u64) -> Result<Answer> {
     let with_bit = |attr: Attr, bit| attr.config(attr.config & !ebb::EVENT_BIT | bit);
-    let (leader, member) = (with_bit(ebb_cycles(), leaders_bit).open(Target::SELF)?, member(Counter(2)));
+    let (leader, member) =
+        (with_bit(ebb_cycles(), leaders_bit).open(Target::SELF)?, member(Counter(2)));
     Answer::beside(with_bit(member, leaders_bit).open_in(&leader), || {
         with_bit(member, leaders_bit ^ ebb::EVENT_BIT).open_in(&leader)
     })
@@ -99,7 +101,8 @@ fn write_mmcr0() {
     Mmcr0.write(FC);
 }
 
-/// Closing the event ends the access that it gave. From ISA 3.1 on, it does not leave MMCR1 readable either.
+/// Closing the event ends the access that it gave. From ISA 3.1 on, it does not leave MMCR1
+/// readable either.
 ///
 /// An EBB event never lets its task read MMCR1, so that row's control is a write to PMC1.
 #[pmu_case(branches)]
@@ -122,7 +125,8 @@ fn ebb_access_after_close(while_open: fn(), after_close: fn()) -> Result<Ending>
 /// MMCR2's bit that freezes PMC1 in user mode.
 const FC1P: u64 = 1 << 62;
 
-/// The kernel keeps a thread's registers while another thread, with other values in them, uses the CPU.
+/// The kernel keeps a thread's registers while another thread, with other values in them, uses the
+/// CPU.
 #[pmu_case(branches)]
 #[test_case(Mmcr0, FC | PMAE, FC => Holds; "alerts on")]
 #[test_case(Mmcr0, FC, FC | PMAE => Holds; "alerts off")]

@@ -17,7 +17,11 @@ fn with(code: Code, field: Field, value: u64) -> Result<Code> {
 }
 
 fn in_layout(host: &Host, field: Field) -> Gate {
-    require(field.bits(layout(host)).is_some(), "POWER9's event codes lack the field", use_the_lab("power10"))
+    require(
+        field.bits(layout(host)).is_some(),
+        "POWER9's event codes lack the field",
+        use_the_lab("power10"),
+    )
 }
 
 fn arrival(pmc: Counter, field: Field, value: u64) -> Result<Hex> {
@@ -55,8 +59,8 @@ fn field(pmc: Counter, field: Field, value: u64) -> Result<Hex> {
     arrival(pmc, field, value)
 }
 
-/// POWER9's code holds a threshold's exponent and mantissa. Later ones give a plain number, which the driver
-/// encodes as eight bits times a power of four, and limits.
+/// POWER9's code holds a threshold's exponent and mantissa. Later ones give a plain number, which
+/// the driver encodes as eight bits times a power of four, and limits.
 #[pmu_case(observable)]
 #[test_case(0x3e5 => Hex(0x3e5).needs(isa_3_0))]
 #[test_case(256 => Hex(0x140).needs(isa_3_1))]
@@ -77,7 +81,8 @@ fn sdar_mode(pmc: Counter, mode: u64) -> Result<u64> {
     Ok(bits.of(alone(attr(code))?[register]))
 }
 
-/// The counter's number picks one byte of MMCR1, and leaves the rest empty. Zero takes the first counter that is free.
+/// The counter's number picks one byte of MMCR1, and leaves the rest empty. Zero takes the first
+/// counter that is free.
 #[pmu_case(observable)]
 #[test_case(0 => Hex(0x4400_0000))]
 #[test_case(1 => Hex(0x4400_0000))]
@@ -98,10 +103,14 @@ fn decoder_agrees(config: u64) -> Result<Holds> {
     let code = Code::new(layout(host::current()), config);
     let (asked, seen) = (code.registers(), beside_leader(attr(code))?);
     // The hardware reports in the other bits of MMCRA.
-    let in_mmcra =
-        Field::ALL.iter().filter_map(|field| field.destination(1)).filter(|(register, _)| *register == Mmcra);
+    let in_mmcra = Field::ALL
+        .iter()
+        .filter_map(|field| field.destination(1))
+        .filter(|(register, _)| *register == Mmcra);
     let fields = in_mmcra.fold(0, |mask, (_, bits)| mask | bits.mask());
-    for (register, mask) in [(Mmcr1, u64::MAX), (Mmcr2, u64::MAX), (Mmcr3, u64::MAX), (Mmcra, fields)] {
+    for (register, mask) in
+        [(Mmcr1, u64::MAX), (Mmcr2, u64::MAX), (Mmcr3, u64::MAX), (Mmcra, fields)]
+    {
         ensure!(
             seen[register] & mask == asked[register],
             "{register:?} is {:#x}, not {:#x}",
@@ -118,7 +127,8 @@ const IN_PROBLEM_STATE: u64 = 1 << 7;
 const WHILE_WAITING: u64 = 1 << 3;
 const IN_HYPERVISOR: u64 = 1 << 2;
 
-/// An exclude bit sets one freeze bit of MMCR2, for its own counter alone. On bare metal the kernel is the hypervisor.
+/// An exclude bit sets one freeze bit of MMCR2, for its own counter alone. On bare metal the kernel
+/// is the hypervisor.
 #[pmu_case(observable)]
 #[for_each(pmc in Counter::up_to(6))]
 #[test_case(flag::EXCLUDE_USER => Hex(IN_PROBLEM_STATE))]
@@ -126,8 +136,10 @@ const IN_HYPERVISOR: u64 = 1 << 2;
 #[test_case(flag::EXCLUDE_KERNEL => Hex(if host.cpu.is_pseries() { IN_SUPERVISOR } else { IN_HYPERVISOR }))]
 #[test_case(flag::EXCLUDE_HV => Hex(if host.cpu.is_pseries() { IN_HYPERVISOR } else { 0 }))]
 fn freeze_bit(pmc: Counter, exclusion: u64) -> Result<Hex> {
-    let (own, mmcr2) =
-        (Bits::at(64 - 9 * pmc.0, 9), beside_leader(Attr::raw(pmc.event(CYCLES)).with(exclusion))?[Mmcr2]);
+    let (own, mmcr2) = (
+        Bits::at(64 - 9 * pmc.0, 9),
+        beside_leader(Attr::raw(pmc.event(CYCLES)).with(exclusion))?[Mmcr2],
+    );
     ensure!(mmcr2 & !own.mask() == 0, "MMCR2 is {mmcr2:#x}, with bits of another counter");
     Ok(Hex(own.of(mmcr2)))
 }

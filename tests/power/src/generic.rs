@@ -30,7 +30,8 @@ fn named(host: &Host, alias: &str) -> Gate {
     require(exists, "this processor has no such generic event", use_the_lab("power10"))
 }
 
-/// The POWER10 driver's code for this event has bits that POWER9's layout lacks: see `docs/findings.md`.
+/// The POWER10 driver's code for this event has bits that POWER9's layout lacks: see
+/// `docs/findings.md`.
 fn llc_loads(host: &Host) -> Expect<Answer> {
     match power10_driver(host).and(isa_3_0(host)) {
         Ok(()) => Accepted.since(harness::fix!("power10-compat-llc-loads"), Refused(EINVAL)),
@@ -57,16 +58,26 @@ fn llc_loads(host: &Host) -> Expect<Answer> {
 #[test_case(cache(ITLB | MISS), "iTLB-load-misses" => Accepted; "itlb misses")]
 #[test_case(cache(PREDICTOR | MISS), "branch-load-misses" => Accepted; "predictor misses")]
 fn generic_event(event: Attr, alias: &'static str) -> Result<Answer> {
-    if let refusal @ Refused(_) = open_beside(quiet(Attr::hardware(hardware::CYCLES)), quiet(event), Target::SELF)? {
+    if let refusal @ Refused(_) =
+        open_beside(quiet(Attr::hardware(hardware::CYCLES)), quiet(event), Target::SELF)?
+    {
         return Ok(refusal);
     }
-    let text = host::current().core_pmu().ok().and_then(|pmu| pmu.read(&format!("events/{alias}"))).unwrap_or_default();
+    let text = host::current()
+        .core_pmu()
+        .ok()
+        .and_then(|pmu| pmu.read(&format!("events/{alias}")))
+        .unwrap_or_default();
     let code = power::parse_hex(text.trim_start_matches("event="))?;
     let [generic, raw] = [event, Attr::raw(code)].map(|attr| {
-        beside_leader(attr).map(|registers| [Mmcr1, Mmcr2, Mmcr3].map(|register| Hex(registers[register])))
+        beside_leader(attr)
+            .map(|registers| [Mmcr1, Mmcr2, Mmcr3].map(|register| Hex(registers[register])))
     });
     let (generic, raw) = (generic?, raw?);
-    ensure!(generic == raw && raw[0] != Hex(0), "the generic event gives {generic:?}, but {code:#x} gives {raw:?}");
+    ensure!(
+        generic == raw && raw[0] != Hex(0),
+        "the generic event gives {generic:?}, but {code:#x} gives {raw:?}"
+    );
     Ok(Accepted)
 }
 
@@ -91,17 +102,28 @@ fn generic_support(event: Attr) -> Result<Answer> {
 #[for_each(name in Field::ALL.map(Field::name))]
 #[test_case(=> Holds)]
 fn sysfs_format(name: &'static str) -> Result<Holds> {
-    let (host, field) =
-        (host::current(), Field::ALL.into_iter().find(|field| field.name() == name).context("no such field")?);
-    let files = if field == Mmcr3Src { &["src_sel", "invert_bit", "src_mask", "src_match"][..] } else { &[name] };
+    let (host, field) = (
+        host::current(),
+        Field::ALL.into_iter().find(|field| field.name() == name).context("no such field")?,
+    );
+    let files = if field == Mmcr3Src {
+        &["src_sel", "invert_bit", "src_mask", "src_match"][..]
+    } else {
+        &[name]
+    };
     let pmu = the_core_pmu()?;
     let advertised = files
         .iter()
         .filter_map(|file| pmu.format(file))
         .map(|format| (format.word, format.mask))
         .reduce(|all, one| (one.0, all.1 | one.1));
-    let decoded = field.bits(layout(host)).map(|bits| (u8::from(field.is_in_config1(layout(host))), bits.mask()));
-    ensure!(advertised == decoded, "sysfs has the word and mask {advertised:x?}, but the decoder {decoded:x?}");
+    let decoded = field
+        .bits(layout(host))
+        .map(|bits| (u8::from(field.is_in_config1(layout(host))), bits.mask()));
+    ensure!(
+        advertised == decoded,
+        "sysfs has the word and mask {advertised:x?}, but the decoder {decoded:x?}"
+    );
     Ok(Holds)
 }
 
@@ -120,7 +142,11 @@ fn processor(host: &Host, version: u16) -> Gate {
 #[test_case(Pvr::POWER11 => "Power11".since("power11-driver", "ISAv3"))]
 #[test_case(POWER12 => "Power12".since("power12-driver", "ISAv3"))]
 fn sysfs_driver_name(_version: u16) -> Result<String> {
-    Ok(host::current().core_pmu().ok().and_then(|pmu| pmu.read("caps/pmu_name")).unwrap_or("absent".into()))
+    Ok(host::current()
+        .core_pmu()
+        .ok()
+        .and_then(|pmu| pmu.read("caps/pmu_name"))
+        .unwrap_or("absent".into()))
 }
 
 /// POWER10's events for memory sampling have their threshold count cycles, which gives the latency.

@@ -1,7 +1,9 @@
 //! Counting and sampling through the kernel.
 
 use crate::support::counter::{CYCLES, Counter, INSTRUCTIONS};
-use crate::support::observe::{self, INSTRUCTIONS_ON_PMC5, MMCR3_REGISTER, observable, quiet, sampling};
+use crate::support::observe::{
+    self, INSTRUCTIONS_ON_PMC5, MMCR3_REGISTER, observable, quiet, sampling,
+};
 use crate::support::platform::*;
 use harness::prelude::*;
 
@@ -13,7 +15,8 @@ fn count(attr: Attr) -> Result<u64> {
     undisturbed_count(&event)
 }
 
-/// Each counter that can count instructions counts those of a loop, with a twentieth to spare for interrupts.
+/// Each counter that can count instructions counts those of a loop, with a twentieth to spare for
+/// interrupts.
 #[pmu_case(native, may_interrupt)]
 #[vouches_for(Counting)]
 #[for_each(pmc in Counter::up_to(5))]
@@ -22,7 +25,8 @@ fn instructions(pmc: Counter) -> Result<u64> {
     count(quiet(Attr::raw(pmc.event(INSTRUCTIONS))))
 }
 
-/// Each counter that can count cycles does: a core completes at most eight instructions in one, and these are quick.
+/// Each counter that can count cycles does: a core completes at most eight instructions in one, and
+/// these are quick.
 #[pmu_case(native, may_interrupt)]
 #[vouches_for(Counting)]
 #[for_each(pmc in [1, 2, 3, 4, 6].map(Counter))]
@@ -32,7 +36,12 @@ fn cycles(pmc: Counter) -> Result<u64> {
 }
 
 /// With `exclude_user`, next to nothing of a loop in user mode is counted.
-#[pmu_case(native, may_interrupt, kernel_access, without_qemu_power_erratum("ignores the freeze bits of MMCR2"))]
+#[pmu_case(
+    native,
+    may_interrupt,
+    kernel_access,
+    without_qemu_power_erratum("ignores the freeze bits of MMCR2")
+)]
 #[vouches_for(PrivilegeFilters)]
 #[test_case(=> 1..=N / 10)]
 fn excluded_instructions() -> Result<u64> {
@@ -41,7 +50,8 @@ fn excluded_instructions() -> Result<u64> {
     count(plain.with(flag::EXCLUDE_USER))
 }
 
-/// Every register that a sample can have, SDAR and SIAR included. The driver decides, whatever the processor's mode.
+/// Every register that a sample can have, SDAR and SIAR included. The driver decides, whatever the
+/// processor's mode.
 fn every_register(host: &Host) -> u64 {
     if power10_driver(host).is_ok() { 0x7ff_ffff_ffff_ffff } else { 0x7f8_ffff_ffff_ffff }
 }
@@ -64,8 +74,8 @@ fn page_faults() -> Attr {
     quiet(Attr::software(software::PAGE_FAULTS)).period(1)
 }
 
-/// A software event never reaches into the PMU, whichever driver there is: it samples ordinary registers and is
-/// refused the rest.
+/// A software event never reaches into the PMU, whichever driver there is: it samples ordinary
+/// registers and is refused the rest.
 #[pmu_case(power, may_interrupt, own_task)]
 #[uses(SoftwareEvent)]
 #[test_case(page_faults().sample(sample::REGS_INTR).regs_intr(NEXT_INSTRUCTION_REGISTER) => Accepted; "ordinary register")]
@@ -91,7 +101,8 @@ enum Samples {
 fn with_data_source(member: Option<Attr>) -> Result<Samples> {
     let plain = sampling(INSTRUCTIONS_ON_PMC5).without(flag::EXCLUDE_KERNEL);
     ensure!(!observe::run(plain, member)?.1.is_empty(), "even without DATA_SRC there is no sample");
-    let (event, samples) = observe::run(plain.sample(sample::DATA_SRC).read_format(format::LOST), member)?;
+    let (event, samples) =
+        observe::run(plain.sample(sample::DATA_SRC).read_format(format::LOST), member)?;
     match (samples.len(), event.read()?.values.first().and_then(|value| value.lost)) {
         (1.., Some(0)) => Ok(Samples::Kept),
         (_, Some(1..)) => Ok(Samples::Dropped),
@@ -103,7 +114,8 @@ fn counts_lost_samples(host: &Host) -> Gate {
     feature(host, harness::fix!("lost-samples"), page_faults().read_format(format::LOST))
 }
 
-/// Only marked events have a data source, so an unmarked one keeps its samples when it asks for the field.
+/// Only marked events have a data source, so an unmarked one keeps its samples when it asks for the
+/// field.
 #[pmu_case(native, may_interrupt, kernel_access, counts_lost_samples)]
 #[test_case(=> Samples::Kept.since("power-data-src-unmarked", Samples::Dropped))]
 fn data_src_unmarked() -> Result<Samples> {
@@ -111,10 +123,15 @@ fn data_src_unmarked() -> Result<Samples> {
 }
 
 fn reserved_instruction_type(host: &Host) -> Gate {
-    require(is_emulated_power(host), "only QEMU reports a reserved instruction type on demand", use_the_lab("power10"))
+    require(
+        is_emulated_power(host),
+        "only QEMU reports a reserved instruction type on demand",
+        use_the_lab("power10"),
+    )
 }
 
-/// While instructions are being marked, a sample of a reserved instruction type is dropped and counted as lost.
+/// While instructions are being marked, a sample of a reserved instruction type is dropped and
+/// counted as lost.
 #[pmu_case(native, may_interrupt, kernel_access, counts_lost_samples, reserved_instruction_type)]
 #[test_case(=> Samples::Dropped.since("power-data-src-type", Samples::Kept))]
 fn reserved_type_while_marking() -> Result<Samples> {

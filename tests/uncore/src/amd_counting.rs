@@ -13,9 +13,13 @@ fn events_for_any_line(unit: Unit, cpu: usize) -> Result<Vec<(Attr, usize)>> {
         L3 => vec![(attr, cpu)],
         Fabric => (0..12).map(|channel| (attr.config(read_beats(channel)), cpu)).collect(),
         MemoryController => {
-            let controllers = host::current().pmus.iter().filter(|pmu| pmu.name.starts_with("amd_umc_"));
+            let controllers =
+                host::current().pmus.iter().filter(|pmu| pmu.name.starts_with("amd_umc_"));
             let on_its_cpu = |pmu: &Pmu| {
-                Some((Attr { kind: pmu.kind, ..attr.config(MEMORY_READS) }, *pmu.cpus("cpumask")?.first()?))
+                Some((
+                    Attr { kind: pmu.kind, ..attr.config(MEMORY_READS) },
+                    *pmu.cpus("cpumask")?.first()?,
+                ))
             };
             controllers.filter_map(on_its_cpu).collect()
         }
@@ -25,15 +29,21 @@ fn events_for_any_line(unit: Unit, cpu: usize) -> Result<Vec<(Attr, usize)>> {
 /// Each event, with what it counts of misses on `word`, the busiest last.
 fn count_misses(unit: Unit, word: &u64) -> Result<Vec<(u64, Attr)>> {
     let wanted = events_for_any_line(unit, unit.pin()?.cpu as usize)?;
-    let events = wanted.iter().map(|(attr, cpu)| attr.open(Target::cpu(*cpu))).collect::<Result<Vec<_>, _>>()?;
+    let events = wanted
+        .iter()
+        .map(|(attr, cpu)| attr.open(Target::cpu(*cpu)))
+        .collect::<Result<Vec<_>, _>>()?;
     miss(word);
-    let mut counts =
-        events.iter().map(|event| Ok((undisturbed_count(event)?, *event.attr()))).collect::<Result<Vec<_>>>()?;
+    let mut counts = events
+        .iter()
+        .map(|event| Ok((undisturbed_count(event)?, *event.attr())))
+        .collect::<Result<Vec<_>>>()?;
     counts.sort_by_key(|(count, _)| *count);
     Ok(counts)
 }
 
-/// A load of a flushed line misses the L3, crosses the fabric, and is read from memory. Other cores only add to that.
+/// A load of a flushed line misses the L3, crosses the fabric, and is read from memory. Other cores
+/// only add to that.
 #[pmu_case(amd_uncore(unit))]
 #[test_case(L3 => MISSES / 2..)]
 #[test_case(Fabric => MISSES / 2..)]
@@ -43,14 +53,19 @@ fn amd_misses(unit: Unit) -> Result<u64> {
     Ok(count_misses(unit, &Box::new(0))?.iter().map(|(count, _)| count).sum())
 }
 
-/// Each counter counts, and is read by its own number. The result is how many of a full group agree with its leader.
+/// Each counter counts, and is read by its own number. The result is how many of a full group agree
+/// with its leader.
 #[pmu_case(amd_uncore(unit))]
 #[test_case(L3, 6 => 6)]
 #[test_case(Fabric, 16 => 16)]
 #[test_case(MemoryController, 4 => 4)]
 fn amd_every_counter(unit: Unit, counters: usize) -> Result<usize> {
     let (target, word) = (unit.pin()?, Box::new(0));
-    let attr = if unit == Fabric { count_misses(unit, &word)?.pop().context("no channel")?.1 } else { unit.event()? };
+    let attr = if unit == Fabric {
+        count_misses(unit, &word)?.pop().context("no channel")?.1
+    } else {
+        unit.event()?
+    };
     let leader = attr.with(flag::DISABLED).open(target)?;
     let siblings = (1..counters).map(|_| attr.open_in(&leader)).collect::<Result<Vec<_>, _>>()?;
     // The counters start one after another, so the work must be long beside that.
@@ -82,7 +97,8 @@ fn amd_disabled(unit: Unit) -> Result<Holds> {
     Ok(Holds)
 }
 
-/// What an event gains of `work`, once its counter has been put just below its maximum and it has been read.
+/// What an event gains of `work`, once its counter has been put just below its maximum and it has
+/// been read.
 fn gain_near_maximum(unit: Unit, first_counter: u32, work: impl FnOnce()) -> Result<u64> {
     let target = unit.pin()?;
     let saved = SavedMsrs::take(target.cpu as usize, &[Restore::Plain(first_counter)])?;
@@ -103,7 +119,8 @@ fn amd_l3_wrap() -> Result<u64> {
     gain_near_maximum(L3, MSR_F16H_L2I_PERF_CTR, || miss(&0))
 }
 
-/// A memory controller's counter stops at its maximum, so the driver resets one that is past half way.
+/// A memory controller's counter stops at its maximum, so the driver resets one that is past half
+/// way.
 #[pmu_case(amd_uncore(MemoryController), disposable, msr_writes)]
 #[test_case(=> (2_000_000..=1 << 31).since("amd-umc-saturation", 0..=1_000_000))]
 fn amd_umc_saturation() -> Result<u64> {

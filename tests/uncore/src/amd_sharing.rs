@@ -10,7 +10,9 @@ use harness::prelude::*;
 #[test_case(|attr| attr.period(1000), false => Refused(EOPNOTSUPP); "sampling")]
 fn amd_request(change: fn(Attr) -> Attr, is_for_task: bool) -> Result<Answer> {
     let (attr, target) = (L3.event()?, L3.pin()?);
-    Answer::beside(attr.open(target), || change(attr).open(if is_for_task { Target::SELF } else { target }))
+    Answer::beside(attr.open(target), || {
+        change(attr).open(if is_for_task { Target::SELF } else { target })
+    })
 }
 
 /// A group that has more events than the unit has counters is refused, as it could never run.
@@ -42,7 +44,11 @@ fn second_l3(host: &Host) -> Option<Vec<usize>> {
 
 fn two_l3s(host: &Host) -> Gate {
     amd_uncore(host, L3)?;
-    require(second_l3(host).is_some(), "there is no second L3 with three usable CPUs", use_the_lab("zen4-uncore"))
+    require(
+        second_l3(host).is_some(),
+        "there is no second L3 with three usable CPUs",
+        use_the_lab("zen4-uncore"),
+    )
 }
 
 fn cpus_of_second_l3() -> Result<Vec<usize>> {
@@ -56,7 +62,8 @@ fn cpus_of_second_l3() -> Result<Vec<usize>> {
 fn sysfs_amd_cpumask() -> Result<Holds> {
     let (host, owners) = (host::current(), L3.cpumask()?);
     for cpu in host.usable_cpus() {
-        let own: Vec<usize> = sharing_l3_with(host, cpu).into_iter().filter(|other| owners.contains(other)).collect();
+        let own: Vec<usize> =
+            sharing_l3_with(host, cpu).into_iter().filter(|other| owners.contains(other)).collect();
         ensure!(own.len() == 1, "of the CPUs that share an L3 with {cpu}, the cpumask has {own:?}");
     }
     Ok(Holds)
@@ -73,19 +80,22 @@ fn amd_l3_of_sibling() -> Result<u64> {
     undisturbed_count(&event)
 }
 
-/// The CPUs of an L3 have six counters between them, and those of another L3 their own. With the second L3's all pinned,
-/// the result is whether one more event runs through another of its CPUs, and through one of the first L3.
+/// The CPUs of an L3 have six counters between them, and those of another L3 their own. With the
+/// second L3's all pinned, the result is whether one more event runs through another of its CPUs,
+/// and through one of the first L3.
 #[pmu_case(two_l3s, disposable)]
 #[test_case(=> (false, true))]
 fn amd_shared_counters() -> Result<(bool, bool)> {
     let (cpus, attr) = (cpus_of_second_l3()?, L3.event()?.with(flag::PINNED));
     let held = (0..6).map(|_| attr.open(Target::cpu(cpus[1]))).collect::<Result<Vec<_>, _>>()?;
     held.iter().try_for_each(|event| undisturbed_count(event).map(drop))?;
-    let runs_on = |cpu: usize| attr.open(Target::cpu(cpu))?.try_read().map(|reading| reading.is_some());
+    let runs_on =
+        |cpu: usize| attr.open(Target::cpu(cpu))?.try_read().map(|reading| reading.is_some());
     Ok((runs_on(cpus[2])?, runs_on(L3.cpumask()?[0])?))
 }
 
-/// When the CPU in the cpumask goes offline, its events move to another of the same L3, and keep their counts.
+/// When the CPU in the cpumask goes offline, its events move to another of the same L3, and keep
+/// their counts.
 #[pmu_case(two_l3s, hotplug)]
 #[test_case(=> Holds)]
 fn amd_owner_offline() -> Result<Holds> {
@@ -97,9 +107,16 @@ fn amd_owner_offline() -> Result<Holds> {
     let _offline = offline(cpus[0])?;
     miss(&word);
     let (after, owners) = (event.count()?, L3.cpumask()?);
-    ensure!(before >= MISSES / 2 && after >= before + MISSES / 2, "the count went from {before} to {after}");
+    ensure!(
+        before >= MISSES / 2 && after >= before + MISSES / 2,
+        "the count went from {before} to {after}"
+    );
     let heirs: Vec<&usize> = owners.iter().filter(|cpu| cpus.contains(cpu)).collect();
-    ensure!(heirs.len() == 1 && *heirs[0] != cpus[0], "CPU {} is offline, and the cpumask has {owners:?}", cpus[0]);
+    ensure!(
+        heirs.len() == 1 && *heirs[0] != cpus[0],
+        "CPU {} is offline, and the cpumask has {owners:?}",
+        cpus[0]
+    );
     Ok(Holds)
 }
 
@@ -117,7 +134,10 @@ fn uncore_of_amd_keeps_its_owner() -> Result<bool> {
         drop(offline(cpus[0])?);
     }
     let before = L3.cpumask()?;
-    let bystander = cpus[1..].iter().find(|cpu| !before.contains(cpu)).context("every CPU is in the cpumask")?;
+    let bystander = cpus[1..]
+        .iter()
+        .find(|cpu| !before.contains(cpu))
+        .context("every CPU is in the cpumask")?;
     let _offline = offline(*bystander)?;
     Ok(L3.cpumask()? == before)
 }

@@ -13,25 +13,34 @@ fn with_port(unit: Unit) -> Result<(Port, Event, u64)> {
     Ok((Port::of(unit)?, unit.open(unit.selector(0))?, unit.selector(0)))
 }
 
-/// Each of four events counts exactly what happens for its own selector, and each counter is where the layout says.
+/// Each of four events counts exactly what happens for its own selector, and each counter is where
+/// the layout says.
 #[pmu_case(test_port(unit))]
 #[for_each(unit in [Pcie3, M2m, Imc])]
 #[test_case(=> Holds)]
 fn exact_counts(unit: Unit) -> Result<Holds> {
     let (port, registers) = (Port::of(unit)?, Registers::of_idle(unit)?);
     let (events, before) = (unit.fill()?, registers.counters()?);
-    AMOUNTS.iter().enumerate().try_for_each(|(index, amount)| port.inject(unit.selector(index), *amount))?;
+    AMOUNTS
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, amount)| port.inject(unit.selector(index), *amount))?;
     let counts = events.iter().map(undisturbed_count).collect::<Result<Vec<_>>>()?;
     ensure!(
         counts == AMOUNTS,
-        "of {AMOUNTS:x?} events, {counts:x?} were counted: is a counter's stride, width or control wrong?"
+        "of {AMOUNTS:x?} events, {counts:x?} were counted: is a counter's stride, width or \
+         control wrong?"
     );
     let moved = registers.moved_since(&before)?;
-    ensure!(moved == AMOUNTS, "the counters moved by {moved:x?}, not {AMOUNTS:x?}: is their stride wrong?");
+    ensure!(
+        moved == AMOUNTS,
+        "the counters moved by {moved:x?}, not {AMOUNTS:x?}: is their stride wrong?"
+    );
     Ok(Holds)
 }
 
-/// Of 3 events while enabled, 50 while disabled and 4 afterwards, only the first and the last count.
+/// Of 3 events while enabled, 50 while disabled and 4 afterwards, only the first and the last
+/// count.
 #[pmu_case(test_port(unit))]
 #[for_each(unit in [Pcie3, M2m, Imc])]
 #[test_case(=> 7)]
@@ -62,7 +71,9 @@ fn wrap(unit: Unit) -> Result<(u64, u64)> {
 #[test_case(=> Hex(5 * WRAP / 2))]
 fn beyond_48_bits(unit: Unit) -> Result<Hex> {
     let (port, event, selector) = with_port(unit)?;
-    (0..5).try_fold(Hex(0), |_, _| port.inject(selector, WRAP / 2).and_then(|()| Ok(Hex(event.count()?))))
+    (0..5).try_fold(Hex(0), |_, _| {
+        port.inject(selector, WRAP / 2).and_then(|()| Ok(Hex(event.count()?)))
+    })
 }
 
 /// The driver's timer reads each counter once a minute, so a wrap that nobody reads is not lost.
@@ -76,7 +87,8 @@ fn timer_catches_wrap() -> Result<Hex> {
     Ok(Hex(event.count()?))
 }
 
-/// A carry between the two halves of a read must not distort the count. The result is this read and the next.
+/// A carry between the two halves of a read must not distort the count. The result is this read and
+/// the next.
 #[pmu_case(test_port(Pcie3))]
 #[test_case(=> [Hex(0x20), Hex(0x20)].since("uncore-torn-read", [Hex(1 << 32), Hex(WRAP + 0x20)]))]
 fn torn_read() -> Result<[Hex; 2]> {
@@ -89,7 +101,8 @@ fn torn_read() -> Result<[Hex; 2]> {
 const FREEZING: (Hex, Hex) = (Hex(0x4e0), Hex(FREEZE));
 const THAWING: (Hex, Hex) = (Hex(0x4e0), Hex(0));
 
-/// The driver changes a control only while the box is frozen: both halves to start an event, the low one to stop it.
+/// The driver changes a control only while the box is frozen: both halves to start an event, the
+/// low one to stop it.
 #[pmu_case(test_port(Pcie3))]
 #[test_case(false, |event| Ok(event.enable(Scope::One)?) => vec![FREEZING, (Hex(0x508), Hex(0x40_0237)), (Hex(0x50c), Hex(0x7010)), THAWING]; "enable")]
 #[test_case(true, |event| Ok(event.disable(Scope::One)?) => vec![FREEZING, (Hex(0x508), Hex(0x237)), THAWING]; "disable")]
@@ -98,7 +111,10 @@ fn pcie3_writes(enabled: bool, act: fn(&Event) -> Result<()>) -> Result<Vec<(Hex
     let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(0x7010_0000_0237)?);
     let event = attr.with(flag::DISABLED).open(target)?;
     if enabled {
-        ensure!(!port.writes_during(|| Ok(event.enable(Scope::One)?))?.is_empty(), "enabling the event wrote nothing");
+        ensure!(
+            !port.writes_during(|| Ok(event.enable(Scope::One)?))?.is_empty(),
+            "enabling the event wrote nothing"
+        );
     }
     let mut writes = port.writes_during(|| act(&event))?;
     // The core may freeze and thaw more than once around one change.

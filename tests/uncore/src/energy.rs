@@ -36,10 +36,22 @@ impl Domain {
 }
 
 fn registered(host: &Host, domain: Domain) -> Gate {
-    require(host.cpu.vendor() == Vendor::Amd, "the row is for AMD's RAPL", use_the_lab("zen4-uncore"))?;
+    require(
+        host.cpu.vendor() == Vendor::Amd,
+        "the row is for AMD's RAPL",
+        use_the_lab("zen4-uncore"),
+    )?;
     host.sysfs()?;
-    let remedy = Remedy::in_the_lab(Lack::Other, "modprobe rapl, on bare metal; or", "--machine zen4-uncore");
-    require(host.pmu(domain.pmu_name()).is_some(), format!("the kernel registered no {}", domain.pmu_name()), remedy)?;
+    let remedy = Remedy::in_the_lab(
+        Lack::Other,
+        "modprobe rapl, on bare metal; or",
+        "--machine zen4-uncore",
+    );
+    require(
+        host.pmu(domain.pmu_name()).is_some(),
+        format!("the kernel registered no {}", domain.pmu_name()),
+        remedy,
+    )?;
     require(!host.is_guest(), "a hypervisor passes on no energy", use_the_lab("zen4-uncore"))
 }
 
@@ -68,7 +80,8 @@ fn plausible_power(domain: Domain) -> Result<u64> {
     Ok((1000.0 * joules / seconds) as u64)
 }
 
-/// What the event of `domain` on `cpu` gains of some work lies between what its register gains within and around that.
+/// What the event of `domain` on `cpu` gains of some work lies between what its register gains
+/// within and around that.
 fn ensure_follows_register(domain: Domain, event: &Event, cpu: usize) -> Result<()> {
     let msr = Msr::open(cpu)?;
     let hardware_units = msr.read(MSR_AMD_RAPL_POWER_UNIT)? >> 8 & 0x1f;
@@ -76,13 +89,18 @@ fn ensure_follows_register(domain: Domain, event: &Event, cpu: usize) -> Result<
     let (outer_start, before, inner_start) = (read()?, event.count()?, read()?);
     work();
     let (inner_end, after, outer_end) = (read()?, event.count()?, read()?);
-    let bounds = u64::from(inner_end.wrapping_sub(inner_start))..=u64::from(outer_end.wrapping_sub(outer_start));
+    let bounds = u64::from(inner_end.wrapping_sub(inner_start))
+        ..=u64::from(outer_end.wrapping_sub(outer_start));
     let gain = after.wrapping_sub(before) >> (EVENT_UNITS - hardware_units);
-    ensure!(gain > 0 && bounds.contains(&gain), "the event gained {gain} units, and the register {bounds:?}");
+    ensure!(
+        gain > 0 && bounds.contains(&gain),
+        "the event gained {gain} units, and the register {bounds:?}"
+    );
     Ok(())
 }
 
-/// An event is its own package's or core's register, in the driver's unit. The row runs on the last CPU.
+/// An event is its own package's or core's register, in the driver's unit. The row runs on the last
+/// CPU.
 #[pmu_case(rapl(domain), msr_reads)]
 #[test_case(Package => Holds)]
 #[test_case(Core => Holds)]
@@ -93,7 +111,11 @@ fn energy_is_the_registers(domain: Domain) -> Result<Holds> {
 }
 
 fn writable_counter(host: &Host) -> Gate {
-    require(host.has(Property::TestPort), "only a model's counter of energy can be written", use_the_lab("zen4-uncore"))
+    require(
+        host.has(Property::TestPort),
+        "only a model's counter of energy can be written",
+        use_the_lab("zen4-uncore"),
+    )
 }
 
 /// The register has 32 bits, and its wrap is no gap in the count.
@@ -106,21 +128,30 @@ fn energy_wrap() -> Result<Holds> {
     let event = Package.event()?.with(flag::DISABLED).open(Target::cpu(cpu))?;
     saved.write(MSR_AMD_PKG_ENERGY_STATUS, JUST_BELOW_THE_WRAP)?;
     event.during(|| ensure_follows_register(Package, &event, cpu))??;
-    ensure!(saved.read(MSR_AMD_PKG_ENERGY_STATUS)? < JUST_BELOW_THE_WRAP, "the register has not wrapped");
+    ensure!(
+        saved.read(MSR_AMD_PKG_ENERGY_STATUS)? < JUST_BELOW_THE_WRAP,
+        "the register has not wrapped"
+    );
     Ok(Holds)
 }
 
 /// The CPUs of the second package, with the one in the cpumask first.
 fn second_package(host: &Host) -> Option<Vec<usize>> {
     let owner = *host.pmu("power")?.cpus("cpumask")?.get(1)?;
-    let list = host.read(&format!("sys/devices/system/cpu/cpu{owner}/topology/package_cpus_list"))?;
-    let sibling =
-        affinity::parse_list(&list)?.into_iter().find(|cpu| *cpu != owner && host.usable_cpus().contains(cpu))?;
+    let list =
+        host.read(&format!("sys/devices/system/cpu/cpu{owner}/topology/package_cpus_list"))?;
+    let sibling = affinity::parse_list(&list)?
+        .into_iter()
+        .find(|cpu| *cpu != owner && host.usable_cpus().contains(cpu))?;
     Some(vec![owner, sibling])
 }
 
 fn two_packages(host: &Host) -> Gate {
-    require(second_package(host).is_some(), "there is no second package with two CPUs", use_the_lab("zen4-uncore"))
+    require(
+        second_package(host).is_some(),
+        "there is no second package with two CPUs",
+        use_the_lab("zen4-uncore"),
+    )
 }
 
 /// When the CPU in the cpumask goes offline, its event goes on counting the same package.
@@ -151,7 +182,7 @@ fn energy_request(change: fn(Attr) -> Attr) -> Result<Answer> {
 #[test_case(Core, "energy-core" => "event=0x01 in 2.3283064365386962890625e-10 Joules")]
 fn sysfs_energy_event(domain: Domain, name: &'static str) -> Result<String> {
     let pmu = domain.pmu()?;
-    let [event, scale, unit] =
-        ["", ".scale", ".unit"].map(|suffix| pmu.read(&format!("events/{name}{suffix}")).unwrap_or("absent".into()));
+    let [event, scale, unit] = ["", ".scale", ".unit"]
+        .map(|suffix| pmu.read(&format!("events/{name}{suffix}")).unwrap_or("absent".into()));
     Ok(format!("{event} in {scale} {unit}"))
 }

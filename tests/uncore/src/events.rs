@@ -5,7 +5,8 @@ use crate::support::unit::*;
 use harness::prelude::*;
 use std::time::{Duration, Instant};
 
-/// A box has no interrupt and knows nothing of tasks or modes. Event 0xff stands for fixed and free-running counters.
+/// A box has no interrupt and knows nothing of tasks or modes. Event 0xff stands for fixed and
+/// free-running counters.
 #[pmu_case(usable(unit))]
 #[for_each(unit in EVERY_UNIT)]
 #[test_case(|attr| attr.period(1000) => Refused(EINVAL); "period")]
@@ -28,7 +29,9 @@ fn attribute(unit: Unit, change: fn(Attr) -> Attr) -> Result<Answer> {
 #[test_case(true => Refused(EINVAL); "on the boxs cpu")]
 fn per_task(unit: Unit, with_cpu: bool) -> Result<Answer> {
     let (attr, target) = unit.event(unit.selector(0))?;
-    Answer::beside(attr.open(target), || attr.open(if with_cpu { Target { pid: 0, ..target } } else { Target::SELF }))
+    Answer::beside(attr.open(target), || {
+        attr.open(if with_cpu { Target { pid: 0, ..target } } else { Target::SELF })
+    })
 }
 
 /// A disabled leader with `size - 1` siblings that have the flags `siblings`.
@@ -57,7 +60,8 @@ fn fifth_member(unit: Unit) -> Result<Answer> {
     Ok(one_more(&group(unit, unit.selector(0), COUNTERS, 0)?))
 }
 
-/// The memory controller's fixed counter is one more, so its event can join a group that fills the other four.
+/// The memory controller's fixed counter is one more, so its event can join a group that fills the
+/// other four.
 #[pmu_case(usable(Imc))]
 #[test_case(=> Accepted)]
 fn fixed_member() -> Result<Answer> {
@@ -74,8 +78,9 @@ fn iio_constraint(event: u64) -> Result<Answer> {
     Ok(one_more(&group(Iio, event, 2, 0)?))
 }
 
-/// Disabled siblings need no counter, so any number may join. Once too many are enabled the group cannot run, and
-/// its times say so. The result is whether it ran for all the time that it was enabled.
+/// Disabled siblings need no counter, so any number may join. Once too many are enabled the group
+/// cannot run, and its times say so. The result is whether it ran for all the time that it was
+/// enabled.
 #[pmu_case(idle(Pcie3))]
 #[test_case(4 => true)]
 #[test_case(8 => false)]
@@ -85,7 +90,10 @@ fn disabled_siblings(size: usize) -> Result<bool> {
     group[1..].iter().try_for_each(|sibling| sibling.enable(Scope::One))?;
     group[0].during(|| busy_for(Duration::from_millis(10)))?;
     let (enabled, running) = group[0].read()?.times();
-    ensure!(enabled > 0 && (running == 0 || running == enabled), "the group ran for {running} of {enabled} ns");
+    ensure!(
+        enabled > 0 && (running == 0 || running == enabled),
+        "the group ran for {running} of {enabled} ns"
+    );
     Ok(running == enabled)
 }
 
@@ -96,7 +104,9 @@ fn disabled_siblings(size: usize) -> Result<bool> {
 fn five_pinned(unit: Unit) -> Result<Vec<bool>> {
     allow_for_unseen_users(unit);
     let (attr, target) = unit.event(unit.selector(0))?;
-    let events = (0..=COUNTERS).map(|_| attr.with(flag::PINNED).open(target)).collect::<Result<Vec<_>, _>>()?;
+    let events = (0..=COUNTERS)
+        .map(|_| attr.with(flag::PINNED).open(target))
+        .collect::<Result<Vec<_>, _>>()?;
     events.iter().map(|event| Ok(event.try_read()?.is_some())).collect()
 }
 
@@ -108,7 +118,8 @@ fn busy_for(time: Duration) {
     }
 }
 
-/// Events take turns on the four counters. The result is the smallest share, in percent, that any of them got.
+/// Events take turns on the four counters. The result is the smallest share, in percent, that any
+/// of them got.
 #[pmu_case(idle(unit))]
 #[for_each(unit in [Pcie3, Cha])]
 #[test_case(4 => 100)]
@@ -117,8 +128,11 @@ fn busy_for(time: Duration) {
 fn multiplexing(unit: Unit, events: usize) -> Result<u64> {
     const TURNS: u32 = 40;
     allow_for_unseen_users(unit);
-    let turn = Duration::from_millis(unit.pmu()?.read("perf_event_mux_interval_ms").context("no interval")?.parse()?);
-    let events = (0..events).map(|index| unit.open(unit.selector(index))).collect::<Result<Vec<_>>>()?;
+    let turn = Duration::from_millis(
+        unit.pmu()?.read("perf_event_mux_interval_ms").context("no interval")?.parse()?,
+    );
+    let events =
+        (0..events).map(|index| unit.open(unit.selector(index))).collect::<Result<Vec<_>>>()?;
     busy_for(TURNS * turn);
     let mut smallest_share = u64::MAX;
     for event in &events {
@@ -128,7 +142,8 @@ fn multiplexing(unit: Unit, events: usize) -> Result<u64> {
     Ok(smallest_share)
 }
 
-/// An event that fits any counter moves aside for one that does not, and both count. The result is how many run.
+/// An event that fits any counter moves aside for one that does not, and both count. The result is
+/// how many run.
 #[pmu_case(idle(Iio))]
 #[test_case(=> 4)]
 fn iio_makes_room() -> Result<usize> {

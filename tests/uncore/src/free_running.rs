@@ -21,11 +21,15 @@ fn event(config: u64) -> Result<(Attr, Target)> {
     let pmu = host::current().pmu(PMU).context("the PMU has gone")?;
     // Reloading the driver may give the PMU a new type.
     let kind = pmu.read("type").context("the PMU has gone")?.parse()?;
-    let cpu = pmu.cpus("cpumask").and_then(|cpus| cpus.first().copied()).context("the cpumask is empty")?;
+    let cpu = pmu
+        .cpus("cpumask")
+        .and_then(|cpus| cpus.first().copied())
+        .context("the cpumask is empty")?;
     Ok((Attr::new(kind, config).read_format(format::TIMES), Target::cpu(cpu)))
 }
 
-/// An event counts only what the counter gains while it is enabled, so one that lies within another counts less.
+/// An event counts only what the counter gains while it is enabled, so one that lies within another
+/// counts less.
 #[pmu_case(free_running)]
 #[test_case(=> Holds)]
 fn free_running_clock() -> Result<Holds> {
@@ -36,12 +40,16 @@ fn free_running_clock() -> Result<Holds> {
     inner.during(work)?;
     let (within, counted) = (outer.count()? - before, inner.count()?);
     work();
-    ensure!(before > 0 && (1..=within).contains(&counted), "the events counted {counted} within {within}");
+    ensure!(
+        before > 0 && (1..=within).contains(&counted),
+        "the events counted {counted} within {within}"
+    );
     ensure!(inner.count()? == counted, "the event went on counting once it was disabled");
     Ok(Holds)
 }
 
-/// A free-running counter is never short, so a group of any size runs. The result is how many members counted.
+/// A free-running counter is never short, so a group of any size runs. The result is how many
+/// members counted.
 #[pmu_case(free_running)]
 #[test_case(=> 12)]
 fn free_running_group() -> Result<usize> {

@@ -1,5 +1,5 @@
-//! The Snow Ridge uncore: PCIe3, and for what holds of any box, M2M, IMC, CHA and IIO as well. And AMD's: the L3 cache,
-//! the data fabric, the memory controllers, and RAPL.
+//! The Snow Ridge uncore: PCIe3, and for what holds of any box, M2M, IMC, CHA and IIO as well. And
+//! AMD's: the L3 cache, the data fabric, the memory controllers, and RAPL.
 
 mod amd_counting;
 mod amd_sharing;

@@ -1,4 +1,5 @@
-//! The PCIe3 PMU shares its device with the port driver, and outlives or follows changes to the machine.
+//! The PCIe3 PMU shares its device with the port driver, and outlives or follows changes to the
+//! machine.
 //!
 //! Rows that change the machine need a disposable one, and put it back.
 
@@ -30,7 +31,8 @@ fn counts() -> Result<bool> {
     Ok(event.count()? == 3)
 }
 
-/// The uncore driver uses the root port without binding to it. The result is the driver that owns it while an event runs.
+/// The uncore driver uses the root port without binding to it. The result is the driver that owns
+/// it while an event runs.
 #[pmu_case(usable(Pcie3))]
 #[test_case(=> "pcieport")]
 fn pcie3_beside_port_driver() -> Result<String> {
@@ -57,7 +59,11 @@ fn reloadable(host: &Host) -> Gate {
     let users = host.read("sys/module/intel_uncore/refcnt").filter(|count| count != "0");
     require_free(host, users.is_some(), "the uncore driver has users", Shared::OtherUnit)?;
     let has_file = !host.is_live || fs::exists(MODULE_FILE).is_ok_and(|exists| exists);
-    require(has_file, "the uncore driver is built in", "build it with CONFIG_PERF_EVENTS_INTEL_UNCORE=m")
+    require(
+        has_file,
+        "the uncore driver is built in",
+        "build it with CONFIG_PERF_EVENTS_INTEL_UNCORE=m",
+    )
 }
 
 fn unload() -> nix::Result<()> {
@@ -79,7 +85,8 @@ fn pcie3_unload() -> Result<(nix::Result<()>, bool)> {
     Ok((while_open, still_registered))
 }
 
-/// An event that the driver refuses does not keep it loaded. The result is the module's count of users.
+/// An event that the driver refuses does not keep it loaded. The result is the module's count of
+/// users.
 #[pmu_case(reloadable)]
 #[test_case(=> "0")]
 fn pcie3_users_after_refusal() -> Result<String> {
@@ -98,7 +105,10 @@ fn pcie3_reset_at_load() -> Result<Vec<(Hex, Hex)>> {
     let writes = Port::of(Pcie3)?.writes_during(load)?;
     let registers = Registers::of_idle(Pcie3)?;
     let contents = [registers.controls()?, registers.counters()?].concat();
-    ensure!(contents.iter().all(|register| *register == 0), "the controls and counters are {contents:x?}");
+    ensure!(
+        contents.iter().all(|register| *register == 0),
+        "the controls and counters are {contents:x?}"
+    );
     Ok(writes)
 }
 
@@ -141,12 +151,14 @@ fn pcie3_on_cpu(cpu: usize) -> Result<Answer> {
     Answer::beside(attr.open(Target::cpu(SECOND_PACKAGE[0])), || attr.open(Target::cpu(cpu)))
 }
 
-/// When its CPU goes offline, an event moves to another of the package and keeps its count: 10 before, 5 after.
+/// When its CPU goes offline, an event moves to another of the package and keeps its count: 10
+/// before, 5 after.
 #[pmu_case(test_port(Pcie3), disposable, two_sockets)]
 #[test_case(=> 15)]
 fn pcie3_cpu_offline() -> Result<u64> {
     let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(Pcie3.selector(0))?);
-    let (event, online) = (attr.open(target)?, format!("/sys/devices/system/cpu/cpu{}/online", target.cpu));
+    let (event, online) =
+        (attr.open(target)?, format!("/sys/devices/system/cpu/cpu{}/online", target.cpu));
     port.inject(attr.config, 10)?;
     fs::write(&online, "0")?;
     let count = port.inject(attr.config, 5).and_then(|()| Ok(event.count()?));
@@ -159,7 +171,10 @@ fn pcie3_cpu_offline() -> Result<u64> {
 #[test_case(=> 5)]
 fn pcie3_named_cpu_offline() -> Result<u64> {
     let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(Pcie3.selector(0))?);
-    let other = SECOND_PACKAGE.into_iter().find(|cpu| *cpu as i32 != target.cpu).context("there is no other CPU")?;
+    let other = SECOND_PACKAGE
+        .into_iter()
+        .find(|cpu| *cpu as i32 != target.cpu)
+        .context("there is no other CPU")?;
     let event = attr.open(Target::cpu(other))?;
     let _offline = offline(other)?;
     port.inject(attr.config, 5)?;
@@ -173,15 +188,18 @@ fn cha_cpu_offline() -> Result<bool> {
     const CLOCK_TICKS: u64 = 0x00;
     let event = Attr::new(Cha.pmu()?.kind, CLOCK_TICKS).open(Target::cpu(SECOND_PACKAGE[0]))?;
     let collectors = Cha.pmu()?.cpus("cpumask").context("there is no cpumask")?;
-    let collector =
-        collectors.into_iter().find(|cpu| SECOND_PACKAGE.contains(cpu)).context("the package has no box")?;
+    let collector = collectors
+        .into_iter()
+        .find(|cpu| SECOND_PACKAGE.contains(cpu))
+        .context("the package has no box")?;
     let _offline = offline(collector)?;
     let before = event.count()?;
     workload::spin(100_000);
     Ok(event.count()? > before)
 }
 
-/// Every event of a box moves when its CPU goes offline, whatever else is on that CPU. The result is what each counts after.
+/// Every event of a box moves when its CPU goes offline, whatever else is on that CPU. The result
+/// is what each counts after.
 #[pmu_case(test_port(Pcie3), disposable, two_sockets)]
 #[test_case(=> vec![5, 5, 5].since("migrate-every-event", vec![0, 5, 5]))]
 fn pcie3_group_cpu_offline() -> Result<Vec<u64>> {
@@ -212,5 +230,9 @@ fn pcie3_removal_while_open() -> Result<Answer> {
 /// Earlier kernels free a PMU under its events, and no probe tells them apart.
 fn revokes_events(host: &Host) -> Gate {
     let is_safe = host.version.is_some_and(|version| (version.major, version.minor) >= (6, 16));
-    require(is_safe, "before 6.16, removing a PMU that has events corrupts the kernel's memory", "boot 6.16 or later")
+    require(
+        is_safe,
+        "before 6.16, removing a PMU that has events corrupts the kernel's memory",
+        "boot 6.16 or later",
+    )
 }

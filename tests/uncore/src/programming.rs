@@ -1,4 +1,5 @@
-//! What the driver leaves in the registers. These rows hold on a real machine whose box is otherwise unused.
+//! What the driver leaves in the registers. These rows hold on a real machine whose box is
+//! otherwise unused.
 
 use crate::support::registers::*;
 use crate::support::unit::*;
@@ -12,15 +13,18 @@ fn programmed(unit: Unit, registers: &Registers, config: u64) -> Result<u64> {
     Ok(control & !ENABLE)
 }
 
-/// Four events fill the four controls, each with its own selector and the enable bit. Closing clears only that bit.
+/// Four events fill the four controls, each with its own selector and the enable bit. Closing
+/// clears only that bit.
 #[pmu_case(readable(unit))]
 #[for_each(unit in EVERY_UNIT)]
 #[test_case(=> Holds)]
 fn controls(unit: Unit) -> Result<Holds> {
     let registers = Registers::of_idle(unit)?;
     let expect = |when: &str, enable: u64| {
-        let (seen, wanted): (Vec<u64>, Vec<u64>) =
-            (registers.controls()?, (0..COUNTERS).map(|index| unit.selector(index) | enable).collect());
+        let (seen, wanted): (Vec<u64>, Vec<u64>) = (
+            registers.controls()?,
+            (0..COUNTERS).map(|index| unit.selector(index) | enable).collect(),
+        );
         ensure!(seen == wanted, "{when} the controls are {seen:x?}, not {wanted:x?}");
         Ok(Holds)
     };
@@ -45,8 +49,8 @@ fn upper_half(unit: Unit, config: u64) -> Result<Hex> {
     programmed(unit, &Registers::of_idle(unit)?, config).map(Hex)
 }
 
-/// Of the 64 bits of the config, tried one by one, those of the format reach the control. The rest are dropped
-/// without an error.
+/// Of the 64 bits of the config, tried one by one, those of the format reach the control. The rest
+/// are dropped without an error.
 #[pmu_case(readable(unit))]
 #[test_case(Pcie3 => Hex(0x7fff_ff84_ffff))]
 #[test_case(Iio => Hex(0x7_ffff_ff84_ffff))]
@@ -62,7 +66,8 @@ fn event_mask(unit: Unit) -> Result<Hex> {
     })
 }
 
-/// Whether the box is frozen while it counts, and afterwards. The driver freezes it only to reprogram it.
+/// Whether the box is frozen while it counts, and afterwards. The driver freezes it only to
+/// reprogram it.
 #[pmu_case(readable(unit))]
 #[for_each(unit in EVERY_UNIT)]
 #[test_case(=> (false, false))]
@@ -90,8 +95,10 @@ fn clock_ticks(unit: Unit, clock: u64) -> Result<Holds> {
     let events = (0..COUNTERS).map(|_| unit.open(clock)).collect::<Result<Vec<_>>>()?;
     workload::spin(1_000_000);
     events.iter().try_for_each(|event| event.disable(Scope::One))?;
-    let (counts, moved) =
-        (events.iter().map(undisturbed_count).collect::<Result<Vec<_>>>()?, registers.moved_since(&before)?);
+    let (counts, moved) = (
+        events.iter().map(undisturbed_count).collect::<Result<Vec<_>>>()?,
+        registers.moved_since(&before)?,
+    );
     ensure!(
         !counts.contains(&0) && counts == moved,
         "the events report {counts:?}, and the counters moved by {moved:?}"

@@ -29,7 +29,8 @@ fn without_extended_config(host: &Host) -> Gate {
     )
 }
 
-/// Whether a box whose registers are out of reach is registered all the same. It could only ever count zero.
+/// Whether a box whose registers are out of reach is registered all the same. It could only ever
+/// count zero.
 #[pmu_case(root_port_a, without_extended_config)]
 #[uses(NoEvent)]
 #[test_case(Pcie3 => false.since("uncore-dead-box", true))]
@@ -39,7 +40,8 @@ fn sysfs_dead_box(unit: Unit) -> Result<bool> {
     Ok(unit.is_registered())
 }
 
-/// Each box advertises exactly its own fields. PCIe3 has the layout of Skylake's IIO, not that of Snow Ridge's.
+/// Each box advertises exactly its own fields. PCIe3 has the layout of Skylake's IIO, not that of
+/// Snow Ridge's.
 #[pmu_case(present(unit))]
 #[uses(NoEvent)]
 #[test_case(Pcie3 => "ch_mask=36-43 edge=18 event=0-7 fc_mask=44-46 inv=23 thresh=24-35 umask=8-15")]
@@ -50,7 +52,10 @@ fn sysfs_dead_box(unit: Unit) -> Result<bool> {
 fn sysfs_formats(unit: Unit) -> Result<String> {
     let pmu = unit.pmu()?;
     let describe = |name: String| {
-        format!("{name}={}", pmu.read(&format!("format/{name}")).unwrap_or_default().trim_start_matches("config:"))
+        format!(
+            "{name}={}",
+            pmu.read(&format!("format/{name}")).unwrap_or_default().trim_start_matches("config:")
+        )
     };
     Ok(pmu.list("format").into_iter().map(describe).collect::<Vec<_>>().join(" "))
 }
@@ -61,11 +66,20 @@ fn sysfs_formats(unit: Unit) -> Result<String> {
 #[test_case(Pcie3 => "")]
 #[test_case(Imc => "cas_count_read cas_count_write clockticks")]
 fn sysfs_events(unit: Unit) -> Result<String> {
-    Ok(unit.pmu()?.list("events").into_iter().filter(|name| !name.contains('.')).collect::<Vec<_>>().join(" "))
+    Ok(unit
+        .pmu()?
+        .list("events")
+        .into_iter()
+        .filter(|name| !name.contains('.'))
+        .collect::<Vec<_>>()
+        .join(" "))
 }
 
 fn free_running(host: &Host, unit: Unit) -> Vec<&Pmu> {
-    host.pmus.iter().filter(|pmu| pmu.name.starts_with(&format!("uncore_{unit}_free_running"))).collect()
+    host.pmus
+        .iter()
+        .filter(|pmu| pmu.name.starts_with(&format!("uncore_{unit}_free_running")))
+        .collect()
 }
 
 fn has_free_running(host: &Host, unit: Unit) -> Gate {
@@ -77,7 +91,8 @@ fn has_free_running(host: &Host, unit: Unit) -> Gate {
     )
 }
 
-/// The free-running bandwidth counters are scaled to MiB: IIO's count 32 bytes at a time, and the IMC's 64.
+/// The free-running bandwidth counters are scaled to MiB: IIO's count 32 bytes at a time, and the
+/// IMC's 64.
 #[pmu_case(has_free_running(unit))]
 #[uses(NoEvent)]
 #[test_case(Iio => "3.0517578125e-5".since("snr-iio-scale", "3.814697266e-6"))]
@@ -90,7 +105,8 @@ fn sysfs_bandwidth_scale(unit: Unit) -> Result<String> {
             .filter_map(|name| pmu.read(&format!("events/{name}")))
             .collect()
     };
-    let mut scales: Vec<String> = free_running(host::current(), unit).into_iter().flat_map(scales_of).collect();
+    let mut scales: Vec<String> =
+        free_running(host::current(), unit).into_iter().flat_map(scales_of).collect();
     scales.dedup();
     Ok(scales.join(" "))
 }

@@ -24,14 +24,20 @@ fn flatten(tree: &UseTree, prefix: Names, paths: &mut Vec<Names>) {
         UseTree::Name(name) => paths.push(with(&name.ident)),
         UseTree::Rename(rename) => paths.push(with(&rename.ident)),
         UseTree::Glob(_) => paths.push(prefix),
-        UseTree::Group(group) => group.items.iter().for_each(|item| flatten(item, prefix.clone(), paths)),
+        UseTree::Group(group) => {
+            group.items.iter().for_each(|item| flatten(item, prefix.clone(), paths))
+        }
     }
 }
 
 impl Visit<'_> for Mentions {
     fn visit_item_use(&mut self, item: &ItemUse) {
         let is_private = matches!(item.vis, Visibility::Inherited);
-        flatten(&item.tree, vec![], if is_private { &mut self.used } else { &mut self.re_exported });
+        flatten(
+            &item.tree,
+            vec![],
+            if is_private { &mut self.used } else { &mut self.re_exported },
+        );
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
@@ -52,20 +58,24 @@ impl Graph {
     pub fn of(source: &Path) -> Self {
         let mut modules = BTreeMap::new();
         let files = WalkDir::new(source).into_iter().map(|entry| entry.unwrap().into_path());
-        for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")) {
+        for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "rs"))
+        {
             let relative = file.strip_prefix(source).unwrap().with_extension("");
             let names = relative
                 .iter()
                 .map(|name| name.to_str().unwrap())
                 .filter(|name| !["lib", "main", "mod"].contains(name));
             let mut mentions = Mentions::default();
-            mentions.visit_file(&syn::parse_file(&std::fs::read_to_string(&file).unwrap()).unwrap());
-            modules.insert(["crate"].into_iter().chain(names).map(String::from).collect(), mentions);
+            mentions
+                .visit_file(&syn::parse_file(&std::fs::read_to_string(&file).unwrap()).unwrap());
+            modules
+                .insert(["crate"].into_iter().chain(names).map(String::from).collect(), mentions);
         }
         Self(modules)
     }
 
-    /// The module that defines what `path` names in the module `from`. A name from another crate gives `from` itself.
+    /// The module that defines what `path` names in the module `from`. A name from another crate
+    /// gives `from` itself.
     fn resolve(&self, from: &Names, path: &[String]) -> Names {
         let mut module = from.clone();
         for (index, name) in path.iter().enumerate() {
@@ -76,7 +86,8 @@ impl Graph {
                 _ if self.0.contains_key(&child) => module = child,
                 _ if index == 0 => break,
                 _ => {
-                    let passed_on = self.0[&module].re_exported.iter().find(|path| path.last() == Some(name));
+                    let passed_on =
+                        self.0[&module].re_exported.iter().find(|path| path.last() == Some(name));
                     return passed_on.map_or(module.clone(), |path| self.resolve(&module, path));
                 }
             }
@@ -86,7 +97,8 @@ impl Graph {
 
     fn cycle_from(&self, trail: &mut Vec<Names>, clean: &mut BTreeSet<Names>) -> bool {
         let module = trail.last().unwrap().clone();
-        let used: BTreeSet<Names> = self.0[&module].used.iter().map(|path| self.resolve(&module, path)).collect();
+        let used: BTreeSet<Names> =
+            self.0[&module].used.iter().map(|path| self.resolve(&module, path)).collect();
         for next in used {
             if next == module || clean.contains(&next) {
                 continue;
@@ -108,7 +120,9 @@ impl Graph {
         self.0.keys().find_map(|start| {
             let mut trail = vec![start.clone()];
             let has_cycle = self.cycle_from(&mut trail, &mut clean);
-            has_cycle.then(|| trail.iter().map(|names| names.join("::")).collect::<Vec<_>>().join(" -> "))
+            has_cycle.then(|| {
+                trail.iter().map(|names| names.join("::")).collect::<Vec<_>>().join(" -> ")
+            })
         })
     }
 }

@@ -32,12 +32,20 @@ fn folder(package: &Package) -> String {
 fn dependencies_point_one_way() {
     for package in packages() {
         let own = folder(&package);
-        let (layer, below) =
-            LAYERS.iter().find(|(layer, _)| own.starts_with(layer)).expect("each package is in a layer");
-        let ours = package.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::Development);
+        let (layer, below) = LAYERS
+            .iter()
+            .find(|(layer, _)| own.starts_with(layer))
+            .expect("each package is in a layer");
+        let ours = package
+            .dependencies
+            .iter()
+            .filter(|dependency| dependency.kind != DependencyKind::Development);
         for path in ours.filter_map(|dependency| dependency.path.as_ref()) {
             let other = path.strip_prefix(workspace()).unwrap();
-            assert!(below.iter().chain([layer]).any(|allowed| other.starts_with(allowed)), "{own} depends on {other}");
+            assert!(
+                below.iter().chain([layer]).any(|allowed| other.starts_with(allowed)),
+                "{own} depends on {other}"
+            );
         }
     }
 }
@@ -46,8 +54,12 @@ fn dependencies_point_one_way() {
 fn the_manual_lists_exactly_the_crates_that_there_are() {
     let page = std::fs::read_to_string(workspace().join("docs/architecture.md")).unwrap();
     let first_cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    let listed: BTreeSet<String> = first_cells.filter(|cell| cell.starts_with("crates/")).map(String::from).collect();
-    assert_eq!(listed, packages().iter().map(folder).filter(|folder| folder.starts_with("crates/")).collect());
+    let listed: BTreeSet<String> =
+        first_cells.filter(|cell| cell.starts_with("crates/")).map(String::from).collect();
+    assert_eq!(
+        listed,
+        packages().iter().map(folder).filter(|folder| folder.starts_with("crates/")).collect()
+    );
 }
 
 #[test]
@@ -63,15 +75,20 @@ fn every_folder_in_tests_is_a_registered_suite() {
     );
 }
 
-/// A path in a build script, or in a macro that includes a file, is a dependency that Cargo does not show.
+/// A path in a build script, or in a macro that includes a file, is a dependency that Cargo does
+/// not show.
 #[test]
 fn no_package_reaches_into_another_behind_cargos_back() {
     for package in packages() {
         let own = workspace().join(folder(&package));
-        for file in walkdir::WalkDir::new(&own).into_iter().map(|entry| entry.unwrap().into_path()) {
+        for file in walkdir::WalkDir::new(&own).into_iter().map(|entry| entry.unwrap().into_path())
+        {
             let text = std::fs::read_to_string(&file).unwrap_or_default();
             let is_build_script = file.ends_with("build.rs") && file.parent() == Some(&own);
-            for line in text.lines().filter(|line| is_build_script || line.contains("include") && line.contains("!(")) {
+            for line in text
+                .lines()
+                .filter(|line| is_build_script || line.contains("include") && line.contains("!("))
+            {
                 let leaves = line.split('"').filter(|literal| literal.contains("../"));
                 for path in leaves.filter(|path| !path.contains("../fixtures/")) {
                     assert!(file.ends_with(file!()), "{} reads {path}", file.display());
@@ -93,22 +110,43 @@ fn no_modules_import_each_other() {
 #[test]
 fn a_cycle_is_seen_through_a_re_export() {
     let source = tempfile::tempdir().unwrap();
-    let files =
-        [("lib.rs", "mod a; mod b; pub use a::A;"), ("a.rs", "fn f() { crate::b::g() }"), ("b.rs", "use crate::{A};")];
+    let files = [
+        ("lib.rs", "mod a; mod b; pub use a::A;"),
+        ("a.rs", "fn f() { crate::b::g() }"),
+        ("b.rs", "use crate::{A};"),
+    ];
     files.iter().for_each(|(name, text)| std::fs::write(source.path().join(name), text).unwrap());
-    assert_eq!(imports::Graph::of(source.path()).cycle().unwrap(), "crate::a -> crate::b -> crate::a");
+    assert_eq!(
+        imports::Graph::of(source.path()).cycle().unwrap(),
+        "crate::a -> crate::b -> crate::a"
+    );
 }
 
-/// Empty test programs cost a link each, so some packages have none. A test that is added there must not go unrun.
+/// Empty test programs cost a link each, so some packages have none. A test that is added there
+/// must not go unrun.
 #[test]
 fn no_test_is_in_a_target_that_has_tests_turned_off() {
-    let metadata = cargo_metadata::MetadataCommand::new().current_dir(checkout::workspace()).no_deps().exec().unwrap();
+    let metadata = cargo_metadata::MetadataCommand::new()
+        .current_dir(checkout::workspace())
+        .no_deps()
+        .exec()
+        .unwrap();
     for package in metadata.packages {
         let source = package.manifest_path.with_file_name("src");
         let files = walkdir::WalkDir::new(&source).into_iter().flatten();
-        let text: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
-        let own: Vec<_> = package.targets.iter().filter(|target| target.src_path.starts_with(&source)).collect();
-        assert!(!text.contains("#[cfg(test)]") || own.iter().any(|target| target.test), "{}", package.name);
-        assert!(!text.contains("/// ```\n") || own.iter().any(|target| target.doctest), "{}", package.name);
+        let text: String =
+            files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+        let own: Vec<_> =
+            package.targets.iter().filter(|target| target.src_path.starts_with(&source)).collect();
+        assert!(
+            !text.contains("#[cfg(test)]") || own.iter().any(|target| target.test),
+            "{}",
+            package.name
+        );
+        assert!(
+            !text.contains("/// ```\n") || own.iter().any(|target| target.doctest),
+            "{}",
+            package.name
+        );
     }
 }

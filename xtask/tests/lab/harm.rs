@@ -3,8 +3,10 @@
 use crate::support::*;
 use rstest::rstest;
 
-/// Makes a guest one that has a throttle and no special properties, like a machine that someone works on.
-const SHARED: &str = "pmucheck.properties=no-caches,no-skid sysctl.kernel.perf_cpu_time_max_percent=1";
+/// Makes a guest one that has a throttle and no special properties, like a machine that someone
+/// works on.
+const SHARED: &str =
+    "pmucheck.properties=no-caches,no-skid sysctl.kernel.perf_cpu_time_max_percent=1";
 const LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 fn shell(options: &str, append: &str, script: &str) -> String {
@@ -22,7 +24,8 @@ fn shell(options: &str, append: &str, script: &str) -> String {
 #[ignore = "needs the lab"]
 fn an_ordinary_user_makes_no_pmu_interrupt(#[case] machine: &str, #[case] rows: &str) {
     let count = "grep -E 'PMI|arm-pmu' /proc/interrupts";
-    let script = format!("before=$({count}); pmucheck run {rows} -v; test \"$before\" = \"$({count})\"");
+    let script =
+        format!("before=$({count}); pmucheck run {rows} -v; test \"$before\" = \"$({count})\"");
     let append = format!("{SHARED} sysctl.kernel.perf_event_paranoid=-1");
     let printed = shell(&format!("--machine {machine} --condition unprivileged"), &append, &script);
     assert!(printed.contains("cannot restore") || printed.contains("/dev/kvm"), "{printed}");
@@ -33,7 +36,8 @@ fn an_ordinary_user_makes_no_pmu_interrupt(#[case] machine: &str, #[case] rows: 
 fn root_restores_the_limit_but_not_over_its_administrator() {
     let restored = format!("pmucheck run lbr::path > /dev/null; test $(cat {LIMIT}) = 100000");
     let left = format!(
-        "(sleep 0.3; echo 500 > {LIMIT}) & pmucheck run perf-core::times --repeat 60; test $(cat {LIMIT}) = 500"
+        "(sleep 0.3; echo 500 > {LIMIT}) & pmucheck run perf-core::times --repeat 60; test $(cat \
+         {LIMIT}) = 500"
     );
     shell("--machine zen4", SHARED, &format!("{restored} && {{ {left}; }}"));
 }
@@ -47,11 +51,16 @@ fn no_core_dump_reaches_a_pipe() {
     shell("--machine zen4", "", &format!("{handler} && {rows} && {control}"));
 }
 
-/// Each start of a program has other addresses, while QEMU goes on using its translations of the code.
+/// Each start of a program has other addresses, while QEMU goes on using its translations of the
+/// code.
 #[rstest]
 #[case("sapphirerapids", "pebs::general_registers lbr::path bts::every_branch")]
 #[case("zen4", "ibs::describes_load lbr::path")]
 #[ignore = "needs the lab"]
 fn a_program_is_sampled_rightly_however_often_it_runs(#[case] machine: &str, #[case] rows: &str) {
-    shell(&format!("--machine {machine}"), "", &format!("for i in 1 2 3; do pmucheck run {rows} || exit; done"));
+    shell(
+        &format!("--machine {machine}"),
+        "",
+        &format!("for i in 1 2 3; do pmucheck run {rows} || exit; done"),
+    );
 }

@@ -1,4 +1,5 @@
-//! A run is green only if it tested what was asked for, on the kernel that was asked for, and it loses no result.
+//! A run is green only if it tested what was asked for, on the kernel that was asked for, and it
+//! loses no result.
 
 use crate::support::*;
 use lab::{Arch, Kernel};
@@ -13,7 +14,10 @@ const ROW: &str = "perf-core::count::dummy";
 #[ignore = "needs the lab"]
 fn a_named_suite_that_could_not_run_is_not_green() {
     let kernel = Kernel::default_for(Arch::X86_64).unwrap();
-    let lab = Lab::of(4, xtask(&format!("lab uncore {ROW} --machine snowridge --kernel")).arg(kernel.image()));
+    let lab = Lab::of(
+        4,
+        xtask(&format!("lab uncore {ROW} --machine snowridge --kernel")).arg(kernel.image()),
+    );
     lab.guest("snowridge").with(ROW).are(Pass, "");
 }
 
@@ -23,7 +27,9 @@ fn a_typing_mistake_is_refused_before_any_guest_boots() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("expected");
     fs::write(&file, format!("zen44 {ROW} fail\n")).unwrap();
-    for mistake in ["--skip no-such-row".into(), "no-such-row".into(), format!("--expect {}", file.display())] {
+    for mistake in
+        ["--skip no-such-row".into(), "no-such-row".into(), format!("--expect {}", file.display())]
+    {
         let printed = expect(2, &mut xtask(&format!("lab {ROW} --machine zen4 {mistake}")));
         assert!(!printed.contains("ends after"), "{printed}");
     }
@@ -35,17 +41,23 @@ fn an_expected_pass_does_not_go_unchecked() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("expected");
     fs::write(&file, "ibs-min-period pass\n").unwrap();
-    expect(1, xtask(&format!("lab {ROW} ibs::period::op_0x8f --machine no-pmu --expect")).arg(file));
+    expect(
+        1,
+        xtask(&format!("lab {ROW} ibs::period::op_0x8f --machine no-pmu --expect")).arg(file),
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_kernel_is_not_its_own_baseline() {
-    let (image, folder) = (Kernel::default_for(Arch::X86_64).unwrap().image().to_owned(), TempDir::new().unwrap());
+    let (image, folder) =
+        (Kernel::default_for(Arch::X86_64).unwrap().image().to_owned(), TempDir::new().unwrap());
     let copy = folder.path().join("before.img");
     fs::copy(&image, &copy).unwrap();
-    let printed =
-        expect(2, xtask(&format!("lab {ROW} --machine zen4 --baseline")).arg(copy).arg("--kernel").arg(image));
+    let printed = expect(
+        2,
+        xtask(&format!("lab {ROW} --machine zen4 --baseline")).arg(copy).arg("--kernel").arg(image),
+    );
     assert!(printed.contains("was it rebuilt?"), "{printed}");
 }
 
@@ -62,7 +74,10 @@ mod on_x86_64_6_1 {
             let file = folder.path().join(job).join("NEW");
             fs::create_dir_all(folder.path().join(job)).unwrap();
             fs::copy(kernel.image(), &file).unwrap();
-            Lab::of(0, xtask(&format!("lab {ROW} --machine no-pmu --kernel")).arg(file)).report("no-pmu").host.release
+            Lab::of(0, xtask(&format!("lab {ROW} --machine no-pmu --kernel")).arg(file))
+                .report("no-pmu")
+                .host
+                .release
         };
         let new = Kernel::default_for(Arch::X86_64).unwrap();
         let releases = std::thread::scope(|scope| {
@@ -79,9 +94,17 @@ fn results_are_saved_whatever_becomes_of_the_other_outputs() {
     let folder = TempDir::new().unwrap();
     let (out, report) = (folder.path().join("out"), folder.path().join("report"));
     let lab = || xtask(&format!("lab {ROW} --machine no-pmu --out {}", out.display()));
-    let mut child = lab().arg("--output").arg(&report).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = lab()
+        .arg("--output")
+        .arg(&report)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     drop((child.stdout.take(), child.stderr.take()));
-    assert!(child.wait().unwrap().success() && report.exists() && out.read_dir().unwrap().count() == 2);
+    assert!(
+        child.wait().unwrap().success() && report.exists() && out.read_dir().unwrap().count() == 2
+    );
 
     fs::remove_dir_all(&out).unwrap();
     assert!(!lab().args(["--output", "/dev/full"]).output().unwrap().status.success());

@@ -1,6 +1,8 @@
-//! Tests that boot guests. They are ignored by default, so that `cargo test` needs no lab; `cargo xtask test --wide` runs them all.
+//! Tests that boot guests. They are ignored by default, so that `cargo test` needs no lab;
+//! `cargo xtask test --wide` runs them all.
 //!
-//! Debian retires and updates kernels, so none of them rests on an exact number of red rows, or on the default series.
+//! Debian retires and updates kernels, so none of them rests on an exact number of red rows, or on
+//! the default series.
 
 #![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
 

@@ -32,7 +32,11 @@ fn bad_arguments_are_explained(#[case] arguments: &str, #[case] status: i32, #[c
 #[case("no-such-row", 2, "no row matches")]
 #[case("ibs::period --bisect", 125, "does not expose IBS")]
 #[ignore = "needs the lab"]
-fn a_run_that_tests_nothing_is_not_green(#[case] arguments: &str, #[case] status: i32, #[case] cause: &str) {
+fn a_run_that_tests_nothing_is_not_green(
+    #[case] arguments: &str,
+    #[case] status: i32,
+    #[case] cause: &str,
+) {
     let printed = expect(status, &mut xtask(&format!("lab --machine no-pmu {arguments}")));
     assert!(printed.contains(cause), "{printed}");
 }
@@ -76,10 +80,18 @@ fn a_signal_ends_the_run_and_leaves_nothing(
         std::thread::sleep(Duration::from_millis(50));
     }
     let helpers = children(lab.id(), "");
-    kill(Pid::from_raw(victim.map_or(lab.id() as i32, |word| children(lab.id(), word)[0])), signal).unwrap();
+    kill(Pid::from_raw(victim.map_or(lab.id() as i32, |word| children(lab.id(), word)[0])), signal)
+        .unwrap();
 
     let printed = std::io::read_to_string(lab.stderr.take().unwrap()).unwrap();
-    assert_eq!((lab.wait().unwrap().code(), printed.contains(cause)), (Some(status), true), "{printed}");
-    assert!(helpers.len() == 2 && helpers.iter().all(|pid| kill(Pid::from_raw(*pid), None).is_err()), "{helpers:?}");
+    assert_eq!(
+        (lab.wait().unwrap().code(), printed.contains(cause)),
+        (Some(status), true),
+        "{printed}"
+    );
+    assert!(
+        helpers.len() == 2 && helpers.iter().all(|pid| kill(Pid::from_raw(*pid), None).is_err()),
+        "{helpers:?}"
+    );
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
 }

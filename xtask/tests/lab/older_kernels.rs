@@ -1,27 +1,37 @@
-//! Rows are red where they should be. Each module names its series, so that `cargo xtask test` can leave it out once
-//! Debian has retired that.
+//! Rows are red where they should be. Each module names its series, so that `cargo xtask test` can
+//! leave it out once Debian has retired that.
 
 use crate::support::*;
 use report::Verdict::*;
 
-const PERIOD_TABLES: &str = "ibs::config:: ibs::period:: ibs::freq:: ibs::ioctl_period:: ibs::ioctl_freq:: ibs::freq_in_config:: ibs::l3missonly::";
+const PERIOD_TABLES: &str = "ibs::config:: ibs::period:: ibs::freq:: ibs::ioctl_period:: \
+                             ibs::ioctl_freq:: ibs::freq_in_config:: ibs::l3missonly::";
 
 /// The rows that name no fix pass, and the others pass or show their symptom.
 fn period_rows_on(series: &str) -> Rows {
-    let rows = Lab::run(0, &format!("{PERIOD_TABLES} --machine zen4 --kernel {series}")).guest("zen4");
+    let rows =
+        Lab::run(0, &format!("{PERIOD_TABLES} --machine zen4 --kernel {series}")).guest("zen4");
     for row in &rows.0 {
-        assert!(row.verdict == Pass || (row.verdict == Unfixed && !row.fixes.is_empty()), "{row:?}");
+        assert!(
+            row.verdict == Pass || (row.verdict == Unfixed && !row.fixes.is_empty()),
+            "{row:?}"
+        );
     }
-    assert!(rows.count(Unfixed) > 0, "{series} has gained all five fixes: move this test to an older series");
+    assert!(
+        rows.count(Unfixed) > 0,
+        "{series} has gained all five fixes: move this test to an older series"
+    );
     rows
 }
 
-/// Each row is unfixed with this symptom, unless the catalogue says that this kernel has gained its fixes.
+/// Each row is unfixed with this symptom, unless the catalogue says that this kernel has gained its
+/// fixes.
 fn are_fixed_or_show(report: &report::Report, rows: &str, symptom: &str) {
     let version = catalogue::Version::of_kernel(report.host.version.as_ref().unwrap(), "").unwrap();
     let is_promised = |key: &String| catalogue::find(key).unwrap().is_promised_by(version);
     let rows = Rows(report.cases.clone()).with(rows);
-    let (fixed, unfixed): (Vec<_>, Vec<_>) = rows.0.into_iter().partition(|row| row.fixes.iter().all(is_promised));
+    let (fixed, unfixed): (Vec<_>, Vec<_>) =
+        rows.0.into_iter().partition(|row| row.fixes.iter().all(is_promised));
     assert!(fixed.iter().all(|row| row.verdict == Pass), "{fixed:?}");
     // With no such row left, this fails, and the test must move to an older series.
     Rows(unfixed).are(Unfixed, symptom);
@@ -34,7 +44,8 @@ mod on_x86_64_5_10 {
     #[test]
     #[ignore = "needs the lab"]
     fn bisecting_calls_a_kernel_without_the_fix_bad() {
-        let lab = Lab::run(1, "--fix snr-iio-constraints --machine snowridge --kernel 5.10 --bisect");
+        let lab =
+            Lab::run(1, "--fix snr-iio-constraints --machine snowridge --kernel 5.10 --bisect");
         lab.guest("snowridge").are(Unfixed, "Accepted");
     }
 
@@ -49,7 +60,10 @@ mod on_x86_64_5_10 {
     #[ignore = "needs the lab"]
     fn a_fix_that_kvm_lacks_shows_on_the_host_and_in_its_guest() {
         let machines = "--machine zen4-kvm --machine zen4-nested";
-        let lab = Lab::run(0, &format!("kvm::each_period pmc::overflow_interrupt::core_2 {machines} --kernel 5.10"));
+        let lab = Lab::run(
+            0,
+            &format!("kvm::each_period pmc::overflow_interrupt::core_2 {machines} --kernel 5.10"),
+        );
         lab.guest("zen4-kvm").with("kvm::").are(Unfixed, "but saw 1");
         lab.guest("zen4-nested").with("pmc::").are(Unfixed, "");
     }
@@ -63,7 +77,9 @@ mod on_x86_64_7_3 {
     fn the_cloud_and_realtime_flavours_have_all_their_units() {
         let rows = "ibs::spacing lbr::path::any_branch perf-core::enabled_after_refresh";
         for flavour in ["cloud", "rt"] {
-            Lab::run(0, &format!("{rows} --machine zen4 --kernel 7.3-{flavour}")).guest("zen4").are(Pass, "");
+            Lab::run(0, &format!("{rows} --machine zen4 --kernel 7.3-{flavour}"))
+                .guest("zen4")
+                .are(Pass, "");
         }
     }
 }
@@ -102,7 +118,9 @@ mod on_x86_64_6_12 {
     #[test]
     #[ignore = "needs the lab"]
     fn a_processor_that_the_kernel_does_not_know_causes_no_warning() {
-        Lab::run(0, "ibs::period::op_0x90 --machine ibs-all --kernel 6.12").guest("ibs-all").are(Pass, "");
+        Lab::run(0, "ibs::period::op_0x90 --machine ibs-all --kernel 6.12")
+            .guest("ibs-all")
+            .are(Pass, "");
     }
 }
 
@@ -112,7 +130,8 @@ mod on_ppc64le_6_1 {
     #[test]
     #[ignore = "needs the lab"]
     fn power11_has_only_the_generic_driver() {
-        let lab = Lab::run(0, "power::mmcr0 power::ebb_delivery::pmc1 --machine power11 --kernel 6.1");
+        let lab =
+            Lab::run(0, "power::mmcr0 power::ebb_delivery::pmc1 --machine power11 --kernel 6.1");
         lab.guest("power11").with("mmcr0").are(Skip, "generic ISAv3 driver");
     }
 }

@@ -1,4 +1,5 @@
-//! The project's own tests that need a PMU, or more privilege than a build machine gives, run in guests.
+//! The project's own tests that need a PMU, or more privilege than a build machine gives, run in
+//! guests.
 
 use crate::support::*;
 use checkout::build::artifacts;
@@ -8,13 +9,26 @@ use std::path::PathBuf;
 
 /// One of the test programs that were built for the host along with this one.
 fn test_program(name: &str) -> PathBuf {
-    let built =
-        artifacts(cargo().args(["test", "--workspace", "--no-run", "--quiet", "--message-format=json"])).unwrap();
-    let is_wanted = |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with(&format!("{name}-"));
-    built.into_iter().filter_map(|artifact| Some(artifact.executable?.into())).find(is_wanted).unwrap()
+    let built = artifacts(cargo().args([
+        "test",
+        "--workspace",
+        "--no-run",
+        "--quiet",
+        "--message-format=json",
+    ]))
+    .unwrap();
+    let is_wanted = |path: &PathBuf| {
+        path.file_name().unwrap().to_string_lossy().starts_with(&format!("{name}-"))
+    };
+    built
+        .into_iter()
+        .filter_map(|artifact| Some(artifact.executable?.into()))
+        .find(is_wanted)
+        .unwrap()
 }
 
-/// Runs a test program in a guest, with one variable set, and gives how many of its tests passed there.
+/// Runs a test program in a guest, with one variable set, and gives how many of its tests passed
+/// there.
 fn passed_in_guest(machine: &str, setting: &str, name: &str, arguments: &str) -> usize {
     let mut exec = xtask(&format!("exec --machine {machine} --file"));
     exec.arg(format!("{}:/tests", test_program(name).display()));
@@ -27,7 +41,10 @@ fn passed_in_guest(machine: &str, setting: &str, name: &str, arguments: &str) ->
 #[test]
 #[ignore = "needs the lab"]
 fn msrs_are_restored() {
-    assert_eq!(passed_in_guest("zen4", "PMUCHECK_ALLOW_MSR_WRITES=1", "pmc", "--ignored always_restored"), 1);
+    assert_eq!(
+        passed_in_guest("zen4", "PMUCHECK_ALLOW_MSR_WRITES=1", "pmc", "--ignored always_restored"),
+        1
+    );
 }
 
 #[rstest]
@@ -49,7 +66,8 @@ fn the_runners_tests_that_need_perf_events_pass() {
 #[test]
 #[ignore = "needs the lab"]
 fn nextest_runs_rows_inside_a_guest() {
-    // Optimising would take far longer than the row does. In a folder of its own, this build replaces no guest's runner.
+    // Optimising would take far longer than the row does. In a folder of its own, this build
+    // replaces no guest's runner.
     let unoptimised = "--config profile.guest.opt-level=0 --target-dir target/guest-tests";
     let row = "-p ibs --test rows --no-fail-fast -E test(=ibs::period::op_0x8f)";
     let mut nextest = xtask(&format!("nextest --machine zen4 -- {unoptimised} {row}"));

@@ -10,8 +10,10 @@ const LEFT_TO_PROVE: [&str; 3] = ["snowridge-timer", "zen4-kvm-mediated", "zen4-
 #[test]
 #[ignore = "needs the lab"]
 fn the_machines_are_as_blessed() {
-    let names =
-        lab::machines().iter().map(|machine| machine.name.as_str()).filter(|name| !LEFT_TO_PROVE.contains(name));
+    let names = lab::machines()
+        .iter()
+        .map(|machine| machine.name.as_str())
+        .filter(|name| !LEFT_TO_PROVE.contains(name));
     let options: String = names.clone().map(|name| format!(" --machine {name}")).collect();
     let lab = Lab::run(0, &format!("--brief --check{options}"));
     for name in names {
@@ -24,7 +26,8 @@ fn the_machines_are_as_blessed() {
 fn absent_capabilities_are_honoured() {
     let lab = Lab::run(
         0,
-        "ibs::l3missonly ibs::streaming_stores pmc::overflow_interrupt --machine k10 --machine zen3 --machine ibs-all --machine no-pmu",
+        "ibs::l3missonly ibs::streaming_stores pmc::overflow_interrupt --machine k10 --machine \
+         zen3 --machine ibs-all --machine no-pmu",
     );
     let overflow_rows = |name| lab.guest(name).with("pmc::").count(Pass);
     assert_eq!(["no-pmu", "k10", "zen3"].map(overflow_rows), [0, 4, 6]);
@@ -37,7 +40,8 @@ fn absent_capabilities_are_honoured() {
 #[ignore = "needs the lab"]
 fn several_cpus_run_on_either_clock() {
     for (option, clock) in [("", "instructions"), ("--host-clock", "host")] {
-        let report = Lab::run(0, &format!("perf-core::times_on_cpu --machine zen4-smp {option}")).report("zen4-smp");
+        let report = Lab::run(0, &format!("perf-core::times_on_cpu --machine zen4-smp {option}"))
+            .report("zen4-smp");
         assert_eq!(report.lab.others["clock"], clock);
         Rows(report.cases).are(Pass, "");
     }

@@ -5,8 +5,9 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 
 pub fn xtask(arguments: &str) -> Command {
-    let mut command =
-        Command::new(std::env::var_os("NEXTEST_BIN_EXE_xtask").unwrap_or(env!("CARGO_BIN_EXE_xtask").into()));
+    let mut command = Command::new(
+        std::env::var_os("NEXTEST_BIN_EXE_xtask").unwrap_or(env!("CARGO_BIN_EXE_xtask").into()),
+    );
     command.args(arguments.split_whitespace());
     command
 }
@@ -42,8 +43,11 @@ impl Lab {
     /// The report of the one guest of this machine.
     pub fn report(&self, machine: &str) -> Report {
         let files = self.0.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
-        let reports = files.filter(|file| file.extension().unwrap() == "json").map(|file| Report::load(&file).unwrap());
-        let mut own: Vec<Report> = reports.filter(|report| report.lab.others["machine"] == machine).collect();
+        let reports = files
+            .filter(|file| file.extension().unwrap() == "json")
+            .map(|file| Report::load(&file).unwrap());
+        let mut own: Vec<Report> =
+            reports.filter(|report| report.lab.others["machine"] == machine).collect();
         assert_eq!(own.len(), 1, "the reports of {machine}");
         own.remove(0)
     }

@@ -12,33 +12,45 @@ fn streams_files_and_the_status_are_the_programs_own() {
     let [small, large, back] = ["small", "large", "back"].map(|name| folder.path().join(name));
     fs::write(&small, &every_byte).unwrap();
     fs::write(&large, every_byte.repeat(10_001)).unwrap();
-    let mut exec = xtask(&format!("exec --file {}:/in/it --get copy:{}", large.display(), back.display()));
+    let mut exec =
+        xtask(&format!("exec --file {}:/in/it --get copy:{}", large.display(), back.display()));
     exec.args(["--", "sh", "-c", "cat; cp /in/it copy; echo complaint >&2; exit 7"]);
     let output = exec.stdin(File::open(small).unwrap()).output().unwrap();
     assert_eq!((output.status.code(), &output.stdout), (Some(7), &every_byte), "{}", text(&output));
-    assert!(output.stderr.ends_with(b"complaint\n") && fs::read(back).unwrap() == fs::read(large).unwrap());
+    assert!(
+        output.stderr.ends_with(b"complaint\n")
+            && fs::read(back).unwrap() == fs::read(large).unwrap()
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn perf_samples_the_model_and_a_program_of_the_host_brings_its_libraries() {
-    let printed = expect(0, &mut xtask("exec -- perf record -a -e ibs_op// -o /tmp/p -- sleep 0.1"));
+    let printed =
+        expect(0, &mut xtask("exec -- perf record -a -e ibs_op// -o /tmp/p -- sleep 0.1"));
     assert!(printed.contains(" samples)"), "{printed}");
-    assert!(expect(0, &mut xtask("exec -- /bin/ls /sys/bus/event_source/devices")).contains("ibs_op"));
+    assert!(
+        expect(0, &mut xtask("exec -- /bin/ls /sys/bus/event_source/devices")).contains("ibs_op")
+    );
     assert!(expect(127, &mut xtask("exec -- no-such-tool")).contains("no-such-tool"));
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_snapshot_gives_the_verdicts_of_a_boot() {
-    let rows =
-        "pmc::overflow_interrupt pmc::rdpmc ibs::spacing::op power::instructions --machine zen4 --machine power10";
+    let rows = "pmc::overflow_interrupt pmc::rdpmc ibs::spacing::op power::instructions --machine \
+                zen4 --machine power10";
     let verdicts = |lab: Lab| {
-        ["zen4", "power10"].map(|name| Vec::from_iter(lab.guest(name).0.into_iter().map(|row| (row.id, row.verdict))))
+        ["zen4", "power10"].map(|name| {
+            Vec::from_iter(lab.guest(name).0.into_iter().map(|row| (row.id, row.verdict)))
+        })
     };
     let (restored, booted) = (Lab::run(0, rows), Lab::run(0, &format!("{rows} --cold")));
     for (lab, start) in [(&restored, "snapshot"), (&booted, "boot")] {
-        assert_eq!(["zen4", "power10"].map(|name| lab.report(name).lab.others["start"].clone()), [start; 2]);
+        assert_eq!(
+            ["zen4", "power10"].map(|name| lab.report(name).lab.others["start"].clone()),
+            [start; 2]
+        );
     }
     assert_eq!(verdicts(restored), verdicts(booted));
 }
@@ -54,7 +66,10 @@ fn a_trace_has_the_calls_the_registers_and_the_records_in_order() {
         "MSR_AMD64_IBSOPCTL = 0x20009 opmaxcnt=0x9 op_en",
         "record: Sample",
     ] {
-        rest = rest.split_once(step).unwrap_or_else(|| panic!("no {step:?} in its place:\n{printed}")).1;
+        rest = rest
+            .split_once(step)
+            .unwrap_or_else(|| panic!("no {step:?} in its place:\n{printed}"))
+            .1;
     }
 }
 
@@ -63,12 +78,19 @@ fn a_trace_has_the_calls_the_registers_and_the_records_in_order() {
 fn a_reproducer_is_green_on_a_sound_model_and_red_on_a_faulty_one() {
     let folder = TempDir::new().unwrap();
     let (source, program) = (folder.path().join("repro.c"), folder.path().join("repro"));
-    let refused = Lab::run(2, &format!("pmc::generic_event::cycles --machine zen4 --repro {}", source.display()));
+    let refused = Lab::run(
+        2,
+        &format!("pmc::generic_event::cycles --machine zen4 --repro {}", source.display()),
+    );
     assert!(refused.1.contains("cannot be put as a reproducer") && !source.exists());
     Lab::run(0, &format!("ibs::period::op_0x10010 --machine zen4 --repro {}", source.display()));
     expect(0, Command::new("cc").args(["-Wall", "-Werror", "-o"]).args([&program, &source]));
-    assert!(expect(0, &mut xtask(&format!("exec -- {}", program.display()))).contains("0 of them with a wrong period"));
     assert!(
-        expect(1, &mut xtask(&format!("exec --fault lost-interrupt -- {}", program.display()))).contains("0 samples")
+        expect(0, &mut xtask(&format!("exec -- {}", program.display())))
+            .contains("0 of them with a wrong period")
+    );
+    assert!(
+        expect(1, &mut xtask(&format!("exec --fault lost-interrupt -- {}", program.display())))
+            .contains("0 samples")
     );
 }

@@ -11,7 +11,8 @@ pub enum Kind {
     Fix,
     /// It adds behaviour. One row probes for it, and rows that merely use it skip without it.
     Feature,
-    /// It is in KVM, and a guest can test it. A guest that has not been told its host's version fails on a red row.
+    /// It is in KVM, and a guest can test it. A guest that has not been told its host's version
+    /// fails on a red row.
     HostFix,
 }
 
@@ -43,7 +44,8 @@ pub struct Fix {
     /// The first version with it in each stable series.
     #[serde(default)]
     pub stable: Vec<Version>,
-    /// For a regression: the mainline release that brought it in, and any stable versions that took it.
+    /// For a regression: the mainline release that brought it in, and any stable versions that took
+    /// it.
     #[serde(default)]
     pub introduced: Vec<Version>,
 }
@@ -78,15 +80,22 @@ impl Fix {
 
     /// The backport of the change to the stable series of `version`, if there is one.
     pub fn backport_for(&self, version: Version) -> Option<Version> {
-        self.stable.iter().copied().find(|fixed| (fixed.major, fixed.minor) == (version.major, version.minor))
+        self.stable
+            .iter()
+            .copied()
+            .find(|fixed| (fixed.major, fixed.minor) == (version.major, version.minor))
     }
 
     /// The subject, with the hash and the releases that have it.
     pub fn citation(&self) -> String {
         let commit = self.commit.as_ref().map(|hash| format!("{hash} ")).unwrap_or_default();
-        let releases: Vec<String> = self.release.iter().chain(&self.stable).map(|version| version.name()).collect();
-        let whereabouts =
-            if releases.is_empty() { "in no release yet".into() } else { format!("in {}", releases.join(", ")) };
+        let releases: Vec<String> =
+            self.release.iter().chain(&self.stable).map(|version| version.name()).collect();
+        let whereabouts = if releases.is_empty() {
+            "in no release yet".into()
+        } else {
+            format!("in {}", releases.join(", "))
+        };
         format!("{commit}\"{}\", {whereabouts}", self.subject)
     }
 }
@@ -97,7 +106,8 @@ mod tests {
     use test_case::test_case;
 
     fn promised(versions: &str, release: &str) -> bool {
-        let fix: Fix = toml::from_str(&format!("key = 'k'\nkind = 'fix'\nsubject = 's'\n{versions}")).unwrap();
+        let fix: Fix =
+            toml::from_str(&format!("key = 'k'\nkind = 'fix'\nsubject = 's'\n{versions}")).unwrap();
         fix.is_promised_by(Version::of_kernel(release, "").unwrap())
     }
 
@@ -136,7 +146,9 @@ mod tests {
     #[test_case("6.4.0-150600.23-default" => true)]
     #[test_case("6.15.2" => true)]
     fn a_defect_of_6_15_may_be_in(release: &str) -> bool {
-        let fix: Fix = toml::from_str("key = 'k'\nkind = 'fix'\nsubject = 's'\nintroduced = ['6.15']").unwrap();
+        let fix: Fix =
+            toml::from_str("key = 'k'\nkind = 'fix'\nsubject = 's'\nintroduced = ['6.15']")
+                .unwrap();
         fix.may_be_missing_from(Version::of_kernel(release, "#1 SMP").unwrap())
     }
 

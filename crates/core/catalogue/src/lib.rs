@@ -7,7 +7,8 @@ mod fix;
 mod version;
 
 pub use files::{
-    DIRECTORY_VARIABLE, all, checkout, embed, find, nearest_key, read_directory, relocate, source_directory,
+    DIRECTORY_VARIABLE, all, checkout, embed, find, nearest_key, read_directory, relocate,
+    source_directory,
 };
 pub use fix::{Fix, Kind};
 pub use version::Version;

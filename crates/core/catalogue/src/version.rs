@@ -11,7 +11,8 @@ pub struct Version {
     pub minor: u32,
     /// The `z`: the stable level.
     pub patch: u32,
-    /// For a kernel, the `N` of a `-rcN` that comes before `x.y.z`. For a change, the first candidate that has it.
+    /// For a kernel, the `N` of a `-rcN` that comes before `x.y.z`. For a change, the first
+    /// candidate that has it.
     pub candidate: Option<u32>,
     /// Whether it is a vendor's kernel, which takes changes from any later version.
     pub has_backports: bool,
@@ -20,11 +21,15 @@ pub struct Version {
 impl Version {
     /// Reads the version at the start of `text`, and gives the rest.
     fn split(text: &str) -> Option<(Self, &str)> {
-        let (numbers, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (numbers, rest) = text
+            .split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let mut numbers = numbers.split('.').map(|number| number.parse().ok());
         let (major, minor) = (numbers.next()??, numbers.next()??);
         let digits = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-        let candidate = ["-rc", "~rc", "-0.rc"].iter().find_map(|mark| rest.strip_prefix(mark)).and_then(digits);
+        let candidate = ["-rc", "~rc", "-0.rc"]
+            .iter()
+            .find_map(|mark| rest.strip_prefix(mark))
+            .and_then(digits);
         let patch = numbers.next().flatten().unwrap_or(0);
         Some((Self { major, minor, patch, candidate, has_backports: false }, rest))
     }
@@ -37,25 +42,35 @@ impl Version {
     /// Whether a release ends with the hash of a commit, as `CONFIG_LOCALVERSION_AUTO` has it.
     pub fn is_from_git(release: &str) -> bool {
         let is_hash = |part: &str| part.len() >= 7 && part.chars().all(|c| c.is_ascii_hexdigit());
-        release.trim_end_matches('+').split('-').any(|part| part.strip_prefix('g').is_some_and(is_hash))
+        release
+            .trim_end_matches('+')
+            .split('-')
+            .any(|part| part.strip_prefix('g').is_some_and(is_hash))
     }
 
-    /// Whether a kernel is one of those whose vendors backport far more than its stable series does.
+    /// Whether a kernel is one of those whose vendors backport far more than its stable series
+    /// does.
     pub fn is_a_vendors(release: &str, banners: &str) -> bool {
         const MARKS: [&str; 8] = [".el", "uek", ".amzn", "-android", ".oe", ".an", ".al8", ".tl"];
-        let first_number = release.split('-').nth(1).and_then(|build| build.split('.').next()?.parse::<u32>().ok());
+        let first_number = release
+            .split('-')
+            .nth(1)
+            .and_then(|build| build.split('.').next()?.parse::<u32>().ok());
         // SUSE numbers its builds from the service pack, as in 150600.
         let is_suse = first_number.is_some_and(|number| number >= 100_000);
         is_suse || banners.contains("Ubuntu") || MARKS.iter().any(|mark| release.contains(mark))
     }
 
-    /// The upstream version of a kernel, from its release string and its banners (`uname -v`, Ubuntu's signature).
+    /// The upstream version of a kernel, from its release string and its banners (`uname -v`,
+    /// Ubuntu's signature).
     ///
-    /// Some distributions call every kernel of a series `x.y.0-ABI-flavour`, and state the true version in a banner.
-    /// Others have a true `x.y.0` of that shape. So such a name is believed only beside a banner that is a plain build's.
+    /// Some distributions call every kernel of a series `x.y.0-ABI-flavour`, and state the true
+    /// version in a banner. Others have a true `x.y.0` of that shape. So such a name is believed
+    /// only beside a banner that is a plain build's.
     pub fn of_kernel(release: &str, banners: &str) -> Option<Self> {
         // The compiler's name may have a vendor's in it.
-        let has_backports = Self::is_a_vendors(release, banners.split_once('#').map_or(banners, |(_, rest)| rest));
+        let has_backports =
+            Self::is_a_vendors(release, banners.split_once('#').map_or(banners, |(_, rest)| rest));
         Some(Self { has_backports, ..Self::upstream(release, banners)? })
     }
 
@@ -69,16 +84,20 @@ impl Version {
         let words = from_build_number.unwrap_or(banners).split_whitespace();
         let without_epochs = words.filter_map(|word| word.rsplit(':').next());
         // A `x.y.0` with an ABI after it is only the release again. A bare one states the version.
-        let is_stated =
-            |(version, rest): &(Self, &str)| version.patch != 0 || rest.is_empty() || version.candidate.is_some();
-        let stated = without_epochs.filter_map(Self::split).filter(is_stated).map(|(version, _)| version);
+        let is_stated = |(version, rest): &(Self, &str)| {
+            version.patch != 0 || rest.is_empty() || version.candidate.is_some()
+        };
+        let stated =
+            without_epochs.filter_map(Self::split).filter(is_stated).map(|(version, _)| version);
         let of_this_series = stated.filter(|version| version.series() == named.series());
         if let Some(stated) = of_this_series.max_by_key(|version| version.patch) {
             return Some(stated);
         }
         let build_number = from_build_number.and_then(|rest| rest.split_whitespace().next());
         let is_plain_build = build_number.is_some_and(|number| number.parse::<u64>().is_ok());
-        let may_be_an_abi = suffix.starts_with('-') && suffix.matches('-').count() >= 2 && !Self::is_from_git(suffix);
+        let may_be_an_abi = suffix.starts_with('-')
+            && suffix.matches('-').count() >= 2
+            && !Self::is_from_git(suffix);
         (is_plain_build || !may_be_an_abi).then_some(named)
     }
 
@@ -86,14 +105,17 @@ impl Version {
         (self.major, self.minor)
     }
 
-    /// Whether this kernel has a change first released in `first`: in mainline if that is `x.y`, else in one stable series.
+    /// Whether this kernel has a change first released in `first`: in mainline if that is `x.y`,
+    /// else in one stable series.
     pub fn includes(self, first: Self) -> bool {
-        /// Where the first candidate with a change is not known, it is taken to be in the last usual one.
+        /// Where the first candidate with a change is not known, it is taken to be in the last
+        /// usual one.
         const LATE: u32 = 7;
         let is_its_release = (self.series(), self.patch) == (first.series(), first.patch);
         // The candidates of a stable release have its whole queue.
         let first_candidate = first.candidate.unwrap_or(if first.patch == 0 { LATE } else { 1 });
-        self.may_include(first) && !(is_its_release && self.candidate.is_some_and(|own| own < first_candidate))
+        self.may_include(first)
+            && !(is_its_release && self.candidate.is_some_and(|own| own < first_candidate))
     }
 
     /// Like [`Version::includes`], counting the candidates for `first` as well.
@@ -119,7 +141,9 @@ impl TryFrom<String> for Version {
             Some((version, "")) => Ok(version),
             // It came after every candidate.
             Some((version, "-final")) => Ok(Self { candidate: Some(u32::MAX), ..version }),
-            Some((version, rest)) if version.candidate.is_some_and(|number| rest == format!("-rc{number}")) => {
+            Some((version, rest))
+                if version.candidate.is_some_and(|number| rest == format!("-rc{number}")) =>
+            {
                 Ok(version)
             }
             _ => Err(format!("`{text}` is not a version like 6.15, 6.15-rc3 or 6.12.31")),

@@ -13,14 +13,19 @@ use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, LitStr, Me
 
 /// Registers the `#[test_case]` rows below it. Its arguments are the table's requirements.
 #[proc_macro_attribute]
-pub fn pmu_case(needs: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+pub fn pmu_case(
+    needs: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
     expand(needs.into(), item.into()).unwrap_or_else(Error::into_compile_error).into()
 }
 
-/// The key of a catalogued fix, checked as those in rows are. It is for keys that stand outside a row.
+/// The key of a catalogued fix, checked as those in rows are. It is for keys that stand outside a
+/// row.
 #[proc_macro]
 pub fn fix(key: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    let checked = syn::parse::<LitStr>(key).and_then(|key| keys::check(std::slice::from_ref(&key)).map(|()| key));
+    let checked = syn::parse::<LitStr>(key)
+        .and_then(|key| keys::check(std::slice::from_ref(&key)).map(|()| key));
     checked.map_or_else(Error::into_compile_error, ToTokens::into_token_stream).into()
 }
 
@@ -75,7 +80,10 @@ fn rows(function: &mut ItemFn) -> syn::Result<Vec<Row>> {
         rows.push(row);
     }
     if rows.is_empty() {
-        return Err(Error::new(function.sig.ident.span(), "put #[test_case] rows below #[pmu_case]"));
+        return Err(Error::new(
+            function.sig.ident.span(),
+            "put #[test_case] rows below #[pmu_case]",
+        ));
     }
     Ok(rows)
 }
@@ -83,17 +91,21 @@ fn rows(function: &mut ItemFn) -> syn::Result<Vec<Row>> {
 fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let mut function: ItemFn = syn::parse2(item)?;
     let rows = rows(&mut function)?;
-    let keys: Vec<LitStr> = rows.iter().flat_map(|row| keys::named_in(row.expected.to_token_stream())).collect();
+    let keys: Vec<LitStr> =
+        rows.iter().flat_map(|row| keys::named_in(row.expected.to_token_stream())).collect();
     // The table is still expanded, so that this error does not bring others about unused names.
     let unknown_key = keys::check(&keys).err().map(Error::into_compile_error);
-    let each =
-        take(&mut function.attrs, "for_each").pop().map(|attribute| attribute.parse_args_with(for_each)).transpose()?;
+    let each = take(&mut function.attrs, "for_each")
+        .pop()
+        .map(|attribute| attribute.parse_args_with(for_each))
+        .transpose()?;
     let uses = argument_of(&mut function, "uses")?;
     let vouches_for = match argument_of(&mut function, "vouches_for")? {
         Some(trust) => quote!(Some(::harness::Trust::#trust)),
         None => quote!(None),
     };
-    let needs: Vec<Expr> = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(needs)?.into_iter().collect();
+    let needs: Vec<Expr> =
+        Punctuated::<Expr, Token![,]>::parse_terminated.parse2(needs)?.into_iter().collect();
     let checks: Vec<_> = needs.iter().map(check).collect();
     let (name, about) = (&function.sig.ident, summary(&function.attrs));
     let parameters = function.sig.inputs.iter().filter_map(|input| match input {
@@ -104,13 +116,17 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
 
     let wanted = names.len().saturating_sub(each.iter().len());
     if let Some(row) = rows.iter().find(|row| row.inputs.len() != wanted) {
-        let complaint =
-            format!("`{name}` takes {wanted} from each row, but this row has {} before `=>`", row.inputs.len());
+        let complaint = format!(
+            "`{name}` takes {wanted} from each row, but this row has {} before `=>`",
+            row.inputs.len()
+        );
         return Err(Error::new(row.span, format!("wrong number of inputs: {complaint}")));
     }
 
     let (item, label) = match &each {
-        Some((item, _)) => (quote!(::core::clone::Clone::clone(&#item),), quote!(&#item.to_string())),
+        Some((item, _)) => {
+            (quote!(::core::clone::Clone::clone(&#item),), quote!(&#item.to_string()))
+        }
         None => (quote!(), quote!("")),
     };
     let entries = rows.iter().map(|row| {
@@ -125,7 +141,9 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
         None => quote!(#(#entries)*),
     };
     let uses = match uses {
-        Some(uses) => quote!(Some(|(#(#names,)*): (#(#types,)*)| { use ::harness::Uses::*; #uses })),
+        Some(uses) => {
+            quote!(Some(|(#(#names,)*): (#(#types,)*)| { use ::harness::Uses::*; #uses }))
+        }
         None => quote!(None),
     };
     let has_items = each.is_some();
@@ -172,11 +190,14 @@ mod tests {
     #[test]
     fn an_unknown_key_is_an_error_that_suggests_the_nearest() {
         let expanded = |key| {
-            let table = quote! { #[test_case(1 => A.since("ibs-group", B).since(#key, C))] fn f(n: u8) {} };
+            let table =
+                quote! { #[test_case(1 => A.since("ibs-group", B).since(#key, C))] fn f(n: u8) {} };
             expand(quote!(), table).unwrap().to_string()
         };
         assert!(!expanded("ibs-min-period").contains("compile_error"));
-        assert!(expanded("ibs-min-peroid").contains("`ibs-min-peroid`: did you mean `ibs-min-period`?"));
+        assert!(
+            expanded("ibs-min-peroid").contains("`ibs-min-peroid`: did you mean `ibs-min-period`?")
+        );
     }
 
     #[test]

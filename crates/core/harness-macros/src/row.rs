@@ -5,7 +5,8 @@ use syn::{Error, Expr, LitStr, Token};
 
 /// `inputs => expected`, and perhaps `; "a name"`.
 pub(crate) struct Row {
-    /// The last part of the id. It comes from the inputs alone, so editing other rows or the expectation keeps it.
+    /// The last part of the id. It comes from the inputs alone, so editing other rows or the
+    /// expectation keeps it.
     pub name: String,
     /// The inputs as text.
     pub written: String,
@@ -18,8 +19,8 @@ pub(crate) struct Row {
 /// Splits `CamelCase` and anything that is not a letter or a digit.
 fn push_words(text: &str, words: &mut Vec<String>) {
     for part in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty()) {
-        let is_camel =
-            part.starts_with(|c: char| c.is_ascii_uppercase()) && part.contains(|c: char| c.is_ascii_lowercase());
+        let is_camel = part.starts_with(|c: char| c.is_ascii_uppercase())
+            && part.contains(|c: char| c.is_ascii_lowercase());
         let mut word = String::new();
         for c in part.chars() {
             if is_camel && c.is_ascii_uppercase() && !word.is_empty() {
@@ -34,7 +35,8 @@ fn push_words(text: &str, words: &mut Vec<String>) {
 fn name_words(tokens: TokenStream, words: &mut Vec<String>) {
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
-        let starts_path = matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':');
+        let starts_path =
+            matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':');
         match token {
             TokenTree::Group(group) => name_words(group.stream(), words),
             TokenTree::Punct(punct) if punct.as_char() == '-' => words.push("minus".into()),
@@ -51,7 +53,8 @@ fn name_words(tokens: TokenStream, words: &mut Vec<String>) {
 
 /// Expressions as text, without the spaces that the compiler puts between tokens.
 pub(crate) fn as_written(expressions: &[Expr]) -> String {
-    let spaced: Vec<String> = expressions.iter().map(|expression| expression.to_token_stream().to_string()).collect();
+    let spaced: Vec<String> =
+        expressions.iter().map(|expression| expression.to_token_stream().to_string()).collect();
     let pairs = [(" :: ", "::"), (" . ", "."), (" (", "("), ("& [", "&["), (" ,", ",")];
     pairs.iter().fold(spaced.join(", "), |text, (from, to)| text.replace(from, to))
 }
@@ -79,7 +82,9 @@ impl Parse for Row {
                 ));
             }
             if !inputs.is_empty() && !input.peek(Token![,]) {
-                return Err(input.error("expected `,` between inputs, or `=>` before the right result"));
+                return Err(
+                    input.error("expected `,` between inputs, or `=>` before the right result")
+                );
             }
             if !inputs.is_empty() {
                 input.parse::<Token![,]>()?;

@@ -27,7 +27,10 @@ impl Answer {
     /// The answer to `attempt`, made once `twin`, a valid request just like it, has succeeded.
     ///
     /// Without the twin, a sandbox that refuses everything would pass every refusal row.
-    pub fn beside<T, U>(twin: event::Result<T>, attempt: impl FnOnce() -> event::Result<U>) -> Result<Self> {
+    pub fn beside<T, U>(
+        twin: event::Result<T>,
+        attempt: impl FnOnce() -> event::Result<U>,
+    ) -> Result<Self> {
         drop(twin.context("the valid twin was refused")?);
         Ok(Self::of(attempt()))
     }

@@ -84,16 +84,25 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
     }
 }
 
-// What does not depend on a table's types stays out of the generic code, of which each of some 700 tables has a copy.
+// What does not depend on a table's types stays out of the generic code, of which each of some 700
+// tables has a copy.
 
 fn found_right(seen: &dyn Debug) -> Observation {
     Observation::new(Sight::Expected, format!("saw {seen:?}"))
 }
 
-fn found_wrong(wanted: &dyn Debug, seen: &dyn Debug, cause: Option<String>, symptom_of: &[&str]) -> Observation {
+fn found_wrong(
+    wanted: &dyn Debug,
+    seen: &dyn Debug,
+    cause: Option<String>,
+    symptom_of: &[&str],
+) -> Observation {
     // Where the row was disturbed, the likely cause of a wrong result would blame the kernel.
     if let Some(evidence) = needs::disturbance() {
-        return Observation::new(Sight::Inconclusive, format!("{evidence} (expected {wanted:?}, but saw {seen:?})"));
+        return Observation::new(
+            Sight::Inconclusive,
+            format!("{evidence} (expected {wanted:?}, but saw {seen:?})"),
+        );
     }
     let cause = cause.or_else(needs::figures).map(|cause| format!(": {cause}")).unwrap_or_default();
     let keys: Vec<String> = symptom_of.iter().map(|key| key.to_string()).collect();
@@ -106,15 +115,25 @@ fn trace_result(seen: &dyn Debug) {
 }
 
 /// A row's id, and its call as written.
-fn id_and_call(suite: &str, table: &str, item: &str, name: &str, written: &str) -> (String, String) {
+fn id_and_call(
+    suite: &str,
+    table: &str,
+    item: &str,
+    name: &str,
+    written: &str,
+) -> (String, String) {
     let join = |parts: &[&str], separator| {
         parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
     };
-    (join(&[suite, table, &join(&[item, name], "_")], "::"), format!("{table}({})", join(&[item, written], ", ")))
+    (
+        join(&[suite, table, &join(&[item, name], "_")], "::"),
+        format!("{table}({})", join(&[item, written], ", ")),
+    )
 }
 
 impl<I: Clone + Send + Sync + 'static, T: Debug + 'static> Table<I, T> {
-    /// One row. `item` is what `for_each` is at, `name` ends the id, and `written` shows the inputs.
+    /// One row. `item` is what `for_each` is at, `name` ends the id, and `written` shows the
+    /// inputs.
     #[inline(never)]
     pub fn row(&self, item: &str, name: &str, written: &str, inputs: I, expect: Expect<T>) -> Case {
         let (id, call) = id_and_call(self.suite, self.name, item, name, written);

@@ -100,7 +100,13 @@ pub trait Expected<T>: Matcher<T> + Sized {
     #[inline(never)]
     fn into_expect(self) -> Expect<T> {
         let claim = self.claim().or_else(|| Claim::of(&self));
-        Expect { claim, wanted: Box::new(self), fixes: vec![], needs: vec![], deadline: Duration::from_secs(20) }
+        Expect {
+            claim,
+            wanted: Box::new(self),
+            fixes: vec![],
+            needs: vec![],
+            deadline: Duration::from_secs(20),
+        }
     }
 
     /// Names a catalogue entry that makes the row hold, and what a kernel without it shows instead.

@@ -43,7 +43,9 @@ fn objection(key: &str, versions: Versions) -> String {
             format!("a defect that {version} should not have, since it began later")
         }
         (_, Some((_, version))) => format!("a missing fix, which {version} should have"),
-        (Some(fix), None) if fix.kind == Kind::HostFix => "a fix missing from the hypervisor".into(),
+        (Some(fix), None) if fix.kind == Kind::HostFix => {
+            "a fix missing from the hypervisor".into()
+        }
         (Some(_), None) => "a missing fix, and the kernel's version is unknown".into(),
         (None, None) => "a fix that is not in fixtures/fixes".into(),
     }
@@ -51,29 +53,41 @@ fn objection(key: &str, versions: Versions) -> String {
 
 /// Fills in the verdict of `row`, whose `fixes` are all that the row names.
 ///
-/// A symptom says nothing about the row's other fixes, so its record keeps only those that it points to.
-pub(crate) fn judge(row: Record, Observation { sight, detail }: Observation, versions: Versions) -> Record {
+/// A symptom says nothing about the row's other fixes, so its record keeps only those that it
+/// points to.
+pub(crate) fn judge(
+    row: Record,
+    Observation { sight, detail }: Observation,
+    versions: Versions,
+) -> Record {
     let with = |verdict, detail| Record { verdict, detail, ..row.clone() };
     match sight {
         Sight::Expected => {
-            let unpromised =
-                row.fixes.iter().filter(|key| is_excused(key, versions)).find_map(|key| catalogue::find(key));
+            let unpromised = row
+                .fixes
+                .iter()
+                .filter(|key| is_excused(key, versions))
+                .find_map(|key| catalogue::find(key));
             let remark = match unpromised.map(|fix| fix.release) {
                 Some(Some(_)) => "; the fix is backported, as this version does not promise it",
-                Some(None) => "; this kernel lacks the known defect, though no release has a fix yet",
+                Some(None) => {
+                    "; this kernel lacks the known defect, though no release has a fix yet"
+                }
                 None => "",
             };
             with(Verdict::Pass, detail + remark)
         }
         Sight::Symptom(keys) => {
-            // A fix that this version is known to lack is a likelier cause than a backported regression.
+            // A fix that this version is known to lack is a likelier cause than a backported
+            // regression.
             let is_any_known = keys.iter().any(|key| is_excused(key, versions));
             let explains = if is_any_known { is_excused } else { is_tolerated };
             let (excused, promised): (Vec<String>, Vec<String>) =
                 keys.into_iter().partition(|key| explains(key, versions));
             match promised.first() {
                 Some(key) if excused.is_empty() => {
-                    let detail = format!("{detail}; that is the symptom of {}", objection(key, versions));
+                    let detail =
+                        format!("{detail}; that is the symptom of {}", objection(key, versions));
                     Record { fixes: promised, ..with(Verdict::Fail, detail) }
                 }
                 _ => Record { fixes: excused, ..with(Verdict::Unfixed, detail) },
@@ -99,7 +113,11 @@ mod tests {
 
     fn judged(sight: Sight, fixes: &[&str], release: &str) -> Record {
         let row = Record { fixes: owned(fixes), ..Record::new("s::row", Verdict::Skip, "") };
-        judge(row, Observation::new(sight, ""), Versions { own: Version::of_kernel(release, ""), kvm: None })
+        judge(
+            row,
+            Observation::new(sight, ""),
+            Versions { own: Version::of_kernel(release, ""), kvm: None },
+        )
     }
 
     #[test_case(Expected, "ibs-min-period", "6.6.0" => Verdict::Pass; "a backport")]
@@ -114,20 +132,24 @@ mod tests {
     #[test_case(Symptom(vec![]), "no-such-key", "5.10.1" => Verdict::Fail)]
     #[test_case(Inconclusive, "ibs-min-period", "7.0.0" => Verdict::Inconclusive)]
     fn verdict(sight: Sight, fix: &str, release: &str) -> Verdict {
-        judged(if let Symptom(_) = sight { Symptom(owned(&[fix])) } else { sight }, &[fix], release).verdict
+        judged(if let Symptom(_) = sight { Symptom(owned(&[fix])) } else { sight }, &[fix], release)
+            .verdict
     }
 
     #[test_case("5.15.1", "7.0.0" => false)]
     #[test_case("7.0.0", "5.15.1" => true)]
     fn a_host_fix_goes_by_the_hosts_version(own: &str, kvm: &str) -> bool {
-        let versions = Versions { own: Version::of_kernel(own, ""), kvm: Version::of_kernel(kvm, "") };
+        let versions =
+            Versions { own: Version::of_kernel(own, ""), kvm: Version::of_kernel(kvm, "") };
         is_tolerated("kvm-counter-width", versions)
     }
 
     #[test]
     fn a_pass_on_an_older_version_is_noted_as_a_backport() {
         assert!(judged(Expected, &["ibs-min-period"], "6.6.0").detail.contains("backported"));
-        assert!(!judged(Expected, &["child-time-enabled-again"], "7.3.8").detail.contains("backported"));
+        assert!(
+            !judged(Expected, &["child-time-enabled-again"], "7.3.8").detail.contains("backported")
+        );
     }
 
     /// These came in 6.6 and 6.15.

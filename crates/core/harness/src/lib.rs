@@ -17,11 +17,14 @@
 //! # fn main() {}
 //! ```
 //!
-//! - Each argument of `pmu_case` is a requirement: a `fn(&Host, ..) -> Gate`, which may be given the row's inputs.
-//! - Right of `=>` stands a [`Matcher`]: most often the value itself. [`Expected`] adds a fix, a requirement or a deadline.
-//! - The key in `since` must be in `fixtures/fixes`, or the row does not compile. Outside a row, [`fix!`] checks a key.
-//! - `#[for_each(name in items)]` repeats the rows for each item, which becomes the first argument and part of
-//!   the id. `items` may use `host`.
+//! - Each argument of `pmu_case` is a requirement: a `fn(&Host, ..) -> Gate`, which may be given
+//!   the row's inputs.
+//! - Right of `=>` stands a [`Matcher`]: most often the value itself. [`Expected`] adds a fix, a
+//!   requirement or a deadline.
+//! - The key in `since` must be in `fixtures/fixes`, or the row does not compile. Outside a row,
+//!   [`fix!`] checks a key.
+//! - `#[for_each(name in items)]` repeats the rows for each item, which becomes the first argument
+//!   and part of the id. `items` may use `host`.
 //! - `#[uses(NoEvent)]` says that a table does not use its suite's PMU; see [`Uses`].
 //! - `#[vouches_for(Counting)]` has its rows decide whether a virtual PMU gets that [`Trust`].
 

@@ -1,7 +1,7 @@
 //! The front end for nextest and `cargo test`.
 //!
-//! nextest cannot skip a test once it has started. So skips are decided when rows are listed, and the reason
-//! goes into the name, which is the only text that nextest shows for a skipped test.
+//! nextest cannot skip a test once it has started. So skips are decided when rows are listed, and
+//! the reason goes into the name, which is the only text that nextest shows for a skipped test.
 
 use crate::environment::is_set;
 use crate::{Case, cases};
@@ -23,7 +23,9 @@ fn excuse(case: &Case, host: &Host) -> Option<String> {
         return Some(format!("skip: {}; {}", unmet.cause, unmet.remedy.advice));
     }
     let fix = case.unpromised_fix(host).filter(|_| !is_set("PMUCHECK_STRICT"))?;
-    Some(format!("skip: this kernel's version does not promise {fix}; PMUCHECK_STRICT=1 runs the row"))
+    Some(format!(
+        "skip: this kernel's version does not promise {fix}; PMUCHECK_STRICT=1 runs the row"
+    ))
 }
 
 /// The live machine, with what the environment says of it.
@@ -37,14 +39,20 @@ fn host_under_test() -> Host {
 
 fn trial(case: Case, host: &'static Host) -> Trial {
     let excuse = excuse(&case, host);
-    let name = excuse.as_ref().map_or_else(|| case.id.clone(), |excuse| format!("{} ({})", case.id, one_line(excuse)));
+    let name = excuse
+        .as_ref()
+        .map_or_else(|| case.id.clone(), |excuse| format!("{} ({})", case.id, one_line(excuse)));
     let run = move || {
-        let record = case.gate(host).map_or_else(|unmet| case.not_run(unmet, host), |()| case.run(host));
+        let record =
+            case.gate(host).map_or_else(|unmet| case.not_run(unmet, host), |()| case.run(host));
         let rerun = format!("cargo nextest run -p {} -E 'test(={})'", case.suite, case.id);
         match record.verdict {
             Verdict::Pass => Ok(()),
             Verdict::Skip => Err(format!("forced to run, but {}", record.detail).into()),
-            verdict => Err(format!("{}\n{}", verdict.name().to_uppercase(), explain(&record, &rerun)).into()),
+            verdict => {
+                Err(format!("{}\n{}", verdict.name().to_uppercase(), explain(&record, &rerun))
+                    .into())
+            }
         }
     };
     Trial::test(name, run).with_ignored_flag(excuse.is_some())
@@ -55,13 +63,22 @@ fn requirement(suite: &str, host: &'static Host) -> Option<Trial> {
     let required = env::var("PMUCHECK_REQUIRE").ok()?;
     let required: Vec<&str> = required.split([',', ' ']).filter(|name| !name.is_empty()).collect();
     let name = format!("{suite}::required");
-    // This program has one suite. The others are the folders beside its own, unless it has been moved.
-    let folders = env::var_os("CARGO_MANIFEST_DIR").and_then(|own| Path::new(&own).parent()?.read_dir().ok());
-    let mut suites: Vec<String> =
-        folders.into_iter().flatten().flatten().map(|folder| folder.file_name().to_string_lossy().into()).collect();
+    // This program has one suite. The others are the folders beside its own, unless it has been
+    // moved.
+    let folders =
+        env::var_os("CARGO_MANIFEST_DIR").and_then(|own| Path::new(&own).parent()?.read_dir().ok());
+    let mut suites: Vec<String> = folders
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|folder| folder.file_name().to_string_lossy().into())
+        .collect();
     suites.sort();
-    if let Some(unknown) = required.iter().find(|name| !suites.is_empty() && !suites.contains(&name.to_string())) {
-        let message = format!("PMUCHECK_REQUIRE names {unknown:?}, but the suites are {}", suites.join(", "));
+    if let Some(unknown) =
+        required.iter().find(|name| !suites.is_empty() && !suites.contains(&name.to_string()))
+    {
+        let message =
+            format!("PMUCHECK_REQUIRE names {unknown:?}, but the suites are {}", suites.join(", "));
         return Some(Trial::test(name, || Err(message.into())));
     }
     let check = move || match nothing_to_test(host) {
@@ -73,18 +90,27 @@ fn requirement(suite: &str, host: &'static Host) -> Option<Trial> {
 
 /// Why no row that opens an event can run, if that is so.
 fn nothing_to_test(host: &Host) -> Option<String> {
-    let with_events = cases(host).into_iter().filter(|case| matches!(case.uses, Uses::Pmu | Uses::AnyEvent));
-    let excuses: Vec<String> = with_events.map(|case| excuse(&case, host)).collect::<Option<_>>()?;
-    Some(excuses.into_iter().next().unwrap_or_else(|| "this machine has none of its counters".into()))
+    let with_events =
+        cases(host).into_iter().filter(|case| matches!(case.uses, Uses::Pmu | Uses::AnyEvent));
+    let excuses: Vec<String> =
+        with_events.map(|case| excuse(&case, host)).collect::<Option<_>>()?;
+    Some(
+        excuses
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| "this machine has none of its counters".into()),
+    )
 }
 
-/// Where nothing can be tested, a test whose name and output say so. Else the unit tests would end the run in green.
+/// Where nothing can be tested, a test whose name and output say so. Else the unit tests would end
+/// the run in green.
 fn notice(suite: &str, host: &Host) -> Option<Trial> {
     let why = nothing_to_test(host)?;
     let warning = format!("NOTHING WAS TESTED: no row of {suite} can open an event here ({why})");
     Some(Trial::test(format!("{suite}::{NOTICE}"), move || {
         eprintln!(
-            "{warning}\nAny passes are of the suite's own code, or of sysfs. PMUCHECK_REQUIRE makes this a failure."
+            "{warning}\nAny passes are of the suite's own code, or of sysfs. PMUCHECK_REQUIRE \
+             makes this a failure."
         );
         Ok(())
     }))
@@ -98,11 +124,17 @@ pub fn main(suite: &str) -> ExitCode {
     let host = host_under_test().install();
     let mut cases = cases(host);
     assert!(!cases.is_empty(), "no rows are linked in: is `use {suite} as _;` missing?");
-    // nextest starts a process for each row, which need not check the requirements of all the others.
+    // nextest starts a process for each row, which need not check the requirements of all the
+    // others.
     let single = arguments.filter.as_deref().filter(|_| arguments.exact && !arguments.list);
     cases.retain(|case| single.is_none_or(|name| name.split(" (").next() == Some(&case.id)));
-    let notice = single.is_none_or(|name| name.ends_with(NOTICE)).then(|| notice(suite, host)).flatten();
-    let trials = cases.into_iter().map(|case| trial(case, host)).chain(requirement(suite, host)).chain(notice);
+    let notice =
+        single.is_none_or(|name| name.ends_with(NOTICE)).then(|| notice(suite, host)).flatten();
+    let trials = cases
+        .into_iter()
+        .map(|case| trial(case, host))
+        .chain(requirement(suite, host))
+        .chain(notice);
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
     // nextest takes status 0 for a pass, even from a process that ran nothing.
     if single.is_some() && is_set("NEXTEST") && conclusion.num_passed + conclusion.num_failed == 0 {

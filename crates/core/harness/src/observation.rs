@@ -60,9 +60,12 @@ fn catching_panics(observe: impl FnOnce() -> Observation) -> Observation {
 
 /// What outside the row and the kernel's perf code can be seen to send this signal.
 fn outside_cause(signal: Signal) -> Option<&'static str> {
-    let is_memory_limited = || [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().any(inherited::is_limited);
+    let is_memory_limited =
+        || [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().any(inherited::is_limited);
     match signal {
-        Signal::SIGSYS if process::privilege::is_filtered() => Some("a seccomp filter forbids one of its system calls"),
+        Signal::SIGSYS if process::privilege::is_filtered() => {
+            Some("a seccomp filter forbids one of its system calls")
+        }
         Signal::SIGXCPU | Signal::SIGKILL if inherited::is_limited(Resource::RLIMIT_CPU) => {
             Some("its CPU time is limited (ulimit -t)")
         }
@@ -85,7 +88,10 @@ impl Observation {
         } else if let Some(evidence) = needs::disturbance() {
             Self::new(Sight::Inconclusive, format!("{evidence} ({error})"))
         } else {
-            Self::new(if error.is::<BrokenUnit>() { Sight::BrokenUnit } else { Sight::Wrong }, detail)
+            Self::new(
+                if error.is::<BrokenUnit>() { Sight::BrokenUnit } else { Sight::Wrong },
+                detail,
+            )
         }
     }
 
@@ -99,7 +105,12 @@ impl Observation {
         });
         let mut child = match child {
             Ok(child) => child,
-            Err(error) => return Self::new(Inconclusive, format!("could not start a process for the row: {error}")),
+            Err(error) => {
+                return Self::new(
+                    Inconclusive,
+                    format!("could not start a process for the row: {error}"),
+                );
+            }
         };
         let answer = child.link.receive();
         let mut waited = Duration::ZERO;
@@ -107,11 +118,15 @@ impl Observation {
             waited = scheduling::time_kept_waiting(child.pid()).unwrap_or_default();
         }
         let (sight, detail) = match (answer, child.kill()) {
-            (Err(_), Ok(_)) if waited > deadline / 2 => {
-                (Inconclusive, format!("other tasks kept the row from its CPU for {waited:.1?} of its {deadline:?}"))
-            }
+            (Err(_), Ok(_)) if waited > deadline / 2 => (
+                Inconclusive,
+                format!(
+                    "other tasks kept the row from its CPU for {waited:.1?} of its {deadline:?}"
+                ),
+            ),
             (Err(process::Error::Silent(_)), ending) => {
-                let stuck = if ending.is_err() { ", and its process could not be ended" } else { "" };
+                let stuck =
+                    if ending.is_err() { ", and its process could not be ended" } else { "" };
                 (TimedOut, format!("timed out after {deadline:?}{stuck}"))
             }
             (_, Err(error)) => (Wrong, format!("the row's process could not be ended: {error}")),
@@ -121,7 +136,9 @@ impl Observation {
             },
             (Err(process::Error::Interrupted), _) => (Inconclusive, "interrupted".into()),
             (Err(_), Ok(Ending::Killed(signal))) => match outside_cause(signal) {
-                Some(cause) => (Inconclusive, format!("the row's process died of {signal}: {cause}")),
+                Some(cause) => {
+                    (Inconclusive, format!("the row's process died of {signal}: {cause}"))
+                }
                 None => (Wrong, format!("the row's process died of {signal}")),
             },
             (Err(_), Ok(Ending::Exited(status))) => {

@@ -11,16 +11,21 @@ use report::{Lack, Record, Verdict};
 use std::time::Instant;
 
 /// Parts of the names of the functions and files that rows exercise.
-const PERF_CODE: [&str; 8] = ["perf_", "_pmu", "/pmu.c", "events/", "perf/", "_ibs", "uncore", "hw_breakpoint"];
+const PERF_CODE: [&str; 8] =
+    ["perf_", "_pmu", "/pmu.c", "events/", "perf/", "_ibs", "uncore", "hw_breakpoint"];
 
-/// Whether a row is to blame for a splat that came while it ran. On a shared machine any driver may warn.
+/// Whether a row is to blame for a splat that came while it ran. On a shared machine any driver may
+/// warn.
 fn is_provoked(splat: &Splat, host: &Host) -> bool {
-    // Other hardware raises NMIs too, so only on a machine that has none is a stray one surely a PMU's.
+    // Other hardware raises NMIs too, so only on a machine that has none is a stray one surely a
+    // PMU's.
     if splat.is_unknown_nmi() {
         return host.has(Property::NoOtherUser);
     }
     let names_us = || host.read("proc/self/comm").is_some_and(|name| splat.mentions(&name));
-    host.has(Property::Disposable) || PERF_CODE.iter().any(|word| splat.mentions(word)) || names_us()
+    host.has(Property::Disposable)
+        || PERF_CODE.iter().any(|word| splat.mentions(word))
+        || names_us()
 }
 
 impl Case {
@@ -39,13 +44,19 @@ impl Case {
     /// A record for this row.
     pub fn record(&self, verdict: Verdict, detail: impl Into<String>) -> Record {
         let fixes = self.fixes().into_iter().map(String::from).collect();
-        Record { fixes, uses: Some(self.uses), vouches_for: self.vouches_for, ..Record::new(&self.id, verdict, detail) }
+        Record {
+            fixes,
+            uses: Some(self.uses),
+            vouches_for: self.vouches_for,
+            ..Record::new(&self.id, verdict, detail)
+        }
     }
 
     /// The record for a row whose requirement is unmet.
     pub fn not_run(&self, Unmet { cause, remedy }: Unmet, host: &Host) -> Record {
         if remedy.lacks == Lack::Witness {
-            let sight = if host.has(Property::NoOtherUser) { Sight::Wrong } else { Sight::Inconclusive };
+            let sight =
+                if host.has(Property::NoOtherUser) { Sight::Wrong } else { Sight::Inconclusive };
             return self.judged(Observation::new(sight, cause), host);
         }
         let advice = if host.lab.is_some() { remedy.in_the_lab } else { Some(remedy.advice) };
@@ -64,19 +75,22 @@ impl Case {
             }
         }
         let record = judge(row, seen, self.versions(host));
-        let asked = (record.verdict != Verdict::Pass).then(|| format!("{}. {}", self.call, self.about));
+        let asked =
+            (record.verdict != Verdict::Pass).then(|| format!("{}. {}", self.call, self.about));
         Record { asked, ..record }
     }
 
     /// The keys of the fixes that have `splat` as their declared symptom.
     fn fixes_shown_by(&self, splat: &Splat) -> Vec<String> {
-        let shown = self.kernel_symptoms().into_iter().filter(|(_, symptom)| symptom.is_shown_by(splat));
+        let shown =
+            self.kernel_symptoms().into_iter().filter(|(_, symptom)| symptom.is_shown_by(splat));
         shown.map(|(key, _)| key.to_owned()).collect()
     }
 
     /// For each declared symptom that may take the machine down, the record that stands if it does.
     ///
-    /// Whoever watches the machine from outside puts the kernel's splat in front of the record's detail.
+    /// Whoever watches the machine from outside puts the kernel's splat in front of the record's
+    /// detail.
     pub fn records_if_lost(&self, host: &Host) -> Vec<(Symptom, Record)> {
         let with_record = |(key, symptom): (&str, Symptom)| {
             (symptom, self.judged(Observation::new(Sight::Symptom(vec![key.into()]), ""), host))
@@ -86,20 +100,27 @@ impl Case {
 
     /// Most warnings are printed only once. After that, their absence is no evidence.
     fn spent_warning(&self) -> Option<Splat> {
-        let declares_one = self.kernel_symptoms().iter().any(|(_, symptom)| matches!(symptom, Symptom::Warning(_)));
+        let declares_one = self
+            .kernel_symptoms()
+            .iter()
+            .any(|(_, symptom)| matches!(symptom, Symptom::Warning(_)));
         let earlier = if declares_one { kernel_log::earlier_splats() } else { vec![] };
         earlier.into_iter().find(|splat| !self.fixes_shown_by(splat).is_empty())
     }
 
-    /// Runs the body in its own process and judges what it saw. The caller has checked [`Case::gate`].
+    /// Runs the body in its own process and judges what it saw. The caller has checked
+    /// [`Case::gate`].
     pub fn run(&self, host: &Host) -> Record {
         let start = Instant::now();
         let (mut watch, settings) = (Watch::start(), Settings::of(host));
         let mut seen = Observation::isolated(self.deadline, || self.observe_here());
         // What the kernel said while the body ran outweighs what the body saw.
         let logged = watch.logged();
-        let provoked =
-            if logged.is_empty() { watch.tainted() } else { logged.into_iter().find(|splat| is_provoked(splat, host)) };
+        let provoked = if logged.is_empty() {
+            watch.tainted()
+        } else {
+            logged.into_iter().find(|splat| is_provoked(splat, host))
+        };
         if let Some(splat) = &provoked {
             seen = Observation::new(Sight::Symptom(self.fixes_shown_by(splat)), splat.to_string());
         } else if seen.sight == Sight::TimedOut {
@@ -134,9 +155,18 @@ mod tests {
         let body = |()| loop {
             std::thread::sleep(Duration::from_secs(1));
         };
-        let table =
-            Table { suite: "s", name: "t", about: "", needs: |_, ()| Ok(()), uses: None, vouches_for: None, body };
-        let expect = Holds.since("ibs-group", Warning("x86_pmu_stop")).since("ibs-branch-stack", Oops("perf_x"));
+        let table = Table {
+            suite: "s",
+            name: "t",
+            about: "",
+            needs: |_, ()| Ok(()),
+            uses: None,
+            vouches_for: None,
+            body,
+        };
+        let expect = Holds
+            .since("ibs-group", Warning("x86_pmu_stop"))
+            .since("ibs-branch-stack", Oops("perf_x"));
         let mut case = table.row("", "", "", (), expect.since("ibs-min-period", Hang));
         case.deadline = Duration::from_millis(20);
         case
@@ -160,8 +190,11 @@ mod tests {
 
     #[test]
     fn the_lab_is_told_the_verdict_for_each_way_of_losing_the_machine() {
-        let verdicts: Vec<Verdict> =
-            row().records_if_lost(&host("6.7.1")).iter().map(|(_, record)| record.verdict).collect();
+        let verdicts: Vec<Verdict> = row()
+            .records_if_lost(&host("6.7.1"))
+            .iter()
+            .map(|(_, record)| record.verdict)
+            .collect();
         assert_eq!(verdicts, [Verdict::Fail, Verdict::Unfixed, Verdict::Unfixed]);
     }
 

@@ -5,8 +5,8 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use std::fs::{self, File};
 use std::sync::OnceLock;
 
-/// What rows change on a disposable machine, besides the rate. That can be set only while the percentage is neither 0
-/// nor 100, and so is restored first.
+/// What rows change on a disposable machine, besides the rate. That can be set only while the
+/// percentage is neither 0 nor 100, and so is restored first.
 const CHANGED_BY_ROWS: [&str; 6] = [
     path::CPU_TIME_PERCENT,
     path::PARANOID,
@@ -22,12 +22,14 @@ fn originals(host: &Host) -> &'static [Option<String>] {
     VALUES.get_or_init(|| CHANGED_BY_ROWS.map(|file| host.read(file)))
 }
 
-/// Whether anyone has written the sample-rate limit since the last call. The kernel's own lowering is not a write.
+/// Whether anyone has written the sample-rate limit since the last call. The kernel's own lowering
+/// is not a write.
 fn was_rate_written(host: &Host) -> bool {
     // The open file keeps the inode that is watched in use.
     static WATCH: OnceLock<Option<(Inotify, File)>> = OnceLock::new();
     let start = || {
-        let (file, path) = (File::open(host.path(path::SAMPLE_RATE)).ok()?, host.path(path::SAMPLE_RATE));
+        let (file, path) =
+            (File::open(host.path(path::SAMPLE_RATE)).ok()?, host.path(path::SAMPLE_RATE));
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
         inotify.add_watch(&path, AddWatchFlags::IN_MODIFY).ok().map(|_| (inotify, file))
     };

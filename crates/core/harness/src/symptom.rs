@@ -1,6 +1,7 @@
 //! Symptoms that the kernel shows by itself, whatever the row's body returns.
 //!
-//! A row that declares one upsets a kernel without the fix, so it must require a disposable machine.
+//! A row that declares one upsets a kernel without the fix, so it must require a disposable
+//! machine.
 
 use crate::Matcher;
 use os::kernel_log::Symptom;

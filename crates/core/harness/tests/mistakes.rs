@@ -1,4 +1,5 @@
-//! Rows with mistakes, which must not compile. Each ends with a part of the message that must point at it.
+//! Rows with mistakes, which must not compile. Each ends with a part of the message that must point
+//! at it.
 
 extern crate pmucheck_harness as harness;
 use harness::prelude::*;

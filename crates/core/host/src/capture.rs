@@ -16,19 +16,24 @@ fn without_builder(banner: &str) -> String {
     [&banner[..start], &banner[end..]].concat()
 }
 
-/// What is kept of a file. Captures are attached to bug reports, so they name no person, host or single machine.
+/// What is kept of a file. Captures are attached to bug reports, so they name no person, host or
+/// single machine.
 fn shareable(file: &str, text: &str) -> String {
-    let lines_with =
-        |is_kept: &dyn Fn(&str) -> bool| Vec::from_iter(text.lines().filter(|line| is_kept(line))).join("\n");
+    let lines_with = |is_kept: &dyn Fn(&str) -> bool| {
+        Vec::from_iter(text.lines().filter(|line| is_kept(line))).join("\n")
+    };
     match file {
-        path::STATUS => lines_with(&|line| line.starts_with("CapEff:") || line.starts_with("Seccomp:")),
+        path::STATUS => {
+            lines_with(&|line| line.starts_with("CapEff:") || line.starts_with("Seccomp:"))
+        }
         path::CPUINFO => lines_with(&CpuInfo::is_read_from),
         // Any other line has the user's own id, or those of the range that it was given.
         path::UID_MAP if !text.split_whitespace().eq(["0", "0", "4294967295"]) => "0 0 1".into(),
         path::SYSINFO => control_program(text).unwrap_or_default().into(),
         path::CMDLINE => {
-            let is_read =
-                |word: &&str| ["pmucheck.", "lockdown=", PSEUDO_NMI].iter().any(|start| word.starts_with(start));
+            let is_read = |word: &&str| {
+                ["pmucheck.", "lockdown=", PSEUDO_NMI].iter().any(|start| word.starts_with(start))
+            };
             Vec::from_iter(text.split_whitespace().filter(is_read)).join(" ")
         }
         _ if path::BANNERS.contains(&file) => without_builder(text),
@@ -39,26 +44,47 @@ fn shareable(file: &str, text: &str) -> String {
 impl Host {
     fn captured_files(&self) -> Vec<String> {
         use path::*;
-        let single = [RELEASE, CPUINFO, PARANOID, SAMPLE_RATE, WATCHDOG, ONLINE, UNCORE_MODULE, FILESYSTEMS];
-        let mut files: Vec<String> =
-            single.into_iter().chain(BANNERS).chain(msr_dev::Error::POLICY_FILES).map(String::from).collect();
+        let single =
+            [RELEASE, CPUINFO, PARANOID, SAMPLE_RATE, WATCHDOG, ONLINE, UNCORE_MODULE, FILESYSTEMS];
+        let mut files: Vec<String> = single
+            .into_iter()
+            .chain(BANNERS)
+            .chain(msr_dev::Error::POLICY_FILES)
+            .map(String::from)
+            .collect();
         files.extend(
-            [ARCH, USER_ACCESS, SMT, UID_MAP, SELINUX_ENFORCE, BOARD, CPU_TIME_PERCENT, STATUS, CMDLINE, SYSINFO]
-                .into_iter()
-                .chain(DMI)
-                .chain(HYPERVISOR)
-                .map(String::from),
+            [
+                ARCH,
+                USER_ACCESS,
+                SMT,
+                UID_MAP,
+                SELINUX_ENFORCE,
+                BOARD,
+                CPU_TIME_PERCENT,
+                STATUS,
+                CMDLINE,
+                SYSINFO,
+            ]
+            .into_iter()
+            .chain(DMI)
+            .chain(HYPERVISOR)
+            .map(String::from),
         );
         files.extend(self.siblings_file());
         for pmu in &self.pmus {
-            let nested = ["format", "events", "caps"]
-                .map(|folder| pmu.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
-            let own =
-                ["type", "cpus", "cpumask", "rdpmc"].map(String::from).into_iter().chain(nested.into_iter().flatten());
+            let nested = ["format", "events", "caps"].map(|folder| {
+                pmu.list(folder).into_iter().map(move |name| format!("{folder}/{name}"))
+            });
+            let own = ["type", "cpus", "cpumask", "rdpmc"]
+                .map(String::from)
+                .into_iter()
+                .chain(nested.into_iter().flatten());
             files.extend(own.map(|file| format!("{PMUS}/{}/{file}", pmu.name)));
         }
         for function in list(&self.path(PCI_DEVICES)) {
-            files.extend(["vendor", "device"].map(|file| format!("{PCI_DEVICES}/{function}/{file}")));
+            files.extend(
+                ["vendor", "device"].map(|file| format!("{PCI_DEVICES}/{function}/{file}")),
+            );
         }
         files
     }

@@ -16,7 +16,8 @@ pub(crate) fn read_text(file: &Path) -> Option<String> {
 /// The names in a directory, sorted; none if it is missing.
 pub(crate) fn list(directory: &Path) -> Vec<String> {
     let entries = directory.read_dir().into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let mut names: Vec<String> =
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     names.sort();
     names
 }

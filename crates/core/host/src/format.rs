@@ -17,7 +17,8 @@ impl Format {
         for range in ranges.split(',') {
             let (low, high) = range.split_once('-').unwrap_or((range, range));
             let (low, high): (u32, u32) = (low.parse().ok()?, high.parse().ok()?);
-            mask |= (u64::MAX >> 63u32.checked_sub(high)?) & u64::MAX.checked_shl(low).filter(|_| low <= high)?;
+            mask |= (u64::MAX >> 63u32.checked_sub(high)?)
+                & u64::MAX.checked_shl(low).filter(|_| low <= high)?;
         }
         Some(Self { word: if word.is_empty() { 0 } else { word.parse().ok()? }, mask })
     }
@@ -34,8 +35,8 @@ impl Format {
 
     /// `attr` with `value` added in this field; `None` if it does not fit.
     pub fn set(self, mut attr: Attr, value: u64) -> Option<Attr> {
-        **[&mut attr.config, &mut attr.config1, &mut attr.config2].get_mut(usize::from(self.word))? |=
-            self.spread(value)?;
+        **[&mut attr.config, &mut attr.config1, &mut attr.config2]
+            .get_mut(usize::from(self.word))? |= self.spread(value)?;
         Some(attr)
     }
 }

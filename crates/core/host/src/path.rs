@@ -9,7 +9,8 @@ pub const USER_ACCESS: &str = "proc/sys/kernel/perf_user_access";
 /// Whether cores have several threads.
 pub const SMT: &str = "sys/devices/system/cpu/smt/control";
 /// Where distributions state the upstream version.
-pub const BANNERS: [&str; 3] = ["proc/version", "proc/sys/kernel/version", "proc/version_signature"];
+pub const BANNERS: [&str; 3] =
+    ["proc/version", "proc/sys/kernel/version", "proc/version_signature"];
 /// The processor.
 pub const CPUINFO: &str = "proc/cpuinfo";
 /// The kernel's command line.
@@ -47,6 +48,7 @@ pub const DMI: [&str; 2] = ["sys/class/dmi/id/sys_vendor", "sys/class/dmi/id/pro
 /// The board, according to the device tree.
 pub const BOARD: &str = "sys/firmware/devicetree/base/compatible";
 /// Files that exist only under a hypervisor, and name it.
-pub const HYPERVISOR: [&str; 2] = ["sys/hypervisor/type", "sys/firmware/devicetree/base/hypervisor/compatible"];
+pub const HYPERVISOR: [&str; 2] =
+    ["sys/hypervisor/type", "sys/firmware/devicetree/base/hypervisor/compatible"];
 /// The layers below an s390 kernel.
 pub const SYSINFO: &str = "proc/sysinfo";

@@ -5,8 +5,17 @@ use catalogue::Version;
 use report::{HostSummary, Platform};
 
 /// What the firmware of virtual machines calls them, or their maker.
-const VIRTUAL_DMI: [&str; 9] =
-    ["QEMU", "KVM", "VMware", "VirtualBox", "Parallels", "Xen", "Virtual", "Google Compute Engine", "Cloud Hypervisor"];
+const VIRTUAL_DMI: [&str; 9] = [
+    "QEMU",
+    "KVM",
+    "VMware",
+    "VirtualBox",
+    "Parallels",
+    "Xen",
+    "Virtual",
+    "Google Compute Engine",
+    "Cloud Hypervisor",
+];
 /// The device trees of boards that exist only in software.
 const VIRTUAL_BOARDS: [&str; 4] = ["dummy-virt", "riscv-virtio", "qemu", "xenvm"];
 
@@ -39,36 +48,45 @@ impl Host {
             || path::HYPERVISOR.iter().any(|file| self.read(file).is_some())
     }
 
-    /// What the hypervisor of a guest calls itself or its machine: in CPUID on x86, and elsewhere through the firmware.
+    /// What the hypervisor of a guest calls itself or its machine: in CPUID on x86, and elsewhere
+    /// through the firmware.
     pub fn hypervisor(&self) -> Option<String> {
         if self.cpu.is_x86() || self.probes.cpuid.hypervisor().is_some() || !self.is_guest() {
             return self.probes.cpuid.hypervisor();
         }
         let dmi: Vec<String> = path::DMI.iter().filter_map(|file| self.read(file)).collect();
         let own_name = path::HYPERVISOR.iter().find_map(|file| self.read(file));
-        let name = own_name.or((!dmi.is_empty()).then(|| dmi.join(" "))).or_else(|| self.read(path::BOARD))?;
+        let name = own_name
+            .or((!dmi.is_empty()).then(|| dmi.join(" ")))
+            .or_else(|| self.read(path::BOARD))?;
         // A property of the device tree is a list, with the most exact name first.
         name.split('\0').next().map(String::from)
     }
 
-    /// Whether a hypervisor stands between the driver and the PMU. QEMU's emulator names itself as one, but does not.
+    /// Whether a hypervisor stands between the driver and the PMU. QEMU's emulator names itself as
+    /// one, but does not.
     pub fn has_virtual_pmu(&self) -> bool {
-        self.is_guest() && !self.probes.cpuid.hypervisor().is_some_and(|signature| signature.starts_with("TCG"))
+        self.is_guest()
+            && !self.probes.cpuid.hypervisor().is_some_and(|signature| signature.starts_with("TCG"))
     }
 
     /// The architecture, as `uname -m` has it.
     pub fn arch(&self) -> Option<String> {
-        let by_uname = || Some(nix::sys::utsname::uname().ok()?.machine().to_string_lossy().into_owned());
+        let by_uname =
+            || Some(nix::sys::utsname::uname().ok()?.machine().to_string_lossy().into_owned());
         self.read(path::ARCH).or_else(|| self.is_live.then(by_uname)?)
     }
 
-    /// The word for the command line of a KVM guest that tells it the version of its host, which follows it.
+    /// The word for the command line of a KVM guest that tells it the version of its host, which
+    /// follows it.
     pub const KVM_VERSION_OPTION: &str = "pmucheck.kvm_version=";
 
     /// The version of the kernel whose KVM runs this machine, if its command line gives that.
     pub fn kvm_version(&self) -> Option<Version> {
-        let stated =
-            self.command_line.split_whitespace().find_map(|word| word.strip_prefix(Self::KVM_VERSION_OPTION))?;
+        let stated = self
+            .command_line
+            .split_whitespace()
+            .find_map(|word| word.strip_prefix(Self::KVM_VERSION_OPTION))?;
         Version::of_kernel(stated, "")
     }
 

@@ -37,7 +37,10 @@ impl Pmu {
         let text = read_text(&path);
         // The lookups by which any row finds its PMU would hide what this one does.
         if !["cpus", "type"].contains(&file) {
-            trace::step(|| trace::Step::Sysfs { path: path.display().to_string(), text: text.clone() });
+            trace::step(|| trace::Step::Sysfs {
+                path: path.display().to_string(),
+                text: text.clone(),
+            });
         }
         text
     }

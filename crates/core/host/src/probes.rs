@@ -42,22 +42,39 @@ impl Probes {
             false => attr.open(target).err().map_or(0, |error| error.errno as i32),
         };
         let access = BTreeMap::from([
-            (Access::OwnTask, errno_of(dummy.with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV), Target::SELF)),
+            (
+                Access::OwnTask,
+                errno_of(dummy.with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV), Target::SELF),
+            ),
             (Access::Kernel, errno_of(dummy, Target::SELF)),
             (Access::SystemWide, errno_of(dummy, Target::cpu(cpu))),
         ]);
-        let msr = std::fs::File::open(format!("/dev/cpu/{cpu}/msr")).err().and_then(|error| error.raw_os_error());
+        let msr = std::fs::File::open(format!("/dev/cpu/{cpu}/msr"))
+            .err()
+            .and_then(|error| error.raw_os_error());
         if msr.is_none() && !Path::new("/").join(path::LOCKDOWN).exists() {
             sandbox.probe_raw_io();
         }
         let (cpuid, hwcap2) = (Cpuid::read(), cpuinfo::hwcap2());
-        Self { schema: Self::SCHEMA, cpuid, hwcap2, allowed_cpus, access, msr: Some(msr.unwrap_or(0)), sandbox }
+        Self {
+            schema: Self::SCHEMA,
+            cpuid,
+            hwcap2,
+            allowed_cpus,
+            access,
+            msr: Some(msr.unwrap_or(0)),
+            sandbox,
+        }
     }
 
     pub(crate) fn load(root: &Path) -> io::Result<Self> {
-        let invalid = |why: String| io::Error::new(ErrorKind::InvalidData, format!("{}: {why}", Self::FILE));
-        let Some(text) = crate::files::read_text(&root.join(Self::FILE)) else { return Ok(Self::default()) };
-        let probes: Self = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
+        let invalid =
+            |why: String| io::Error::new(ErrorKind::InvalidData, format!("{}: {why}", Self::FILE));
+        let Some(text) = crate::files::read_text(&root.join(Self::FILE)) else {
+            return Ok(Self::default());
+        };
+        let probes: Self =
+            serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
         if probes.schema > Self::SCHEMA {
             return Err(invalid(format!(
                 "schema {} is newer than this pmucheck, which reads {}",

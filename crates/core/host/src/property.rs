@@ -6,8 +6,20 @@ use std::collections::BTreeSet;
 /// The lab gives a guest its properties on the kernel's command line, after this.
 pub(crate) const OPTION: &str = "pmucheck.properties=";
 
-/// Something that a lab machine declares of itself. The user of a real machine can claim the first two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display, strum::EnumString)]
+/// Something that a lab machine declares of itself. The user of a real machine can claim the first
+/// two.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Property {
@@ -23,7 +35,8 @@ pub enum Property {
     NoCaches,
     /// An overflow interrupt comes at once, and an instruction always takes one cycle.
     NoSkid,
-    /// Nothing uses its PMUs unseen: no firmware, no hypervisor, and no process that a row cannot find.
+    /// Nothing uses its PMUs unseen: no firmware, no hypervisor, and no process that a row cannot
+    /// find.
     NoOtherUser,
     /// It is emulated by QEMU, with the errata of QEMU's POWER processors.
     QemuPowerErrata,
@@ -34,7 +47,8 @@ pub enum Property {
 impl Property {
     /// The word for the kernel's command line that gives a guest these properties.
     pub fn kernel_option(properties: impl IntoIterator<Item = Self>) -> String {
-        let names: Vec<String> = properties.into_iter().map(|property| property.to_string()).collect();
+        let names: Vec<String> =
+            properties.into_iter().map(|property| property.to_string()).collect();
         format!("{OPTION}{}", names.join(","))
     }
 }

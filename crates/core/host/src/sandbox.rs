@@ -17,7 +17,8 @@ pub(crate) struct Sandbox {
     pub is_filtered: Option<bool>,
     /// The filter kills whoever calls `perf_event_open`.
     pub filter_kills: bool,
-    /// The errno of a call with unknown flags. The kernel gives EINVAL before it asks any security module.
+    /// The errno of a call with unknown flags. The kernel gives EINVAL before it asks any security
+    /// module.
     pub malformed_call: Option<i32>,
     /// A process with `CAP_SYS_RAWIO` got EPERM from `/dev/mem`, as under lockdown.
     pub raw_io_refused: bool,
@@ -52,7 +53,7 @@ impl Sandbox {
 
     /// Lockdown logs each refusal, so this is for when securityfs cannot tell.
     pub fn probe_raw_io(&mut self) {
-        self.raw_io_refused =
-            File::open("/dev/mem").is_err_and(|error| error.raw_os_error() == Some(Errno::EPERM as i32));
+        self.raw_io_refused = File::open("/dev/mem")
+            .is_err_and(|error| error.raw_os_error() == Some(Errno::EPERM as i32));
     }
 }

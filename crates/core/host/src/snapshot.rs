@@ -28,7 +28,8 @@ pub struct Host {
     pub probes: Probes,
     /// The PMUs, by name.
     pub pmus: Vec<Pmu>,
-    /// The lab machine that this is, if any. It is for reports: rows ask for [properties](Host::has).
+    /// The lab machine that this is, if any. It is for reports: rows ask for
+    /// [properties](Host::has).
     pub lab: Option<String>,
     /// Whether the user has agreed to MSR writes, which taint the kernel.
     pub msr_writes_allowed: bool,
@@ -64,7 +65,9 @@ impl Host {
             host.probes.cpuid = affinity::visit(cpu, Cpuid::read).unwrap_or(host.probes.cpuid);
         }
         // Without procfs the kernel can still be asked its name.
-        if let Some(names) = host.release.is_empty().then(nix::sys::utsname::uname).and_then(Result::ok) {
+        if let Some(names) =
+            host.release.is_empty().then(nix::sys::utsname::uname).and_then(Result::ok)
+        {
             host.release = names.release().to_string_lossy().into_owned();
             host.version = Version::of_kernel(&host.release, &names.version().to_string_lossy());
         }
@@ -89,7 +92,8 @@ impl Host {
             // Sandboxes leave out `/proc/sys`. The banner begins `Linux version RELEASE`.
             release = read(path::BANNERS[0]).split_whitespace().nth(2).unwrap_or_default().into();
         }
-        let option = |name| cmdline.split_whitespace().rev().find_map(|word| word.strip_prefix(name));
+        let option =
+            |name| cmdline.split_whitespace().rev().find_map(|word| word.strip_prefix(name));
         let lab = option("pmucheck.lab=");
         let properties = match option(property::OPTION) {
             Some(names) => property::parse_list(names),
@@ -180,8 +184,12 @@ impl Host {
     /// The directories of the PCI functions with this vendor and device id.
     pub fn pci_functions(&self, vendor: u16, device: u16) -> Vec<PathBuf> {
         let directory = self.path(path::PCI_DEVICES);
-        let has = |function: &Path, file, id: u16| read_text(&function.join(file)) == Some(format!("{id:#06x}"));
+        let has = |function: &Path, file, id: u16| {
+            read_text(&function.join(file)) == Some(format!("{id:#06x}"))
+        };
         let functions = list(&directory).into_iter().map(|name| directory.join(name));
-        functions.filter(|function| has(function, "device", device) && has(function, "vendor", vendor)).collect()
+        functions
+            .filter(|function| has(function, "device", device) && has(function, "vendor", vendor))
+            .collect()
     }
 }

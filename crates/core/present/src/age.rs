@@ -16,10 +16,13 @@ fn upstream(report: &Report) -> (Vec<u64>, u32) {
     (version, Version::candidate_of(&host.release).unwrap_or(u32::MAX))
 }
 
-/// The numbers that a packager counts up, as in `6.1.0-50` or `5.14.0-427.13.1`, and the rest of the release.
+/// The numbers that a packager counts up, as in `6.1.0-50` or `5.14.0-427.13.1`, and the rest of
+/// the release.
 fn package(report: &Report) -> (Vec<u64>, &str) {
     let release = &report.host.release;
-    let end = release.find(|c: char| !c.is_ascii_digit() && c != '.' && c != '-').unwrap_or(release.len());
+    let end = release
+        .find(|c: char| !c.is_ascii_digit() && c != '.' && c != '-')
+        .unwrap_or(release.len());
     (numbers(&release[..end]), &release[end..])
 }
 
@@ -28,16 +31,19 @@ pub fn age(report: &Report) -> impl Ord + use<> {
     (upstream(report), package(report).0)
 }
 
-/// Whether the names leave no doubt. A patched build and an unpatched one, or two flavours, have no order.
+/// Whether the names leave no doubt. A patched build and an unpatched one, or two flavours, have no
+/// order.
 pub fn is_earlier(first: &Report, second: &Report) -> bool {
     let [(build, flavour), (later_build, later_flavour)] = [first, second].map(package);
     let letters = |text: &str| text.replace(|c: char| !c.is_alphabetic(), "");
-    let is_from_git = [first, second].iter().any(|report| Version::is_from_git(&report.host.release));
+    let is_from_git =
+        [first, second].iter().any(|report| Version::is_from_git(&report.host.release));
     // Without its version, a distribution's `x.y.0` cannot be set against another kernel's `x.y.z`.
     let are_alike = first.host.version.is_some() == second.host.version.is_some();
     let [(version, _), (later_version, _)] = [first, second].map(upstream);
     if upstream(first) != upstream(second) {
-        return upstream(first) < upstream(second) && (are_alike || version[..2] != later_version[..2]);
+        return upstream(first) < upstream(second)
+            && (are_alike || version[..2] != later_version[..2]);
     }
     let is_packaged = build.len() > 3 && later_build.len() > 3 && !is_from_git;
     is_packaged && letters(flavour) == letters(later_flavour) && build < later_build
@@ -61,8 +67,9 @@ mod tests {
     #[test_case("7.3.0-00012-gaaaaaaaaaaaa", "7.3.0-00015-gbbbbbbbbbbbb" => false; "perhaps two branches")]
     #[test_case("6.1.0-9-cloud-amd64", "6.1.0-50-amd64" => false; "two flavours")]
     fn is_known_to_be_earlier(first: &str, second: &str) -> bool {
-        let [first, second] =
-            [first, second].map(|release| Report::new(HostSummary { release: release.into(), ..Default::default() }));
+        let [first, second] = [first, second].map(|release| {
+            Report::new(HostSummary { release: release.into(), ..Default::default() })
+        });
         assert!(!is_earlier(&second, &first));
         is_earlier(&first, &second) && age(&first) < age(&second)
     }

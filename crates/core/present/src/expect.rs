@@ -13,17 +13,27 @@ type Lines = BTreeMap<String, (Verdict, String)>;
 fn red_lines(report: &Report, known: &ExpectFile) -> Lines {
     let machine = report.host.machine.as_deref();
     let mut lines = Lines::new();
-    for record in report.cases.iter().filter(|record| [Verdict::Unfixed, Verdict::Fail].contains(&record.verdict)) {
+    for record in report
+        .cases
+        .iter()
+        .filter(|record| [Verdict::Unfixed, Verdict::Fail].contains(&record.verdict))
+    {
         if known.of_row(record, machine) == Some(record.verdict) {
             continue;
         }
-        let is_free = |key: &&String| known.lines().all(|line| line.subject != **key || !line.applies_to(machine));
-        let keys =
-            record.fixes.iter().filter(|key| !record.off_symptom && catalogue::find(key).is_some()).filter(is_free);
+        let is_free = |key: &&String| {
+            known.lines().all(|line| line.subject != **key || !line.applies_to(machine))
+        };
+        let keys = record
+            .fixes
+            .iter()
+            .filter(|key| !record.off_symptom && catalogue::find(key).is_some())
+            .filter(is_free);
         let mut is_covered = false;
         for key in keys {
             let citation = catalogue::find(key).map(Fix::citation).unwrap_or_default();
-            is_covered |= lines.entry(key.clone()).or_insert((record.verdict, citation)).0 == record.verdict;
+            is_covered |=
+                lines.entry(key.clone()).or_insert((record.verdict, citation)).0 == record.verdict;
         }
         if !is_covered {
             lines.insert(record.id.clone(), (record.verdict, record.detail.clone()));
@@ -34,7 +44,10 @@ fn red_lines(report: &Report, known: &ExpectFile) -> Lines {
 
 /// Whether a line for `subject` would say anything about this report.
 fn is_concerned(report: &Report, subject: &str) -> bool {
-    let of_fix = report.cases.iter().filter(|record: &&Record| record.fixes.iter().any(|key| key == subject));
+    let of_fix = report
+        .cases
+        .iter()
+        .filter(|record: &&Record| record.fixes.iter().any(|key| key == subject));
     let presence = Evidence::gather(of_fix).get(subject).map(Evidence::presence);
     presence.is_some_and(|presence| presence != Presence::Untestable)
         || report.cases.iter().any(|record| record.id == subject)
@@ -44,13 +57,16 @@ fn is_concerned(report: &Report, subject: &str) -> bool {
 fn is_stale(line: &Line, file: &ExpectFile, reports: &[&Report]) -> bool {
     let is_contradicted = |report: &&Report| {
         let machine = report.host.machine.as_deref();
-        let has_own_line =
-            file.lines().any(|own| own.subject == line.subject && own.machine.is_some() && own.applies_to(machine));
+        let has_own_line = file.lines().any(|own| {
+            own.subject == line.subject && own.machine.is_some() && own.applies_to(machine)
+        });
         if !line.applies_to(machine) || (line.machine.is_none() && has_own_line) {
             return false;
         }
         let expected = file.of_rows(report, reports);
-        let is_unexpected = |row: &Record| expected.get(&row.id) == Some(&line.verdict) && row.verdict != line.verdict;
+        let is_unexpected = |row: &Record| {
+            expected.get(&row.id) == Some(&line.verdict) && row.verdict != line.verdict
+        };
         report.conclusive_about(&line.subject).any(is_unexpected)
     };
     reports.iter().any(is_contradicted)
@@ -74,13 +90,17 @@ fn kept_lines(earlier: &ExpectFile, reports: &[&Report]) -> String {
     text
 }
 
-/// `earlier`, changed as little as it takes for these reports, one for each machine, to be as expected.
+/// `earlier`, changed as little as it takes for these reports, one for each machine, to be as
+/// expected.
 ///
 /// A new line names its machine only if it would be wrong for another.
 pub fn write(earlier: &ExpectFile, reports: &[&Report]) -> String {
-    // A stale line for a row can hide one for its fix, and a stale line for a machine one for all machines.
+    // A stale line for a row can hide one for its fix, and a stale line for a machine one for all
+    // machines.
     let (mut still, mut kept) = (earlier.clone(), kept_lines(earlier, reports));
-    while let Some(fewer) = ExpectFile::parse(&kept).ok().filter(|file| file.lines().count() < still.lines().count()) {
+    while let Some(fewer) =
+        ExpectFile::parse(&kept).ok().filter(|file| file.lines().count() < still.lines().count())
+    {
         kept = kept_lines(&fewer, reports);
         still = fewer;
     }
@@ -92,19 +112,23 @@ pub fn write(earlier: &ExpectFile, reports: &[&Report]) -> String {
                 Some((their_verdict, _)) => their_verdict == verdict,
                 None => !is_concerned(other, subject),
             };
-            let machine = report.host.machine.as_ref().filter(|_| !reports.iter().zip(&red).all(agrees));
+            let machine =
+                report.host.machine.as_ref().filter(|_| !reports.iter().zip(&red).all(agrees));
             let machine = machine.map(|name| format!("{name} ")).unwrap_or_default();
-            // The lab's own verdict on a PMU that has two names has spaces in its id, which no line can hold.
+            // The lab's own verdict on a PMU that has two names has spaces in its id, which no line
+            // can hold.
             let comment = if subject.contains([' ', '#']) { "# " } else { "" };
             let line = one_line(&format!("{comment}{machine}{subject} {verdict}  # {reason}"));
             lines.entry((subject, machine)).or_insert(line + "\n");
         }
     }
-    let head: String = reports.iter().map(|report| format!("# {}\n", headline(&report.host))).collect();
+    let head: String =
+        reports.iter().map(|report| format!("# {}\n", headline(&report.host))).collect();
     let lines: String = lines.into_values().collect();
     if kept.trim().is_empty() {
         format!(
-            "{head}# Each line is `[machine] id-or-fix verdict`. Rows that have no line are judged as usual.\n{lines}"
+            "{head}# Each line is `[machine] id-or-fix verdict`. Rows that have no line are \
+             judged as usual.\n{lines}"
         )
     } else if lines.is_empty() {
         kept
@@ -121,14 +145,22 @@ mod tests {
 
     const KEYS: [&str; 2] = ["ibs-min-period", "ibs-check-period"];
 
-    /// Each row is its verdict, a mask of the fixes that it names, and whether it is off their symptom.
+    /// Each row is its verdict, a mask of the fixes that it names, and whether it is off their
+    /// symptom.
     fn report(machine: &str, rows: &[(Verdict, usize, bool)]) -> Report {
         let row = |(n, &(verdict, mask, is_off)): (usize, &(Verdict, usize, bool))| Record {
-            fixes: (0..KEYS.len()).filter(|bit| mask >> bit & 1 == 1).map(|bit| KEYS[bit].into()).collect(),
+            fixes: (0..KEYS.len())
+                .filter(|bit| mask >> bit & 1 == 1)
+                .map(|bit| KEYS[bit].into())
+                .collect(),
             off_symptom: is_off && verdict == Verdict::Fail,
             ..Record::new(format!("s::{n}"), verdict, "saw\n# 2")
         };
-        let host = HostSummary { release: "6.1".into(), machine: Some(machine.into()), ..HostSummary::default() };
+        let host = HostSummary {
+            release: "6.1".into(),
+            machine: Some(machine.into()),
+            ..HostSummary::default()
+        };
         Report { cases: rows.iter().enumerate().map(row).collect(), ..Report::new(host) }
     }
 
@@ -143,10 +175,15 @@ mod tests {
     #[test]
     fn comments_stay_and_so_do_the_lines_of_rows_that_did_not_run() {
         use Verdict::*;
-        let stays = "# ours\n\nibs-check-period pass # we carry it\ns::9 fail\nk10 s::0 fail\ns::1 fail # why\n";
-        let earlier = ExpectFile::parse(&format!("{stays}ibs-min-period unfixed # waiting\n")).unwrap();
+        let stays = "# ours\n\nibs-check-period pass # we carry it\ns::9 fail\nk10 s::0 \
+                     fail\ns::1 fail # why\n";
+        let earlier =
+            ExpectFile::parse(&format!("{stays}ibs-min-period unfixed # waiting\n")).unwrap();
         let zen4 = report("zen4", &[(Pass, 1, false), (Fail, 0, false), (Skip, 2, false)]);
-        assert_eq!(write(&earlier, &[&zen4]), format!("{stays}# no longer so: ibs-min-period unfixed # waiting\n"));
+        assert_eq!(
+            write(&earlier, &[&zen4]),
+            format!("{stays}# no longer so: ibs-min-period unfixed # waiting\n")
+        );
     }
 
     proptest! {

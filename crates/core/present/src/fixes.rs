@@ -10,7 +10,9 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The evidence of several reports together. A symptom on any machine makes a fix missing.
-pub(crate) fn union<'a>(reports: impl IntoIterator<Item = &'a Report>) -> BTreeMap<&'a str, Evidence<'a>> {
+pub(crate) fn union<'a>(
+    reports: impl IntoIterator<Item = &'a Report>,
+) -> BTreeMap<&'a str, Evidence<'a>> {
     Evidence::gather(reports.into_iter().flat_map(|report| &report.cases))
 }
 
@@ -38,48 +40,62 @@ struct Standing<'a> {
 }
 
 fn grounds(evidence: &Evidence, fix: Option<&Fix>) -> String {
-    let has_no_rows = evidence.green + evidence.red == 0 && evidence.idle.or(evidence.broken).is_none();
+    let has_no_rows =
+        evidence.green + evidence.red == 0 && evidence.idle.or(evidence.broken).is_none();
     match fix {
-        Some(fix) if fix.kind == Kind::HostFix && has_no_rows => "none of its rows ran on KVM".into(),
+        Some(fix) if fix.kind == Kind::HostFix && has_no_rows => {
+            "none of its rows ran on KVM".into()
+        }
         _ => evidence.grounds(),
     }
 }
 
-/// Whether a kernel is from before the defect that `fix` cures. Of a vendor's, only its rows can tell.
+/// Whether a kernel is from before the defect that `fix` cures. Of a vendor's, only its rows can
+/// tell.
 fn predates(report: &Report, fix: &Fix, has_passed: bool) -> bool {
     let version = report.host.version.clone().and_then(|version| Version::try_from(version).ok());
     // A guest's version is not that of its host's KVM.
-    let is_own =
-        fix.kind != Kind::HostFix || report.host.platform != Platform::Guest && report.lab.guest_kernel.is_none();
+    let is_own = fix.kind != Kind::HostFix
+        || report.host.platform != Platform::Guest && report.lab.guest_kernel.is_none();
     is_own
         && version.is_some_and(|version| fix.began_after(version))
         && (has_passed || !Version::is_a_vendors(&report.host.release, ""))
 }
 
-/// Every entry of the catalogue and of the reports: fixes before features, and of each the missing ones first.
+/// Every entry of the catalogue and of the reports: fixes before features, and of each the missing
+/// ones first.
 fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
     let mut evidence = union(reports.iter().map(|stored| &stored.report));
     for fix in catalogue::all() {
         evidence.entry(&fix.key).or_default();
     }
-    let each: Vec<_> = reports.iter().map(|stored| (stored, Evidence::gather(&stored.report.cases))).collect();
+    let each: Vec<_> =
+        reports.iter().map(|stored| (stored, Evidence::gather(&stored.report.cases))).collect();
     let mut standings = Vec::new();
     for (key, evidence) in evidence {
         let fix = catalogue::find(key);
-        let lacking =
-            each.iter().filter(|(_, own)| own.get(key).is_some_and(|own| own.presence() == Presence::Missing));
+        let lacking = each
+            .iter()
+            .filter(|(_, own)| own.get(key).is_some_and(|own| own.presence() == Presence::Missing));
         let lacking: Vec<&Stored> = lacking.map(|(stored, _)| *stored).collect();
         let backport = |stored: &&Stored| {
             let version = Version::try_from(stored.report.host.version.clone()?).ok()?;
-            fix?.backport_for(version).filter(|backport| !version.includes(*backport)).map(Version::name)
+            fix?.backport_for(version)
+                .filter(|backport| !version.includes(*backport))
+                .map(Version::name)
         };
-        // Only the reports that have its rows count, or else all: those of other suites may be of other kernels.
+        // Only the reports that have its rows count, or else all: those of other suites may be of
+        // other kernels.
         let has_rows = each.iter().any(|(_, own)| own.contains_key(key));
         let mut concerned = each.iter().filter(|(_, own)| !has_rows || own.contains_key(key));
-        let is_too_old =
-            concerned.all(|(stored, _)| fix.is_some_and(|fix| predates(&stored.report, fix, evidence.green > 0)));
+        let is_too_old = concerned.all(|(stored, _)| {
+            fix.is_some_and(|fix| predates(&stored.report, fix, evidence.green > 0))
+        });
         let (presence, grounds) = if is_too_old && evidence.red == 0 && evidence.broken.is_none() {
-            (Presence::NotAffected, format!("this version is from before the defect; {}", grounds(&evidence, fix)))
+            (
+                Presence::NotAffected,
+                format!("this version is from before the defect; {}", grounds(&evidence, fix)),
+            )
         } else {
             (evidence.presence(), grounds(&evidence, fix))
         };
@@ -98,8 +114,9 @@ fn standings(reports: &[Stored]) -> Vec<Standing<'_>> {
         });
     }
     let order = [Presence::Missing, Presence::Present, Presence::NotAffected, Presence::Untestable];
-    standings
-        .sort_by_key(|entry| (is_feature(entry.key), order.iter().position(|presence| *presence == entry.presence)));
+    standings.sort_by_key(|entry| {
+        (is_feature(entry.key), order.iter().position(|presence| *presence == entry.presence))
+    });
     standings
 }
 
@@ -113,7 +130,10 @@ fn describe(entry: &Standing, names_reports: bool, palette: Palette) -> String {
     let presence = palette.paint(colour, &format!("{:<10}", entry.presence.name()));
     let mut text = format!("{presence}  {}: {}\n", one_line(entry.key), one_line(&entry.grounds));
     if entry.presence != Presence::Untestable {
-        text += &format!("{INDENT}{}\n", entry.fix.map_or("not in this pmucheck's catalogue".into(), Fix::citation));
+        text += &format!(
+            "{INDENT}{}\n",
+            entry.fix.map_or("not in this pmucheck's catalogue".into(), Fix::citation)
+        );
     }
     text += &wrapped_list(&format!("{INDENT}upgrade to"), &entry.upgrade_to);
     if names_reports {
@@ -124,7 +144,8 @@ fn describe(entry: &Standing, names_reports: bool, palette: Palette) -> String {
 
 fn counts(entries: &[&Standing]) -> String {
     let count = |presence| entries.iter().filter(|entry| entry.presence == presence).count();
-    let [missing, present, untestable] = [Presence::Missing, Presence::Present, Presence::Untestable].map(count);
+    let [missing, present, untestable] =
+        [Presence::Missing, Presence::Present, Presence::Untestable].map(count);
     let unaffected = match count(Presence::NotAffected) {
         0 => String::new(),
         count => format!("{count} not affected, "),
@@ -135,12 +156,14 @@ fn counts(entries: &[&Standing]) -> String {
 /// The list for people.
 pub fn text(reports: &[Stored], palette: Palette) -> String {
     let standings = standings(reports);
-    let (features, fixes): (Vec<&Standing>, Vec<&Standing>) = standings.iter().partition(|entry| is_feature(entry.key));
+    let (features, fixes): (Vec<&Standing>, Vec<&Standing>) =
+        standings.iter().partition(|entry| is_feature(entry.key));
     let list = |entries: &[&Standing]| -> String {
         entries.iter().map(|entry| describe(entry, reports.len() > 1, palette)).collect()
     };
     let head = |stored: &Stored| {
-        let incomplete = if stored.report.incomplete { " (INCOMPLETE: the run was interrupted)" } else { "" };
+        let incomplete =
+            if stored.report.incomplete { " (INCOMPLETE: the run was interrupted)" } else { "" };
         format!("{}{incomplete}\n", headline(&stored.report.host))
     };
     let heads: String = reports.iter().map(head).collect();
@@ -167,6 +190,7 @@ pub fn json(reports: &[Stored]) -> Result<String> {
         host: &report.host,
         incomplete: report.incomplete,
     });
-    let document = Document { schema: SCHEMA, reports: sources.collect(), fixes: standings(reports) };
+    let document =
+        Document { schema: SCHEMA, reports: sources.collect(), fixes: standings(reports) };
     Ok(serde_json::to_string_pretty(&document)? + "\n")
 }

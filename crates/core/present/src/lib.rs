@@ -1,4 +1,5 @@
-//! What people and other tools read of a run. The runner and the lab share it, and no suite depends on it.
+//! What people and other tools read of a run. The runner and the lab share it, and no suite depends
+//! on it.
 
 mod age;
 pub mod compare;

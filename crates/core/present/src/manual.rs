@@ -21,11 +21,25 @@ pub type Glossary<'a> = (&'a str, &'a [(&'a str, &'a str)]);
 
 /// What each verdict means.
 pub const VERDICTS: [(&str, &str); 5] = [
-    ("pass", "The expected behaviour was observed. On a kernel older than the row's fix, it shows a backport."),
+    (
+        "pass",
+        "The expected behaviour was observed. On a kernel older than the row's fix, it shows a \
+         backport.",
+    ),
     ("fail", "Wrong behaviour, a crash or a time-out."),
-    ("unfixed", "Exactly the symptom of a missing fix, on a kernel whose version does not promise that fix."),
-    ("skip", "A requirement is unmet, so the row did not run. The report gives the cause and a remedy."),
-    ("inconclusive", "The environment spoiled the measurement; for example, the event never got a counter."),
+    (
+        "unfixed",
+        "Exactly the symptom of a missing fix, on a kernel whose version does not promise that \
+         fix.",
+    ),
+    (
+        "skip",
+        "A requirement is unmet, so the row did not run. The report gives the cause and a remedy.",
+    ),
+    (
+        "inconclusive",
+        "The environment spoiled the measurement; for example, the event never got a counter.",
+    ),
 ];
 
 fn public_commands(program: &Command) -> Vec<Command> {
@@ -54,7 +68,10 @@ fn subsection(program: &str, command: Command) -> Result<String> {
 
 fn man_page(program: &Command, glossaries: &[Glossary]) -> Result<String> {
     // An empty date would be dropped, and the source would take its place.
-    let man = Man::new(program.clone()).title(program.get_name().to_uppercase()).date(" ").manual("User Commands");
+    let man = Man::new(program.clone())
+        .title(program.get_name().to_uppercase())
+        .date(" ")
+        .manual("User Commands");
     let mut head = Vec::new();
     man.render_title(&mut head)?;
     man.render_name_section(&mut head)?;
@@ -64,13 +81,16 @@ fn man_page(program: &Command, glossaries: &[Glossary]) -> Result<String> {
         .into_iter()
         .map(|command| subsection(program.get_name(), command))
         .collect::<Result<_>>()?;
-    let glossaries: Vec<String> = glossaries.iter().map(|(title, terms)| glossary(title, terms)).collect();
+    let glossaries: Vec<String> =
+        glossaries.iter().map(|(title, terms)| glossary(title, terms)).collect();
     Ok(format!("{}.SH COMMANDS\n{commands}{}", String::from_utf8(head)?, glossaries.concat()))
 }
 
 fn completions(program: &Command, shell: Shell) -> Result<String> {
     // Completion scripts would offer the hidden commands too.
-    let mut command = Command::new("program").version(env!("CARGO_PKG_VERSION")).subcommands(public_commands(program));
+    let mut command = Command::new("program")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(public_commands(program));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, program.get_name(), &mut script);
     Ok(String::from_utf8(script)?)

@@ -24,9 +24,12 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let listing = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let listing = listing.with_context(|| path.display().to_string())?;
     // Hidden files are the drafts of editors, and what macOS adds to archives.
-    let visible = listing.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let visible =
+        listing.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let mut files: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")));
+    files.retain(|file| {
+        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    });
     files.sort();
     ensure!(!files.is_empty(), "{}: the folder has no .json report", path.display());
     Ok(files)
@@ -45,8 +48,15 @@ fn reports_at(path: &Path) -> Result<Vec<(PathBuf, Stored)>> {
         let has_several = reports.len() > 1;
         for report in reports {
             let machine = report.host.machine.as_deref().unwrap_or_default();
-            let guest = if has_several { format!(" ({machine}, {})", report.host.release) } else { String::new() };
-            found.push((file.clone(), Stored { name: format!("{}{guest}", file.display()), report }));
+            let guest = if has_several {
+                format!(" ({machine}, {})", report.host.release)
+            } else {
+                String::new()
+            };
+            found.push((
+                file.clone(),
+                Stored { name: format!("{}{guest}", file.display()), report },
+            ));
         }
     }
     Ok(found)
@@ -77,7 +87,8 @@ pub fn load_in_order(path: &Path) -> Result<Vec<Stored>> {
         for ((_, first), (_, second)) in own.iter().zip(&own[1..]) {
             ensure!(
                 is_earlier(&first.report, &second.report),
-                "the kernels' versions do not tell whether {} or {} is the earlier; name the reports one by one, the earlier first",
+                "the kernels' versions do not tell whether {} or {} is the earlier; name the \
+                 reports one by one, the earlier first",
                 first.name,
                 second.name
             );

@@ -10,10 +10,12 @@ pub fn rows(count: usize) -> String {
     counted(count, "row", "rows")
 }
 
-/// `title` and then the items with commas between them, in lines that fit a wide terminal. Nothing, if there are none.
+/// `title` and then the items with commas between them, in lines that fit a wide terminal. Nothing,
+/// if there are none.
 pub fn wrapped_list<T: AsRef<str>>(title: &str, items: impl IntoIterator<Item = T>) -> String {
     const WIDTH: usize = 120;
-    let items: Vec<String> = items.into_iter().map(|item| report::text::one_line(item.as_ref())).collect();
+    let items: Vec<String> =
+        items.into_iter().map(|item| report::text::one_line(item.as_ref())).collect();
     if items.is_empty() {
         return String::new();
     }

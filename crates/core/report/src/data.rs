@@ -141,15 +141,20 @@ impl Report {
         serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
     }
 
-    /// The records that say something about a driver, good or bad, for `subject`: an id, or a fix's key.
+    /// The records that say something about a driver, good or bad, for `subject`: an id, or a fix's
+    /// key.
     pub fn conclusive_about<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = &'a Record> {
-        let is_about = move |record: &&Record| record.id == subject || record.fixes.iter().any(|key| key == subject);
+        let is_about = move |record: &&Record| {
+            record.id == subject || record.fixes.iter().any(|key| key == subject)
+        };
         self.cases.iter().filter(is_about).filter(|record| record.verdict.is_conclusive())
     }
 
-    /// Whether the skips of these rows are only the luck of a shard, whose share is for other machines.
+    /// Whether the skips of these rows are only the luck of a shard, whose share is for other
+    /// machines.
     pub fn is_unlucky_shard<'a>(&self, skipped: impl IntoIterator<Item = &'a Record>) -> bool {
-        let is_for_others = |record: &Record| matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware));
+        let is_for_others =
+            |record: &Record| matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware));
         self.lab.shard.is_some() && skipped.into_iter().all(is_for_others)
     }
 

@@ -35,13 +35,16 @@ pub struct Step<'a> {
 /// run, so they do not count.
 fn is_another_failure(before: &Record, after: &Record) -> bool {
     let has_new_splat = after.splat.is_some() && after.splat != before.splat;
-    has_new_splat || (after.off_symptom && !before.off_symptom) || (after.broken_unit && !before.broken_unit)
+    has_new_splat
+        || (after.off_symptom && !before.off_symptom)
+        || (after.broken_unit && !before.broken_unit)
 }
 
 impl<'a> Step<'a> {
     fn new(id: &'a str, before: Option<&'a Record>, after: Option<&'a Record>) -> Self {
         use Verdict::*;
-        let fails_anew = before.zip(after).is_some_and(|(before, after)| is_another_failure(before, after));
+        let fails_anew =
+            before.zip(after).is_some_and(|(before, after)| is_another_failure(before, after));
         let change = match [before, after].map(|record| Some(record?.verdict)) {
             [Some(Fail), Some(Fail)] if fails_anew => Change::Regressed,
             [was, is] if was == is => Change::Same,
@@ -61,13 +64,15 @@ impl<'a> Step<'a> {
 
 /// A step for each row of either run.
 pub fn diff<'a>(before: &'a [Record], after: &'a [Record]) -> Vec<Step<'a>> {
-    let by_id: HashMap<&str, &Record> = before.iter().map(|record| (record.id.as_str(), record)).collect();
+    let by_id: HashMap<&str, &Record> =
+        before.iter().map(|record| (record.id.as_str(), record)).collect();
     let mut steps = Vec::new();
     for record in after {
         // A splat that is no row's is known by its place, since its id depends on those before it.
         let mut same_splat = None;
         if record.suite() == Record::LAB && record.splat.is_some() {
-            same_splat = before.iter().find(|old| old.suite() == Record::LAB && old.splat == record.splat);
+            same_splat =
+                before.iter().find(|old| old.suite() == Record::LAB && old.splat == record.splat);
         }
         let earlier = same_splat.or(by_id.get(record.id.as_str()).copied());
         steps.push(Step::new(&record.id, earlier, Some(record)));
@@ -98,7 +103,10 @@ mod tests {
     #[test_case(&["a"], &["b", "a"] => 1; "another one before it")]
     #[test_case(&["a", "b"], &["b"] => 0; "one is cured")]
     fn a_splat_on_both_sides_hides_no_other(before: &[&str], after: &[&str]) -> usize {
-        diff(&boot(before), &boot(after)).iter().filter(|step| step.change == Change::Regressed).count()
+        diff(&boot(before), &boot(after))
+            .iter()
+            .filter(|step| step.change == Change::Regressed)
+            .count()
     }
 
     #[test_case(|row| row.detail = "saw 2".into() => Change::Same; "another figure")]

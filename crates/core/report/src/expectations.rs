@@ -52,21 +52,34 @@ fn parse_line(text: &str, number: usize) -> Result<Option<Line>, String> {
     let (machine, subject, word) = match words[..] {
         [] => return Ok(None),
         [subject, word] => (None, subject, word),
-        [machine, subject, word] if !machine.contains("::") && catalogue::find(machine).is_none() => {
+        [machine, subject, word]
+            if !machine.contains("::") && catalogue::find(machine).is_none() =>
+        {
             (Some(machine), subject, word)
         }
-        _ => return Err("expected `id verdict # reason`, with a machine before it or a fix for the id".into()),
+        _ => {
+            return Err("expected `id verdict # reason`, with a machine before it or a fix for \
+                        the id"
+                .into());
+        }
     };
-    let verdict = Verdict::ALL.into_iter().find(|verdict| verdict.name().eq_ignore_ascii_case(word));
+    let verdict =
+        Verdict::ALL.into_iter().find(|verdict| verdict.name().eq_ignore_ascii_case(word));
     let choices = Verdict::ALL.map(Verdict::name).join(", ");
-    let verdict = verdict.ok_or_else(|| format!("{word:?} is not a verdict; use one of {choices}"))?;
-    let line = Line { number, machine: machine.map(String::from), subject: subject.into(), verdict };
+    let verdict =
+        verdict.ok_or_else(|| format!("{word:?} is not a verdict; use one of {choices}"))?;
+    let line =
+        Line { number, machine: machine.map(String::from), subject: subject.into(), verdict };
     if line.is_about_a_fix() && catalogue::find(subject).is_none() {
         let nearest = catalogue::nearest_key(catalogue::all(), subject).unwrap_or_default();
-        return Err(format!("unknown id or fix {subject:?}; the nearest key of a fix is {nearest}"));
+        return Err(format!(
+            "unknown id or fix {subject:?}; the nearest key of a fix is {nearest}"
+        ));
     }
     if line.is_about_a_fix() && [Verdict::Skip, Verdict::Inconclusive].contains(&verdict) {
-        return Err(format!("a fix can be expected to be unfixed, fail or pass, but not {verdict}"));
+        return Err(format!(
+            "a fix can be expected to be unfixed, fail or pass, but not {verdict}"
+        ));
     }
     Ok(Some(line))
 }
@@ -90,12 +103,20 @@ impl ExpectFile {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut file = Self { text: text.into(), ..Self::default() };
         for (text, number) in text.lines().zip(1..) {
-            let Some(line) = parse_line(text, number).map_err(|what| format!("line {number}: {what}"))? else {
+            let Some(line) =
+                parse_line(text, number).map_err(|what| format!("line {number}: {what}"))?
+            else {
                 continue;
             };
-            let earlier = file.lines.entry((line.subject.clone(), line.machine.clone())).or_insert(line.clone());
+            let earlier = file
+                .lines
+                .entry((line.subject.clone(), line.machine.clone()))
+                .or_insert(line.clone());
             if earlier.verdict != line.verdict {
-                return Err(format!("line {number}: {} is already expected to be {}", line.subject, earlier.verdict));
+                return Err(format!(
+                    "line {number}: {} is already expected to be {}",
+                    line.subject, earlier.verdict
+                ));
             }
         }
         Ok(file)
@@ -103,7 +124,10 @@ impl ExpectFile {
 
     /// Every line as it was written, with what it says.
     pub fn as_written(&self) -> impl Iterator<Item = (&str, Option<Line>)> {
-        self.text.lines().zip(1..).map(|(text, number)| (text, parse_line(text, number).ok().flatten()))
+        self.text
+            .lines()
+            .zip(1..)
+            .map(|(text, number)| (text, parse_line(text, number).ok().flatten()))
     }
 
     /// Every line that says something.
@@ -114,25 +138,31 @@ impl ExpectFile {
     /// Fails at the first line of which `objection` has something to say.
     pub fn check(&self, objection: impl Fn(&Line) -> Option<String>) -> Result<(), InputError> {
         let objections = self.lines().filter_map(|line| Some((line.number, objection(line)?)));
-        objections
-            .min()
-            .map_or(Ok(()), |(number, what)| Err(InputError::new(&self.path, format!("line {number}: {what}"))))
+        objections.min().map_or(Ok(()), |(number, what)| {
+            Err(InputError::new(&self.path, format!("line {number}: {what}")))
+        })
     }
 
     /// A line that names the machine comes before one that does not.
     fn verdict_of(&self, subject: &str, machine: Option<&str>) -> Option<Verdict> {
-        let line = |machine: Option<&str>| self.lines.get(&(subject.to_owned(), machine.map(String::from)));
+        let line = |machine: Option<&str>| {
+            self.lines.get(&(subject.to_owned(), machine.map(String::from)))
+        };
         line(machine).or(line(None)).map(|line| line.verdict)
     }
 
-    /// What is expected of one row, as far as that is known before the other rows of its fixes have run.
+    /// What is expected of one row, as far as that is known before the other rows of its fixes have
+    /// run.
     ///
-    /// A line for a fix speaks of the rows that show its symptom. The others may pass or skip, as they do on a kernel
-    /// that lacks it.
+    /// A line for a fix speaks of the rows that show its symptom. The others may pass or skip, as
+    /// they do on a kernel that lacks it.
     pub fn of_row(&self, record: &Record, machine: Option<&str>) -> Option<Verdict> {
-        let shows_symptom = [Verdict::Unfixed, Verdict::Fail].contains(&record.verdict) && !record.off_symptom;
-        let of_fixes: Vec<Verdict> = record.fixes.iter().filter_map(|key| self.verdict_of(key, machine)).collect();
-        let by_fix = of_fixes.iter().find(|verdict| **verdict == record.verdict).or(of_fixes.first());
+        let shows_symptom =
+            [Verdict::Unfixed, Verdict::Fail].contains(&record.verdict) && !record.off_symptom;
+        let of_fixes: Vec<Verdict> =
+            record.fixes.iter().filter_map(|key| self.verdict_of(key, machine)).collect();
+        let by_fix =
+            of_fixes.iter().find(|verdict| **verdict == record.verdict).or(of_fixes.first());
         self.verdict_of(&record.id, machine).or(by_fix.copied().filter(|_| shows_symptom))
     }
 
@@ -142,7 +172,8 @@ impl ExpectFile {
         Policy { strict, expectations: expected.into_iter().collect() }
     }
 
-    /// What is expected of the rows of a finished run. `kernel` has the reports of all its machines.
+    /// What is expected of the rows of a finished run. `kernel` has the reports of all its
+    /// machines.
     ///
     /// A line for a fix must not go unchecked. So if the fix has come, its passes are not as
     /// expected, and if it is to pass but all its rows skip, the skips are not.
@@ -151,10 +182,14 @@ impl ExpectFile {
         let mut unchecked = BTreeMap::new();
         for (key, evidence) in Evidence::gather(&report.cases) {
             let Some(expected) = self.verdict_of(key, machine) else { continue };
-            let is_for_all = machine.is_none() || !self.lines.contains_key(&(key.into(), machine.map(String::from)));
-            let rows = report.cases.iter().filter(|record| record.fixes.iter().any(|other| other == key));
-            let ran_elsewhere = is_for_all && kernel.iter().any(|other| other.conclusive_about(key).next().is_some());
-            let all_skip = rows.clone().all(|record| record.verdict == Verdict::Skip) && !report.is_unlucky_shard(rows);
+            let is_for_all = machine.is_none()
+                || !self.lines.contains_key(&(key.into(), machine.map(String::from)));
+            let rows =
+                report.cases.iter().filter(|record| record.fixes.iter().any(|other| other == key));
+            let ran_elsewhere = is_for_all
+                && kernel.iter().any(|other| other.conclusive_about(key).next().is_some());
+            let all_skip = rows.clone().all(|record| record.verdict == Verdict::Skip)
+                && !report.is_unlucky_shard(rows);
             if expected != Verdict::Pass && evidence.presence() == Presence::Present {
                 unchecked.insert(key, (Verdict::Pass, expected));
             } else if expected == Verdict::Pass && all_skip && !ran_elsewhere {
@@ -164,8 +199,11 @@ impl ExpectFile {
         let mut expectations = Expectations::new();
         for record in &report.cases {
             let mut of_fixes = record.fixes.iter().filter_map(|key| unchecked.get(key.as_str()));
-            let by_fix = of_fixes.find(|(seen, _)| *seen == record.verdict).map(|(_, expected)| *expected);
-            expectations.extend(self.of_row(record, machine).or(by_fix).map(|verdict| (record.id.clone(), verdict)));
+            let by_fix =
+                of_fixes.find(|(seen, _)| *seen == record.verdict).map(|(_, expected)| *expected);
+            expectations.extend(
+                self.of_row(record, machine).or(by_fix).map(|verdict| (record.id.clone(), verdict)),
+            );
         }
         expectations
     }
@@ -212,7 +250,11 @@ mod tests {
 
     #[test]
     fn a_fix_does_not_excuse_a_failure_of_another_kind() {
-        let row = Record { fixes: vec!["ibs-min-period".into()], off_symptom: true, ..Record::new("a::b", Fail, "") };
+        let row = Record {
+            fixes: vec!["ibs-min-period".into()],
+            off_symptom: true,
+            ..Record::new("a::b", Fail, "")
+        };
         assert_eq!(ExpectFile::parse("ibs-min-period fail").unwrap().of_row(&row, None), None);
     }
 

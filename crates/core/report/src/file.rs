@@ -31,10 +31,14 @@ pub fn read(path: &Path) -> Result<String, InputError> {
         .and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
         .map_err(|error| InputError::new(path, error))?;
     if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(InputError::new(path, format!("larger than the limit of {} MiB", SIZE_LIMIT >> 20)));
+        return Err(InputError::new(
+            path,
+            format!("larger than the limit of {} MiB", SIZE_LIMIT >> 20),
+        ));
     }
-    let text = String::from_utf8(bytes)
-        .map_err(|error| InputError::new(path, format!("not UTF-8 text: {}", error.utf8_error())))?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        InputError::new(path, format!("not UTF-8 text: {}", error.utf8_error()))
+    })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -51,7 +55,8 @@ enum Destination {
 }
 
 fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let directory =
+        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let as_the_umask_allows = Permissions::from_mode(0o666);
     // The draft's own name would only confuse the message.
     tempfile::Builder::new()
@@ -71,9 +76,13 @@ fn names_a_descriptor(path: &Path) -> bool {
 }
 
 /// Fails if writing `output` would destroy one of `inputs`.
-pub fn ensure_apart<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<()> {
-    let identity =
-        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+pub fn ensure_apart<'a>(
+    output: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> io::Result<()> {
+    let identity = |path: &Path| {
+        fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+    };
     match identity(output) {
         Some(file) if inputs.into_iter().any(|input| identity(input) == Some(file)) => {
             Err(io::Error::other("it is also an input"))
@@ -83,11 +92,15 @@ pub fn ensure_apart<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path
 }
 
 /// Fails if two outputs are one file, however they are spelt.
-pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), InputError> {
+pub fn ensure_distinct<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<(), InputError> {
     let mut seen = Vec::new();
     for path in outputs.into_iter().filter(|path| path.is_file() || !path.exists()) {
-        let folder = fs::canonicalize(Path::new(".").join(path).parent().unwrap_or(path)).unwrap_or_default();
-        let real = fs::canonicalize(path).unwrap_or(folder.join(path.file_name().unwrap_or_default()));
+        let folder = fs::canonicalize(Path::new(".").join(path).parent().unwrap_or(path))
+            .unwrap_or_default();
+        let real =
+            fs::canonicalize(path).unwrap_or(folder.join(path.file_name().unwrap_or_default()));
         if seen.contains(&real) {
             return Err(InputError::new(path, "two options name one file"));
         }
@@ -110,7 +123,8 @@ impl Output {
     /// Checks that `path` can be written.
     pub fn create(path: &Path) -> io::Result<Self> {
         if let Ok(metadata) = fs::metadata(path) {
-            // Renaming asks only the directory, and would replace a file that its owner has made read-only.
+            // Renaming asks only the directory, and would replace a file that its owner has made
+            // read-only.
             let existing = File::options().append(true).open(path)?;
             if !metadata.is_file() || names_a_descriptor(path) {
                 return Ok(Self(Destination::Stream(existing)));

@@ -53,9 +53,13 @@ impl<'a> Evidence<'a> {
                 let evidence = by_fix.entry(key).or_default();
                 match record.verdict {
                     Verdict::Pass => evidence.green += 1,
-                    Verdict::Fail if record.off_symptom => evidence.broken = evidence.broken.or(Some(record)),
+                    Verdict::Fail if record.off_symptom => {
+                        evidence.broken = evidence.broken.or(Some(record))
+                    }
                     Verdict::Unfixed | Verdict::Fail => evidence.red += 1,
-                    Verdict::Skip | Verdict::Inconclusive => evidence.idle = evidence.idle.or(Some(record)),
+                    Verdict::Skip | Verdict::Inconclusive => {
+                        evidence.idle = evidence.idle.or(Some(record))
+                    }
                 }
             }
         }
@@ -74,7 +78,9 @@ impl<'a> Evidence<'a> {
     /// The grounds for it.
     pub fn grounds(&self) -> String {
         match self {
-            Self { red: red @ 1.., green, .. } => format!("{red} of {} rows show its symptom", red + green),
+            Self { red: red @ 1.., green, .. } => {
+                format!("{red} of {} rows show its symptom", red + green)
+            }
             Self { broken: Some(record), .. } => format!("{} fails in another way", record.id),
             Self { green: green @ 1.., .. } => format!("{green} of {green} rows pass"),
             Self { idle: Some(record), .. } => record.detail.clone(),

@@ -25,7 +25,10 @@ impl Report {
             Ok(document) => document.guests.into_iter().map(RawValue::get).collect(),
             Err(_) => vec![text.as_str()],
         };
-        texts.into_iter().map(|text| Self::parse(text).map_err(|cause| InputError::new(path, cause))).collect()
+        texts
+            .into_iter()
+            .map(|text| Self::parse(text).map_err(|cause| InputError::new(path, cause)))
+            .collect()
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
@@ -38,13 +41,16 @@ impl Report {
             false => format!("not a pmucheck JSON report: {error}"),
         };
         let parsed = serde_json::from_str::<Self>(text);
-        // A newer format may fail to parse for any reason, but the reason to give is that it is newer.
+        // A newer format may fail to parse for any reason, but the reason to give is that it is
+        // newer.
         let schema = match &parsed {
             Ok(report) => Some(report.schema),
             Err(_) => serde_json::from_str(text).ok().map(|versioned: Versioned| versioned.schema),
         };
         if let Some(schema) = schema.filter(|schema| *schema > SCHEMA) {
-            return Err(format!("schema {schema} is newer than this pmucheck, which reads {SCHEMA}"));
+            return Err(format!(
+                "schema {schema} is newer than this pmucheck, which reads {SCHEMA}"
+            ));
         }
         let mut report = parsed.map_err(explain)?;
         older::migrate(&mut report);
@@ -63,12 +69,19 @@ mod tests {
     use proptest::prelude::*;
 
     fn report(detail: &str) -> Report {
-        Report { cases: vec![Record::new("a::b", Verdict::Fail, detail)], ..Report::new(HostSummary::default()) }
+        Report {
+            cases: vec![Record::new("a::b", Verdict::Fail, detail)],
+            ..Report::new(HostSummary::default())
+        }
     }
 
     #[test]
     fn a_newer_schema_is_named_even_if_nothing_else_parses() {
-        assert!(Report::parse(r#"{"schema": 2, "cases": 7}"#).unwrap_err().contains("schema 2 is newer"));
+        assert!(
+            Report::parse(r#"{"schema": 2, "cases": 7}"#)
+                .unwrap_err()
+                .contains("schema 2 is newer")
+        );
     }
 
     #[test]
@@ -89,7 +102,11 @@ mod tests {
     fn a_cut_is_always_noticed() {
         let json = report("x").to_json();
         for cut in 0..json.trim_end().len() {
-            assert!(Report::parse(&json[..cut]).unwrap_err().contains("truncated"), "{}", &json[..cut]);
+            assert!(
+                Report::parse(&json[..cut]).unwrap_err().contains("truncated"),
+                "{}",
+                &json[..cut]
+            );
         }
     }
 }

@@ -6,7 +6,8 @@ use os::kernel_log::{Kind, Splat};
 /// In that release the name of a table said what it used.
 pub(crate) fn uses_by_name(id: &str) -> Uses {
     let mut parts = id.split("::");
-    let (suite, table, row) = (parts.next(), parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let (suite, table, row) =
+        (parts.next(), parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     match (suite, table.split_once('_').map(|(prefix, _)| prefix)) {
         (Some("lab"), _) | (_, Some("sysfs" | "cpuid" | "spr" | "ptrace")) => Uses::NoEvent,
         (Some("perf-core"), _) => Uses::AnyEvent,
@@ -34,7 +35,9 @@ pub fn migrate(report: &mut Report) {
         record.broken_unit = record.detail.starts_with("broken unit: ");
         // It named KVM's fixes even where a row met no KVM.
         if !is_guest && record.suite() != "kvm" {
-            record.fixes.retain(|key| catalogue::find(key).is_none_or(|fix| fix.kind != catalogue::Kind::HostFix));
+            record.fixes.retain(|key| {
+                catalogue::find(key).is_none_or(|fix| fix.kind != catalogue::Kind::HostFix)
+            });
         }
     }
 }

@@ -35,7 +35,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The words of a command line that choose its rows, in an order that does not depend on the user's.
+    /// The words of a command line that choose its rows, in an order that does not depend on the
+    /// user's.
     pub fn selection(&self) -> String {
         let mut words = self.filters.clone();
         words.extend(self.skip.iter().map(|filter| format!("--skip={filter}")));
@@ -81,7 +82,8 @@ impl RowNames {
         // The filter may begin anywhere in the table's part of an id, and go on into the row's.
         let overlaps = |table: &String| {
             let tails = (0..table.len() - 1).filter_map(|start| table.get(start..));
-            table.contains(filter) || tails.filter(|tail| *tail != "::").any(|tail| filter.starts_with(tail))
+            table.contains(filter)
+                || tails.filter(|tail| *tail != "::").any(|tail| filter.starts_with(tail))
         };
         self.ids.iter().any(|id| id.contains(filter)) || self.open_tables.iter().any(overlaps)
     }
@@ -90,8 +92,9 @@ impl RowNames {
     pub fn may_have(&self, id: &str) -> bool {
         // A row for a further kind of core has the name of its PMU after an id that is known.
         let is_it = |known: &String| {
-            id.strip_prefix(known)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with("_on_") || rest.starts_with("::on_"))
+            id.strip_prefix(known).is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with("_on_") || rest.starts_with("::on_")
+            })
         };
         self.ids.iter().any(is_it) || self.open_tables.iter().any(|table| id.starts_with(table))
     }

@@ -22,7 +22,8 @@ pub enum Verdict {
 
 impl Verdict {
     /// Every verdict, in the order in which summaries give them.
-    pub const ALL: [Self; 5] = [Self::Pass, Self::Fail, Self::Unfixed, Self::Inconclusive, Self::Skip];
+    pub const ALL: [Self; 5] =
+        [Self::Pass, Self::Fail, Self::Unfixed, Self::Inconclusive, Self::Skip];
 
     /// The word in reports.
     pub fn name(self) -> &'static str {
@@ -81,7 +82,8 @@ pub enum Lack {
     Interrupt,
     /// Someone else has the PMU.
     FreePmu,
-    /// The PMU looks taken, but nobody is seen to have it. Such a row is not a skip, but fails or is inconclusive.
+    /// The PMU looks taken, but nobody is seen to have it. Such a row is not a skip, but fails or
+    /// is inconclusive.
     Witness,
     /// A setting, an option, a module or a newer kernel.
     #[default]
@@ -146,7 +148,8 @@ pub struct Record {
 }
 
 impl Record {
-    /// The detail for a reader who does not see the row, to whom "expected false, but saw true" says nothing.
+    /// The detail for a reader who does not see the row, to whom "expected false, but saw true"
+    /// says nothing.
     pub fn self_contained_detail(&self) -> String {
         match &self.asked {
             Some(asked) => format!("{}; asked: {asked}", self.detail),

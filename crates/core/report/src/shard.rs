@@ -11,10 +11,13 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether the row is in this part. Only its id decides, so it stays there on a kernel that has other rows.
+    /// Whether the row is in this part. Only its id decides, so it stays there on a kernel that has
+    /// other rows.
     pub fn has(self, id: &str) -> bool {
         // FNV-1a, because the standard library's hash may change from one compiler to the next.
-        let hash = id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let hash = id
+            .bytes()
+            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         hash % self.of == self.number - 1
     }
 }
@@ -23,7 +26,8 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers = text.split_once('/').and_then(|(number, of)| number.parse().ok().zip(of.parse().ok()));
+        let numbers =
+            text.split_once('/').and_then(|(number, of)| number.parse().ok().zip(of.parse().ok()));
         match numbers {
             Some((number, of)) if (1..=of).contains(&number) => Ok(Self { number, of }),
             _ => Err("expected I/N with I from 1 to N, such as 2/4"),

@@ -37,7 +37,10 @@ impl Policy {
     pub fn rejects(&self, record: &Record) -> bool {
         match self.expectations.get(&record.id) {
             Some(expected) => record.verdict != *expected,
-            None => record.verdict == Verdict::Fail || (self.strict && record.verdict == Verdict::Unfixed),
+            None => {
+                record.verdict == Verdict::Fail
+                    || (self.strict && record.verdict == Verdict::Unfixed)
+            }
         }
     }
 }
@@ -64,11 +67,19 @@ impl Judged {
                 (Change::Regressed, [Some(Verdict::Pass), _]) => Verdict::Pass,
                 // Any other regression is a `fail`, which needs no expectation to be rejected.
                 (Change::Regressed, _) => continue,
-                (_, [_, Some(now)]) if now == Verdict::Fail || of_the_user.get(step.id) == Some(&now) => now,
+                (_, [_, Some(now)])
+                    if now == Verdict::Fail || of_the_user.get(step.id) == Some(&now) =>
+                {
+                    now
+                }
                 _ => continue,
             };
             if step.after.is_none() {
-                self.report.cases.push(Record::new(step.id, Verdict::Skip, "this kernel has no such row"));
+                self.report.cases.push(Record::new(
+                    step.id,
+                    Verdict::Skip,
+                    "this kernel has no such row",
+                ));
             }
             self.policy.expectations.insert(step.id.into(), wanted);
         }
@@ -77,13 +88,15 @@ impl Judged {
 
     /// The command that runs a row again.
     pub fn rerun(&self, record: &Record) -> String {
-        let filter = if record.suite() == Record::LAB { String::new() } else { format!(" {}", record.id) };
+        let filter =
+            if record.suite() == Record::LAB { String::new() } else { format!(" {}", record.id) };
         format!("{}{filter}{}", self.rerun.0, self.rerun.1)
     }
 
     /// Whether the row is inconclusive, and was not expected to be anything.
     pub fn is_inconclusive(&self, record: &Record) -> bool {
-        record.verdict == Verdict::Inconclusive && !self.policy.expectations.contains_key(&record.id)
+        record.verdict == Verdict::Inconclusive
+            && !self.policy.expectations.contains_key(&record.id)
     }
 }
 
@@ -130,7 +143,9 @@ impl Results {
     pub fn unmet(&self, suite: &str) -> Option<String> {
         let own = self.records().filter(|record| record.suite() == suite);
         let with_pmu = own.clone().filter(|record| record.uses_its_pmu());
-        if with_pmu.clone().any(|record| record.verdict.is_conclusive()) && !opened_no_event(own.clone()) {
+        if with_pmu.clone().any(|record| record.verdict.is_conclusive())
+            && !opened_no_event(own.clone())
+        {
             return None;
         }
         let why = match with_pmu.clone().find(|record| !record.verdict.is_conclusive()) {
@@ -143,19 +158,25 @@ impl Results {
 
     /// The required suites of which no row used the PMU, each with a message.
     pub fn unmet_suites(&self) -> Vec<(&str, String)> {
-        self.required.iter().filter_map(|suite| Some((suite.as_str(), self.unmet(suite)?))).collect()
+        self.required
+            .iter()
+            .filter_map(|suite| Some((suite.as_str(), self.unmet(suite)?)))
+            .collect()
     }
 
-    /// For a run whose passes could be taken for a test of perf events, a sentence that says they are none.
+    /// For a run whose passes could be taken for a test of perf events, a sentence that says they
+    /// are none.
     pub fn caveat(&self) -> Option<String> {
         let has_passes = self.records().any(|record| record.verdict == Verdict::Pass);
         (has_passes && opened_no_event(self.records()))
             .then(|| "no row could open an event, so no driver was tested".into())
     }
 
-    /// Whether every row was skipped, or every row that opens an event. Reading sysfs does not make a run green.
+    /// Whether every row was skipped, or every row that opens an event. Reading sysfs does not make
+    /// a run green.
     pub fn is_empty_handed(&self) -> bool {
-        self.records().all(|record| record.verdict == Verdict::Skip) || opened_no_event(self.records())
+        self.records().all(|record| record.verdict == Verdict::Skip)
+            || opened_no_event(self.records())
     }
 
     /// Whether some run was cut short.
@@ -165,7 +186,10 @@ impl Results {
 
     /// The status of the whole.
     pub fn status(&self) -> Status {
-        if self.rejected().next().is_some() || !self.objections.is_empty() || !self.unmet_suites().is_empty() {
+        if self.rejected().next().is_some()
+            || !self.objections.is_empty()
+            || !self.unmet_suites().is_empty()
+        {
             Status::Failure
         } else if !self.gaps.is_empty() {
             Status::Untested
@@ -196,7 +220,11 @@ mod tests {
     }
 
     fn records(verdicts: &[Verdict]) -> Vec<Record> {
-        verdicts.iter().zip(0..).map(|(verdict, n)| Record::new(format!("s{n}::row"), *verdict, "")).collect()
+        verdicts
+            .iter()
+            .zip(0..)
+            .map(|(verdict, n)| Record::new(format!("s{n}::row"), *verdict, ""))
+            .collect()
     }
 
     fn status(policy: Policy, verdicts: &[Verdict]) -> u8 {
@@ -208,9 +236,14 @@ mod tests {
         let choices = || Verdict::ALL.map(Some).into_iter().chain([None]);
         for (was, is) in choices().flat_map(|was| choices().map(move |is| (was, is))) {
             let (before, after) = (records(was.as_slice()), records(is.as_slice()));
-            let run = judged(Policy::default(), after.clone()).by_steps(crate::diff(&before, &after));
+            let run =
+                judged(Policy::default(), after.clone()).by_steps(crate::diff(&before, &after));
             let is_rejected = run.report.cases.iter().any(|record| run.policy.rejects(record));
-            assert_eq!(is_rejected, was != is && (was == Some(Pass) || is == Some(Fail)), "{was:?} {is:?}");
+            assert_eq!(
+                is_rejected,
+                was != is && (was == Some(Pass) || is == Some(Fail)),
+                "{was:?} {is:?}"
+            );
         }
     }
 
@@ -236,7 +269,10 @@ mod tests {
                 ..Record::new(*id, *verdict, "")
             })
             .collect();
-        (requiring(&[], Policy::default(), records.clone()), requiring(&["ibs"], Policy::default(), records))
+        (
+            requiring(&[], Policy::default(), records.clone()),
+            requiring(&["ibs"], Policy::default(), records),
+        )
     }
 
     #[test]
@@ -256,6 +292,9 @@ mod tests {
     #[test_case(Pass, Skip => 1)]
     #[test_case(Inconclusive, Inconclusive => 0)]
     fn with_an_expectation(expected: Verdict, seen: Verdict) -> u8 {
-        status(Policy { expectations: [("s0::row".into(), expected)].into(), ..Policy::default() }, &[seen])
+        status(
+            Policy { expectations: [("s0::row".into(), expected)].into(), ..Policy::default() },
+            &[seen],
+        )
     }
 }

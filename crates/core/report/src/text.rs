@@ -41,17 +41,23 @@ pub fn headline(host: &HostSummary) -> String {
     let version = host.version.as_deref().unwrap_or("unknown");
     let machine = match (&host.machine, &host.cpu) {
         (Some(machine), _) => format!("the lab's {machine}: a model, not silicon"),
-        (None, cpu) => format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform.name()),
+        (None, cpu) => {
+            format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform.name())
+        }
     };
     one_line(&format!("Linux {} (upstream {version}) on {machine}", host.release))
 }
 
 /// How many rows have each verdict, such as `3 pass, 1 skip`.
 pub fn tally<'a>(records: impl Iterator<Item = &'a Record> + Clone) -> String {
-    let counts =
-        Verdict::ALL.map(|verdict| (records.clone().filter(|record| record.verdict == verdict).count(), verdict));
-    let parts: Vec<String> =
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
+    let counts = Verdict::ALL.map(|verdict| {
+        (records.clone().filter(|record| record.verdict == verdict).count(), verdict)
+    });
+    let parts: Vec<String> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verdict)| format!("{count} {verdict}"))
+        .collect();
     if parts.is_empty() { "no rows".into() } else { parts.join(", ") }
 }
 
@@ -68,13 +74,21 @@ pub fn group<'a, K: Ord>(
 /// Two lines for each cause of skips: how many rows it stops, and its remedy.
 pub fn skips(records: &[Record]) -> String {
     let skipped = records.iter().filter(|record| record.verdict == Verdict::Skip);
-    let mut groups: Vec<_> = group(skipped, |record| (&record.detail, &record.remedy)).into_iter().collect();
+    let mut groups: Vec<_> =
+        group(skipped, |record| (&record.detail, &record.remedy)).into_iter().collect();
     groups.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
     let describe = |((cause, remedy), rows): ((&String, &Option<String>), Vec<&Record>)| {
         let suites: Vec<&str> = group(rows.iter().copied(), Record::suite).into_keys().collect();
         let whose = if let [only] = rows[..] { only.id.clone() } else { suites.join(", ") };
-        let remedy = remedy.as_ref().map(|remedy| format!("        remedy: {}\n", one_line(remedy)));
-        format!("  {:>4}  {} [{}]\n{}", rows.len(), one_line(cause), one_line(&whose), remedy.unwrap_or_default())
+        let remedy =
+            remedy.as_ref().map(|remedy| format!("        remedy: {}\n", one_line(remedy)));
+        format!(
+            "  {:>4}  {} [{}]\n{}",
+            rows.len(),
+            one_line(cause),
+            one_line(&whose),
+            remedy.unwrap_or_default()
+        )
     };
     groups.into_iter().map(describe).collect()
 }
@@ -86,10 +100,19 @@ pub fn cite(key: &str) -> String {
 
 /// What was asked, expected and seen, the fix that it points to, and how to run the row again.
 pub fn explain(record: &Record, rerun: &str) -> String {
-    let mut lines: Vec<(&str, String)> = record.asked.iter().map(|asked| ("asked:", asked.clone())).collect();
-    lines
-        .extend(record.detail.lines().zip(0..).map(|(line, n)| (if n == 0 { "result:" } else { "" }, line.to_owned())));
-    let shown = record.fixes.iter().filter(|_| !record.off_symptom && record.verdict != Verdict::Inconclusive);
+    let mut lines: Vec<(&str, String)> =
+        record.asked.iter().map(|asked| ("asked:", asked.clone())).collect();
+    lines.extend(
+        record
+            .detail
+            .lines()
+            .zip(0..)
+            .map(|(line, n)| (if n == 0 { "result:" } else { "" }, line.to_owned())),
+    );
+    let shown = record
+        .fixes
+        .iter()
+        .filter(|_| !record.off_symptom && record.verdict != Verdict::Inconclusive);
     lines.extend(shown.map(|key| ("fix:", cite(key))));
     lines.push(("rerun:", rerun.to_owned()));
     lines.iter().map(|(label, text)| format!("    {label:<8}{}\n", one_line(text))).collect()
@@ -109,7 +132,9 @@ impl Writer<'_> {
         let verdict = self.palette.paint(record.verdict, &format!("{:<7}", record.verdict));
         let id = one_line(&record.id);
         match self.run.policy.expectations.get(&record.id) {
-            Some(expected) if *expected == record.verdict => format!("{verdict} {id} (as expected)"),
+            Some(expected) if *expected == record.verdict => {
+                format!("{verdict} {id} (as expected)")
+            }
             Some(expected) => format!("{verdict} {id} (but {expected} was expected)"),
             None => format!("{verdict} {id}"),
         }
@@ -118,9 +143,12 @@ impl Writer<'_> {
     /// Rows that failed on one broken unit are listed together, above one explanation.
     fn failures(&self, rejected: &[&Record]) -> String {
         let explained = |record: &Record| explain(record, &self.run.rerun(record));
-        let (of_units, others): (Vec<&Record>, Vec<&Record>) = rejected.iter().partition(|record| record.broken_unit);
-        let mut text: String =
-            others.iter().map(|record| format!("{}\n{}", self.line(record), explained(record))).collect();
+        let (of_units, others): (Vec<&Record>, Vec<&Record>) =
+            rejected.iter().partition(|record| record.broken_unit);
+        let mut text: String = others
+            .iter()
+            .map(|record| format!("{}\n{}", self.line(record), explained(record)))
+            .collect();
         for rows in group(of_units.into_iter(), |record| &record.detail).values() {
             text.extend(rows.iter().map(|record| self.line(record) + "\n"));
             text.extend(rows.last().map(|record| explained(record)));
@@ -134,23 +162,41 @@ impl Writer<'_> {
         let (rejected, others): (Vec<&Record>, Vec<&Record>) =
             report.cases.iter().partition(|record| self.run.policy.rejects(record));
         let listed = others.iter();
-        let missing = group(report.cases.iter().filter(|record| record.verdict == Verdict::Unfixed), |record| {
-            record.fixes.join(", ")
-        });
-        let interrupted = report.incomplete.then(|| "INCOMPLETE: the run was interrupted".to_owned());
+        let missing = group(
+            report.cases.iter().filter(|record| record.verdict == Verdict::Unfixed),
+            |record| record.fixes.join(", "),
+        );
+        let interrupted =
+            report.incomplete.then(|| "INCOMPLETE: the run was interrupted".to_owned());
         let suites = group(report.cases.iter(), Record::suite);
-        let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("{title}\n{body}") };
+        let titled = |title: &str, body: String| {
+            if body.is_empty() { body } else { format!("{title}\n{body}") }
+        };
         let sections: [String; 7] = [
             headline(&report.host) + "\n",
-            listed.map(|record| format!("{}: {}\n", self.line(record), one_line(&record.detail))).collect(),
+            listed
+                .map(|record| format!("{}: {}\n", self.line(record), one_line(&record.detail)))
+                .collect(),
             titled("Skipped:", skips(&report.cases)),
             titled(
                 "Missing from this kernel:",
-                missing.iter().map(|(key, rows)| format!("  {:>4}  {}\n", rows.len(), cite(key))).collect(),
+                missing
+                    .iter()
+                    .map(|(key, rows)| format!("  {:>4}  {}\n", rows.len(), cite(key)))
+                    .collect(),
             ),
             self.failures(&rejected),
-            report.notes.iter().cloned().chain(interrupted).map(|note| one_line(&note) + "\n").collect(),
-            suites.iter().map(|(suite, rows)| format!("{suite}: {}\n", tally(rows.iter().copied()))).collect(),
+            report
+                .notes
+                .iter()
+                .cloned()
+                .chain(interrupted)
+                .map(|note| one_line(&note) + "\n")
+                .collect(),
+            suites
+                .iter()
+                .map(|(suite, rows)| format!("{suite}: {}\n", tally(rows.iter().copied())))
+                .collect(),
         ];
         sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
     }

@@ -54,7 +54,12 @@ fn after_an_edit() -> Result<f64> {
     let mut deadline = 20;
     median(|| {
         deadline += 1;
-        fs::write(&path, format!("{before}#[test_case(Op, 0x90 => Samples(0x90).within_secs({deadline}))]{after}"))?;
+        fs::write(
+            &path,
+            format!(
+                "{before}#[test_case(Op, 0x90 => Samples(0x90).within_secs({deadline}))]{after}"
+            ),
+        )?;
         xtask(&["lab", ROW, "--machine", "zen4"])
     })
 }
@@ -68,7 +73,8 @@ fn runner(arguments: &[&str]) -> Result<Command> {
 /// Milliseconds for each run of a row that only reads a few files.
 fn cost_of_a_case() -> Result<f64> {
     const RUNS: u32 = 2000;
-    let mut command = runner(&["perf-core::sysfs_unique_type::software", "--repeat", &RUNS.to_string()])?;
+    let mut command =
+        runner(&["perf-core::sysfs_unique_type::software", "--repeat", &RUNS.to_string()])?;
     let seconds = median(|| {
         let start = Instant::now();
         ensure!(command.status()?.success(), "the row did not pass");
@@ -81,20 +87,24 @@ fn cost_of_a_case() -> Result<f64> {
 fn peak_memory() -> Result<f64> {
     let (mut child, mut peak_kib) = (runner(&[])?.spawn()?, 0.0);
     while child.try_wait()?.is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak_kib = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(peak_kib);
+        peak_kib =
+            line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(peak_kib);
         std::thread::sleep(Duration::from_micros(200));
     }
     Ok(peak_kib / 1024.0)
 }
 
-/// Each figure, with what it is of. One is the time to a verdict on a kernel's build tree, if there is a tree.
+/// Each figure, with what it is of. One is the time to a verdict on a kernel's build tree, if there
+/// is a tree.
 pub fn measure(tree: Option<&Path>) -> Result<Vec<(&'static str, String)>> {
     process::interrupt::catch()?;
     let boot = warm(&["lab", NEXT_TO_NOTHING, "--machine", "zen4", "--cold"])?;
     let in_boots = |seconds: f64| format!("{seconds:.1} s, {:.2} boots", seconds / boot);
-    let on_tree = |tree: &Path| warm(&["lab", ROW, "--machine", "zen4", "--kernel", &tree.to_string_lossy()]);
+    let on_tree =
+        |tree: &Path| warm(&["lab", ROW, "--machine", "zen4", "--kernel", &tree.to_string_lossy()]);
     let figures = [
         ("Cold boot of `zen4`", format!("{boot:.1} s")),
         ("One row, nothing changed", in_boots(warm(&["lab", ROW, "--machine", "zen4"])?)),

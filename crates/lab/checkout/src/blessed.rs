@@ -1,7 +1,7 @@
 //! The blessed ids and verdicts of each machine, in `fixtures/expected`.
 //!
-//! They pin what a release does: an id may not vanish, a pass may not stop passing, and a row may not start to skip.
-//! A row may gain, since Debian's kernels move on.
+//! They pin what a release does: an id may not vanish, a pass may not stop passing, and a row may
+//! not start to skip. A row may gain, since Debian's kernels move on.
 
 use crate::workspace::workspace;
 use anyhow::{Context, Result, bail};
@@ -66,18 +66,32 @@ fn table_of(id: &str) -> &str {
 impl Blessed {
     /// Reads a machine's file. Its other ids skip.
     pub fn load(machine: &str) -> Result<Self> {
-        let advice = || format!("{machine} has no blessed verdicts: cargo xtask lab --machine {machine} --bless");
+        let advice = || {
+            format!(
+                "{machine} has no blessed verdicts: cargo xtask lab --machine {machine} --bless"
+            )
+        };
         let text = fs::read_to_string(path(machine)).with_context(advice)?;
-        let kernel = text.lines().find_map(|line| line.strip_prefix(KERNEL_LINE)).unwrap_or_default().trim().into();
+        let kernel = text
+            .lines()
+            .find_map(|line| line.strip_prefix(KERNEL_LINE))
+            .unwrap_or_default()
+            .trim()
+            .into();
         let own = machines_by_id()?.into_iter().filter(|(_, machines)| machines.contains(machine));
         let mut verdicts: Expectations = own.map(|(id, _)| (id, Verdict::Skip)).collect();
-        verdicts.extend(ExpectFile::load(&path(machine))?.lines().map(|line| (line.subject.clone(), line.verdict)));
+        verdicts.extend(
+            ExpectFile::load(&path(machine))?
+                .lines()
+                .map(|line| (line.subject.clone(), line.verdict)),
+        );
         Ok(Self { kernel, verdicts })
     }
 
     fn store(&self, machine: &str) -> Result<()> {
         let command = format!("cargo xtask lab --machine {machine} --bless");
-        let mut text = format!("# The verdicts of {machine} that are not `skip`. To renew them: {command}\n");
+        let mut text =
+            format!("# The verdicts of {machine} that are not `skip`. To renew them: {command}\n");
         text += &format!("{KERNEL_LINE}{}\n", self.kernel);
         text.extend(self.ids_that_run().map(|id| format!("{id} {}\n", self.verdicts[id])));
         Output::create(&path(machine))?.write(text.as_bytes())?;
@@ -91,9 +105,14 @@ impl Blessed {
         for (id, machines) in by_id.into_iter().filter(|(_, machines)| !machines.is_empty()) {
             *groups.entry(Vec::from_iter(machines)).or_default() += &(id + "\n");
         }
-        let mut text =
-            "# Every id, under the machines that have it. `cargo xtask lab --bless` writes this file.\n".to_owned();
-        text.extend(groups.iter().map(|(machines, ids)| format!("{MACHINES_LINE}{}\n{ids}", machines.join(" "))));
+        let mut text = "# Every id, under the machines that have it. `cargo xtask lab --bless` \
+                        writes this file.\n"
+            .to_owned();
+        text.extend(
+            groups
+                .iter()
+                .map(|(machines, ids)| format!("{MACHINES_LINE}{}\n{ids}", machines.join(" "))),
+        );
         Ok(Output::create(&path("ids"))?.write(text.as_bytes())?)
     }
 
@@ -114,7 +133,8 @@ impl Blessed {
     /// Holds a run of the rows that `filters` select against the blessed verdicts of those rows.
     fn compare(&self, report: &Report, filters: &[String]) -> Differences {
         let ids = self.selected(filters);
-        let blessed: Vec<Record> = ids.iter().map(|id| Record::new(*id, self.verdicts[*id], "")).collect();
+        let blessed: Vec<Record> =
+            ids.iter().map(|id| Record::new(*id, self.verdicts[*id], "")).collect();
         let kernel = report.host.version.as_deref().unwrap_or_default();
         // A mirror may lag behind the one that the verdicts came from.
         let is_older_build = numbers(kernel) < numbers(&self.kernel);
@@ -128,33 +148,50 @@ impl Blessed {
                 (Change::Gained, ..) => gains += 1,
                 // One that fails does so by itself.
                 (_, None, _) => new_rows += 1,
-                (_, _, Some(now)) if now.verdict == Verdict::Unfixed && is_older_build => not_yet_fixed += 1,
-                // Another series has other PMUs and formats, and so other rows in the tables that go through them.
-                (_, _, None) if is_other_series && report.cases.iter().any(|row| table_of(&row.id) == table_of(id)) => {
+                (_, _, Some(now)) if now.verdict == Verdict::Unfixed && is_older_build => {
+                    not_yet_fixed += 1
+                }
+                // Another series has other PMUs and formats, and so other rows in the tables that
+                // go through them.
+                (_, _, None)
+                    if is_other_series
+                        && report.cases.iter().any(|row| table_of(&row.id) == table_of(id)) =>
+                {
                     remarks.push(format!("{kernel} has no {id}, which {} had", self.kernel));
                 }
                 (_, _, None) => losses.push(format!("{id} has vanished")),
                 (_, Some(was), Some(now)) => {
-                    losses.push(format!("{id} was {}, and is {}: {}", was.verdict, now.verdict, now.detail));
+                    losses.push(format!(
+                        "{id} was {}, and is {}: {}",
+                        was.verdict, now.verdict, now.detail
+                    ));
                 }
             }
         }
         if gains + new_rows > 0 {
-            remarks.push(format!("{new_rows} rows are new and {gains} have gained; --bless pins them"));
+            remarks.push(format!(
+                "{new_rows} rows are new and {gains} have gained; --bless pins them"
+            ));
         }
         if not_yet_fixed > 0 {
-            remarks.push(format!("{not_yet_fixed} rows that pass on {} are unfixed on {kernel}", self.kernel));
+            remarks.push(format!(
+                "{not_yet_fixed} rows that pass on {} are unfixed on {kernel}",
+                self.kernel
+            ));
         }
         Differences { losses, remarks }
     }
 
     /// Takes the verdicts of a run of the rows that `filters` select.
     fn renew(&mut self, report: &Report, filters: &[String]) -> Result<()> {
-        if let Some(red) =
-            report.cases.iter().find(|record| [Verdict::Fail, Verdict::Inconclusive].contains(&record.verdict))
+        if let Some(red) = report
+            .cases
+            .iter()
+            .find(|record| [Verdict::Fail, Verdict::Inconclusive].contains(&record.verdict))
         {
             bail!(
-                "{} is {}, which is never blessed: find out whether the row, the model or the kernel is wrong",
+                "{} is {}, which is never blessed: find out whether the row, the model or the \
+                 kernel is wrong",
                 red.id,
                 red.verdict
             );
@@ -174,7 +211,8 @@ pub fn check(runs: &[Run]) -> Result<Differences> {
     let mut all = Differences::default();
     for run in runs.iter().filter(|run| !run.report.incomplete) {
         let machine = &run.setup.machine.name;
-        let Differences { losses, remarks } = Blessed::load(machine)?.compare(&run.report, &run.plan.filters);
+        let Differences { losses, remarks } =
+            Blessed::load(machine)?.compare(&run.report, &run.plan.filters);
         all.losses.extend(losses.iter().map(|loss| format!("not as blessed: {machine}: {loss}")));
         all.remarks.extend(remarks.iter().map(|remark| format!("{machine}: {remark}")));
     }
@@ -190,8 +228,8 @@ pub fn bless(run: &Run) -> Result<()> {
     blessed.store(&machine.name)
 }
 
-/// Filters for the tables that set a machine apart: those with a row that runs on no default machine, and those that
-/// its file names. A default machine gets no filter, and so every row.
+/// Filters for the tables that set a machine apart: those with a row that runs on no default
+/// machine, and those that its file names. A default machine gets no filter, and so every row.
 pub fn tables_apart(machine: &Machine) -> Result<Vec<String>> {
     if machine.default {
         return Ok(vec![]);
@@ -203,7 +241,8 @@ pub fn tables_apart(machine: &Machine) -> Result<Vec<String>> {
         .collect::<Result<Vec<_>>>()?;
     let covered: BTreeSet<&String> = defaults.iter().flat_map(Blessed::ids_that_run).collect();
     let own = Blessed::load(&machine.name)?;
-    let apart = own.ids_that_run().filter(|id| !covered.contains(id)).map(|id| table_of(id).to_owned());
+    let apart =
+        own.ids_that_run().filter(|id| !covered.contains(id)).map(|id| table_of(id).to_owned());
     Ok(BTreeSet::from_iter(apart.chain(machine.tables.iter().cloned())).into_iter().collect())
 }
 
@@ -216,7 +255,10 @@ mod tests {
 
     fn report(kernel: &str, rows: impl IntoIterator<Item = (String, Verdict)>) -> Report {
         let cases = rows.into_iter().map(|(id, verdict)| Record::new(id, verdict, "")).collect();
-        Report { cases, ..Report::new(HostSummary { version: Some(kernel.into()), ..HostSummary::default() }) }
+        Report {
+            cases,
+            ..Report::new(HostSummary { version: Some(kernel.into()), ..HostSummary::default() })
+        }
     }
 
     fn blessed(rows: impl IntoIterator<Item = (String, Verdict)>) -> Blessed {
@@ -249,7 +291,10 @@ mod tests {
     #[test_case("s::u::a", Pass => 1; "its whole table is gone")]
     #[test_case("s::t::a", Skip => 1; "it skips")]
     fn on_another_series(id: &str, verdict: Verdict) -> usize {
-        blessed([("s::t::a".into(), Pass)]).compare(&report("7.4.1", [(id.into(), verdict)]), &[]).losses.len()
+        blessed([("s::t::a".into(), Pass)])
+            .compare(&report("7.4.1", [(id.into(), verdict)]), &[])
+            .losses
+            .len()
     }
 
     #[test]
@@ -258,11 +303,17 @@ mod tests {
             let own = Blessed::load(&machine.name).unwrap();
             for suite in crate::suites() {
                 let is_own = |id: &&String| id.split("::").next() == Some(&suite);
-                let (has_ids, runs) =
-                    (own.verdicts.keys().any(|id| is_own(&id)), own.ids_that_run().filter(is_own).count());
+                let (has_ids, runs) = (
+                    own.verdicts.keys().any(|id| is_own(&id)),
+                    own.ids_that_run().filter(is_own).count(),
+                );
                 // A few rows check that the hardware is absent.
                 let is_named = machine.has_hardware_for(&suite);
-                assert!(if is_named { runs > 0 || !has_ids } else { runs <= 4 }, "{suite} on {}", machine.name);
+                assert!(
+                    if is_named { runs > 0 || !has_ids } else { runs <= 4 },
+                    "{suite} on {}",
+                    machine.name
+                );
             }
         }
     }
@@ -284,10 +335,19 @@ mod tests {
     #[test]
     fn every_machine_is_blessed_and_has_tables_that_set_it_apart() {
         for machine in machines().iter().filter(|machine| !machine.default) {
-            let (own, tables) = (Blessed::load(&machine.name).unwrap(), tables_apart(machine).unwrap());
-            assert!(!tables.is_empty(), "nothing sets {} apart: name some `tables` in its file", machine.name);
+            let (own, tables) =
+                (Blessed::load(&machine.name).unwrap(), tables_apart(machine).unwrap());
+            assert!(
+                !tables.is_empty(),
+                "nothing sets {} apart: name some `tables` in its file",
+                machine.name
+            );
             for table in tables {
-                assert!(!own.selected(std::slice::from_ref(&table)).is_empty(), "{} has no {table}", machine.name);
+                assert!(
+                    !own.selected(std::slice::from_ref(&table)).is_empty(),
+                    "{} has no {table}",
+                    machine.name
+                );
             }
         }
     }

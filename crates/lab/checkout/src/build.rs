@@ -13,10 +13,13 @@ use std::process::{Command, Stdio};
 /// Makes `cargo` build static programs for a guest of `arch`, fetching the toolchain if need be.
 pub fn for_guest(cargo: &mut Command, arch: Arch) -> Result<&mut Command> {
     cross::configure(cargo, arch)?;
-    Ok(cargo.args(suites().iter().map(|suite| format!("--config=profile.guest.package.{suite}.opt-level=0"))))
+    Ok(cargo.args(
+        suites().iter().map(|suite| format!("--config=profile.guest.package.{suite}.opt-level=0")),
+    ))
 }
 
-/// Runs a build that prints Cargo's JSON messages, and gives what it made. Progress and errors reach the user.
+/// Runs a build that prints Cargo's JSON messages, and gives what it made. Progress and errors
+/// reach the user.
 pub fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
     let (messages, mut made) = (output(build.stderr(Stdio::inherit()))?, Vec::new());
     for message in Message::parse_stream(messages.as_bytes()) {
@@ -35,10 +38,15 @@ fn files<const N: usize>(cargo: &mut Command, wanted: [(&str, &str); N]) -> Resu
     }
     cargo.arg("--message-format=json-render-diagnostics");
     cargo.args(wanted.map(|(package, _)| format!("--package={package}")));
-    let made: Vec<_> = artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
+    let made: Vec<_> =
+        artifacts(cargo)?.into_iter().flat_map(|artifact| artifact.filenames).collect();
     let mut found = wanted.map(|_| PathBuf::new());
     for (file, (_, name)) in found.iter_mut().zip(wanted) {
-        *file = made.iter().find(|file| file.ends_with(name)).with_context(|| format!("cargo made no {name}"))?.into();
+        *file = made
+            .iter()
+            .find(|file| file.ends_with(name))
+            .with_context(|| format!("cargo made no {name}"))?
+            .into();
     }
     Ok(found)
 }
@@ -55,7 +63,10 @@ pub enum Checkout {
 impl Checkout {
     fn cargo(self) -> Command {
         let mut cargo = cargo();
-        cargo.args(["build", if self == Self::Release { "--profile=release" } else { "--profile=guest" }]);
+        cargo.args([
+            "build",
+            if self == Self::Release { "--profile=release" } else { "--profile=guest" },
+        ]);
         cargo
     }
 
@@ -67,13 +78,15 @@ impl Checkout {
 
     /// The program `pmucheck-lab`.
     pub fn lab(self) -> Result<PathBuf> {
-        files(&mut self.cargo_for(Arch::HOST)?, [("pmucheck-lab-cli", "pmucheck-lab")]).map(|[file]| file)
+        files(&mut self.cargo_for(Arch::HOST)?, [("pmucheck-lab-cli", "pmucheck-lab")])
+            .map(|[file]| file)
     }
 }
 
 impl Supply for Checkout {
     fn guest_programs(&self, arch: Arch) -> Result<[PathBuf; 2]> {
-        let wanted = [("pmucheck-lab-guest", "pmucheck-lab-guest"), ("pmucheck-runner", "pmucheck-rows")];
+        let wanted =
+            [("pmucheck-lab-guest", "pmucheck-lab-guest"), ("pmucheck-runner", "pmucheck-rows")];
         files(&mut self.cargo_for(arch)?, wanted)
     }
 
@@ -83,7 +96,8 @@ impl Supply for Checkout {
 
     fn models(&self) -> Result<[PathBuf; 2]> {
         const SERVER: (&str, &str) = ("pmucheck-lab-snr", "pmucheck-lab-snr");
-        let [plugin, mut server] = files(&mut self.cargo(), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
+        let [plugin, mut server] =
+            files(&mut self.cargo(), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
         if *self == Self::Release {
             [server] = files(&mut self.cargo_for(Arch::HOST)?, [SERVER])?;
         }

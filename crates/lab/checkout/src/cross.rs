@@ -41,7 +41,14 @@ fn from_conda(packages: &[String]) -> Result<PathBuf> {
         |entry, scratch| {
             let mut micromamba = Command::new("micromamba");
             micromamba
-                .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--root-prefix"])
+                .args([
+                    "create",
+                    "--yes",
+                    "--override-channels",
+                    "--channel",
+                    "conda-forge",
+                    "--root-prefix",
+                ])
                 .arg(scratch);
             output(micromamba.arg("--prefix").arg(entry.join("env")).args(packages)).map(drop)
         },
@@ -54,36 +61,47 @@ fn other_compiler(arch: Arch) -> Result<Option<PathBuf>> {
     if has_standard_library(arch) {
         return Ok(None);
     }
-    let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{}={CONDA_RUST}", arch.target())];
+    let packages =
+        [format!("rust={CONDA_RUST}"), format!("rust-std-{}={CONDA_RUST}", arch.target())];
     let is_cached = cache::find(&conda_entry(&packages)).is_some();
     if !is_cached && rustup(&["target", "add", arch.target()]) && has_standard_library(arch) {
         return Ok(None);
     }
     let advice = || format!("run `rustup target add {}`, or install micromamba", arch.target());
-    report::note!("lab: this Rust has no library for {}, so conda-forge's {CONDA_RUST} builds for it", arch.title());
+    report::note!(
+        "lab: this Rust has no library for {}, so conda-forge's {CONDA_RUST} builds for it",
+        arch.title()
+    );
     Ok(Some(from_conda(&packages).with_context(advice)?.join("rustc")))
 }
 
-/// The directory with `cargo` and `rustc` of an older release of Rust: rustup's, or else conda-forge's.
+/// The directory with `cargo` and `rustc` of an older release of Rust: rustup's, or else
+/// conda-forge's.
 pub fn older_rust(release: &str) -> Result<PathBuf> {
     let packages = [format!("rust={release}")];
     let is_cached = cache::find(&conda_entry(&packages)).is_some();
     let installed = || {
-        output(Command::new("rustup").env("RUSTUP_AUTO_INSTALL", "0").args(["which", "--toolchain", release, "rustc"]))
-            .ok()
+        output(Command::new("rustup").env("RUSTUP_AUTO_INSTALL", "0").args([
+            "which",
+            "--toolchain",
+            release,
+            "rustc",
+        ]))
+        .ok()
     };
     if installed().is_none() && !is_cached {
         rustup(&["toolchain", "install", "--no-self-update", "--profile=minimal", release]);
     }
     match installed() {
         Some(rustc) => Ok(Path::new(rustc.trim()).with_file_name("")),
-        None => from_conda(&packages)
-            .with_context(|| format!("run `rustup toolchain install {release}`, or install micromamba")),
+        None => from_conda(&packages).with_context(|| {
+            format!("run `rustup toolchain install {release}`, or install micromamba")
+        }),
     }
 }
 
-/// The compiler flags that link a program for another architecture: with the system's cross compiler, or else with Rust's own
-/// linker and Debian's libraries, which need no installing.
+/// The compiler flags that link a program for another architecture: with the system's cross
+/// compiler, or else with Rust's own linker and Debian's libraries, which need no installing.
 fn link_flags(arch: Arch, triplet: &str) -> Result<Vec<String>> {
     const GCC: u32 = 14;
     const SUITE: &str = "trixie";
@@ -92,8 +110,12 @@ fn link_flags(arch: Arch, triplet: &str) -> Result<Vec<String>> {
     if works(Command::new(&cross_gcc).arg("--version")) {
         return Ok(vec![format!("-Clinker={cross_gcc}")]);
     }
-    let packages = [format!("libc6-dev-{}-cross", arch.debian()), format!("libgcc-{GCC}-dev-{}-cross", arch.debian())];
-    // The start files must come before libc.a, which no stable flag of rustc's can arrange. Arm's libm.a names absolute paths.
+    let packages = [
+        format!("libc6-dev-{}-cross", arch.debian()),
+        format!("libgcc-{GCC}-dev-{}-cross", arch.debian()),
+    ];
+    // The start files must come before libc.a, which no stable flag of rustc's can arrange. Arm's
+    // libm.a names absolute paths.
     let script = format!(
         r#"#!/bin/sh
 tree=${{0%/*}}
@@ -103,12 +125,16 @@ exec rust-lld -flavor gnu --sysroot="$tree" -L"$libc" -L"$libgcc" \
 "#
     );
     let name = cache::key(&format!("libc-{}", arch.name()), &[SUITE, &packages.join(" "), &script]);
-    let tree = cache::fetch_once(&name, &format!("fetching the C library for {}", arch.title()), |tree, scratch| {
-        let files = Apt::update(scratch, Arch::HOST.debian(), &[SUITE])?.download(&packages)?;
-        apt::unpack(&files, tree)?;
-        fs::write(tree.join(LINKER), &script)?;
-        Ok(fs::set_permissions(tree.join(LINKER), Permissions::from_mode(0o755))?)
-    })?;
+    let tree = cache::fetch_once(
+        &name,
+        &format!("fetching the C library for {}", arch.title()),
+        |tree, scratch| {
+            let files = Apt::update(scratch, Arch::HOST.debian(), &[SUITE])?.download(&packages)?;
+            apt::unpack(&files, tree)?;
+            fs::write(tree.join(LINKER), &script)?;
+            Ok(fs::set_permissions(tree.join(LINKER), Permissions::from_mode(0o755))?)
+        },
+    )?;
     Ok(vec![format!("-Clinker={}", tree.join(LINKER).display()), "-Clinker-flavor=ld".into()])
 }
 
@@ -125,7 +151,8 @@ pub fn configure(cargo: &mut Command, arch: Arch) -> Result<()> {
     Ok(())
 }
 
-/// Runs clippy on what guests of the other architectures run. The host's clippy does not see their own code.
+/// Runs clippy on what guests of the other architectures run. The host's clippy does not see their
+/// own code.
 pub fn clippy() -> Result<()> {
     for arch in Arch::ALL.iter().copied().filter(|arch| *arch != Arch::HOST) {
         let mut clippy = crate::cargo();
@@ -134,7 +161,12 @@ pub fn clippy() -> Result<()> {
             clippy = Command::new(compiler.with_file_name("cargo-clippy"));
             clippy.current_dir(crate::workspace()).env("CARGO", compiler.with_file_name("cargo"));
         }
-        clippy.args(["clippy", "--locked", "--package=pmucheck-runner", "--package=pmucheck-lab-guest"]);
+        clippy.args([
+            "clippy",
+            "--locked",
+            "--package=pmucheck-runner",
+            "--package=pmucheck-lab-guest",
+        ]);
         lab::command::run(clippy.args(["--target", arch.target(), "--", "-D", "warnings"]))?;
     }
     Ok(())

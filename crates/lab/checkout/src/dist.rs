@@ -47,12 +47,18 @@ impl Package<'_> {
             ("zsh", format!("{ZSH}/_{name}")),
             ("fish", format!("share/fish/vendor_completions.d/{name}.fish")),
         ] {
-            write(&prefix.join(file), output(Command::new(self.generator).args(["generate", artifact]))?)?;
+            write(
+                &prefix.join(file),
+                output(Command::new(self.generator).args(["generate", artifact]))?,
+            )?;
         }
         // The pages link to each other, so they all go in.
-        for file in git(&["ls-files", "LICENSE-*", "packaging/deb/copyright", "docs"])?.lines().map(Path::new) {
-            let contents =
-                fs::read(workspace().join(file)).with_context(|| format!("cannot read {}", file.display()))?;
+        for file in git(&["ls-files", "LICENSE-*", "packaging/deb/copyright", "docs"])?
+            .lines()
+            .map(Path::new)
+        {
+            let contents = fs::read(workspace().join(file))
+                .with_context(|| format!("cannot read {}", file.display()))?;
             write(&prefix.join(self.docs()).join(file.file_name().unwrap_or_default()), contents)?;
         }
         Ok(())
@@ -98,7 +104,11 @@ impl Release {
     fn pack(&self, name: &str) -> Result<()> {
         let (file, mtime) = (format!("{name}.tar.gz"), format!("--mtime=@{}", self.epoch));
         normalise_modes(&self.stage.join(name))?;
-        tool(&self.stage, "tar", &["--sort=name", "--owner=root:0", "--group=root:0", &mtime, "-czf", &file, name])?;
+        tool(
+            &self.stage,
+            "tar",
+            &["--sort=name", "--owner=root:0", "--group=root:0", &mtime, "-czf", &file, name],
+        )?;
         self.publish(&file)
     }
 
@@ -117,8 +127,12 @@ impl Release {
         // Debian's policy differs from the tarball's layout in these.
         fs::rename(usr.join(ZSH), usr.join("share/zsh/vendor-completions"))?;
         fs::remove_file(usr.join(&docs).join("LICENSE-APACHE"))?;
-        let (changelog, signature) = (format!("{docs}/changelog"), git(&["log", "-1", "--format=%cn <%ce>  %cD"])?);
-        let entry = format!("{name} ({VERSION}) unstable; urgency=medium\n\n  * Upstream build.\n\n -- {signature}\n");
+        let (changelog, signature) =
+            (format!("{docs}/changelog"), git(&["log", "-1", "--format=%cn <%ce>  %cD"])?);
+        let entry = format!(
+            "{name} ({VERSION}) unstable; urgency=medium\n\n  * Upstream build.\n\n -- \
+             {signature}\n"
+        );
         write(&usr.join(&changelog), entry)?;
         tool(&usr, "gzip", &["-9n", &package.man_page(), &changelog])?;
         let kibibytes = tool(&usr, "du", &["--summarize", "--apparent-size", "--block-size=1K"])?;
@@ -139,22 +153,31 @@ impl Release {
     fn source(&self) -> Result<()> {
         let name = format!("pmucheck-{VERSION}-source");
         let (tree, archive) = (self.stage.join(&name), self.stage.join("commit.tar"));
-        git(&["archive", &format!("--prefix={name}/"), &format!("--output={}", archive.display()), "HEAD"])?;
+        git(&[
+            "archive",
+            &format!("--prefix={name}/"),
+            &format!("--output={}", archive.display()),
+            "HEAD",
+        ])?;
         tool(&self.stage, "tar", &["-xf", "commit.tar"])?;
-        let use_vendored = output(cargo().current_dir(&tree).args(["vendor", "--locked", "vendor"]))?;
+        let use_vendored =
+            output(cargo().current_dir(&tree).args(["vendor", "--locked", "vendor"]))?;
         let config = tree.join(".cargo/config.toml");
         write(&config, fs::read_to_string(&config)? + "\n" + &use_vendored)?;
         self.pack(&name)
     }
 }
 
-/// Makes a tarball and a `.deb` of the runner for each architecture and of the lab, and the source tarball.
+/// Makes a tarball and a `.deb` of the runner for each architecture and of the lab, and the source
+/// tarball.
 pub fn dist() -> Result<()> {
     let out = workspace().join("target/dist");
     fs::create_dir_all(&out)?;
     let stage = tempfile::tempdir_in(&out)?;
     if !git(&["status", "--porcelain"])?.is_empty() {
-        report::note!("dist: uncommitted changes will be in the programs, but not in the source tarball");
+        report::note!(
+            "dist: uncommitted changes will be in the programs, but not in the source tarball"
+        );
     }
     let epoch = git(&["log", "-1", "--format=%ct"])?;
     let release = Release { stage: stage.path().into(), out, epoch };
@@ -163,12 +186,26 @@ pub fn dist() -> Result<()> {
     for arch in Arch::ALL.iter().copied() {
         let install_programs = &|prefix: &Path| {
             fs::create_dir_all(prefix.join("bin"))?;
-            Ok(fs::copy(Checkout::Release.runner(arch)?, prefix.join("bin").join(RUNNER)).map(drop)?)
+            Ok(fs::copy(Checkout::Release.runner(arch)?, prefix.join("bin").join(RUNNER))
+                .map(drop)?)
         };
-        publish(Package { name: RUNNER, arch, control: "control", generator: &host_runner, install_programs })?;
+        publish(Package {
+            name: RUNNER,
+            arch,
+            control: "control",
+            generator: &host_runner,
+            install_programs,
+        })?;
     }
     let lab = Checkout::Release.lab()?;
-    let install_programs = &|prefix: &Path| Installed::create(prefix, &lab, &Checkout::Release, Arch::ALL);
-    publish(Package { name: LAB, arch: Arch::HOST, control: "control-lab", generator: &lab, install_programs })?;
+    let install_programs =
+        &|prefix: &Path| Installed::create(prefix, &lab, &Checkout::Release, Arch::ALL);
+    publish(Package {
+        name: LAB,
+        arch: Arch::HOST,
+        control: "control-lab",
+        generator: &lab,
+        install_programs,
+    })?;
     release.source()
 }

@@ -25,7 +25,8 @@ struct Rows {
     passed: BTreeSet<String>,
 }
 
-/// A row and its twin on the small cores of a hybrid processor are one case, which passes if either does.
+/// A row and its twin on the small cores of a hybrid processor are one case, which passes if either
+/// does.
 fn case_of(id: &str) -> &str {
     let without_core = id.strip_suffix("::on_cpu_atom").or(id.strip_suffix("_on_cpu_atom"));
     without_core.unwrap_or(id)
@@ -45,21 +46,32 @@ fn blessed_rows(machine: &'static str) -> Result<Rows> {
 fn suite_line(suite: &str, machines: &[Rows]) -> Result<String> {
     let prefix = format!("{suite}::");
     let is_own = |id: &&String| id.starts_with(&prefix);
-    let cases: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.listed).filter(is_own).collect();
-    let passed: BTreeSet<&String> = machines.iter().flat_map(|rows| &rows.passed).filter(is_own).collect();
+    let cases: BTreeSet<&String> =
+        machines.iter().flat_map(|rows| &rows.listed).filter(is_own).collect();
+    let passed: BTreeSet<&String> =
+        machines.iter().flat_map(|rows| &rows.passed).filter(is_own).collect();
     let tables: BTreeSet<&str> = cases.iter().filter_map(|id| id.split("::").nth(1)).collect();
     // Of equals the last is taken, and the default machines come first.
-    let by_machine = machines.iter().rev().map(|rows| (rows.passed.iter().filter(is_own).count(), rows.machine));
-    let (most, machine) = by_machine.max_by_key(|(passes, _)| *passes).context("there is no machine")?;
-    Ok(format!("| `{suite}` | {} | {} | {} | {most} on `{machine}` |\n", tables.len(), cases.len(), passed.len()))
+    let by_machine =
+        machines.iter().rev().map(|rows| (rows.passed.iter().filter(is_own).count(), rows.machine));
+    let (most, machine) =
+        by_machine.max_by_key(|(passes, _)| *passes).context("there is no machine")?;
+    Ok(format!(
+        "| `{suite}` | {} | {} | {} | {most} on `{machine}` |\n",
+        tables.len(),
+        cases.len(),
+        passed.len()
+    ))
 }
 
 fn suite_table() -> Result<String> {
     let machines: Vec<Rows> =
         lab::machines().iter().map(|machine| blessed_rows(&machine.name)).collect::<Result<_>>()?;
-    let lines: String = suites().iter().map(|suite| suite_line(suite, &machines)).collect::<Result<_>>()?;
+    let lines: String =
+        suites().iter().map(|suite| suite_line(suite, &machines)).collect::<Result<_>>()?;
     Ok(format!(
-        "| Suite | Tables | Cases | Pass on some lab machine | Most on one machine |\n|---|---|---|---|---|\n{lines}"
+        "| Suite | Tables | Cases | Pass on some lab machine | Most on one machine \
+         |\n|---|---|---|---|---|\n{lines}"
     ))
 }
 
@@ -76,7 +88,8 @@ fn stable_fixes() -> Result<String> {
 fn pages() -> Result<Vec<(&'static str, String)>> {
     let renew = |(path, table): (&'static str, String)| {
         let page = fs::read_to_string(workspace().join(path))?;
-        let (before, rest) = page.split_once(MARK).with_context(|| format!("{path} has no place for its table"))?;
+        let (before, rest) =
+            page.split_once(MARK).with_context(|| format!("{path} has no place for its table"))?;
         let after = rest.split_once("\n\n").map_or("", |(_, after)| after);
         Ok((path, format!("{before}{MARK}{table}\n{after}")))
     };
@@ -102,14 +115,23 @@ mod tests {
     #[test]
     fn a_twin_on_the_small_cores_is_the_case_of_its_row() {
         assert_eq!(case_of("pebs::period::op_127_on_cpu_atom"), "pebs::period::op_127");
-        assert_eq!(case_of("pebs::metric_code_on_small_core::on_cpu_atom"), "pebs::metric_code_on_small_core");
-        assert_eq!(case_of("perf-core::sysfs_alias_padding::cpu_atom"), "perf-core::sysfs_alias_padding::cpu_atom");
+        assert_eq!(
+            case_of("pebs::metric_code_on_small_core::on_cpu_atom"),
+            "pebs::metric_code_on_small_core"
+        );
+        assert_eq!(
+            case_of("perf-core::sysfs_alias_padding::cpu_atom"),
+            "perf-core::sysfs_alias_padding::cpu_atom"
+        );
     }
 
     #[test]
     fn the_manual_has_the_present_counts() {
         for (path, text) in pages().unwrap() {
-            assert!(fs::read_to_string(workspace().join(path)).unwrap() == text, "{path}: run `cargo xtask generate`");
+            assert!(
+                fs::read_to_string(workspace().join(path)).unwrap() == text,
+                "{path}: run `cargo xtask generate`"
+            );
         }
     }
 }

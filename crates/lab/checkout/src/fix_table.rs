@@ -1,4 +1,5 @@
-//! Where each fix's rows are red and where green: `fixtures/proofs.toml`, and the manual's table of it.
+//! Where each fix's rows are red and where green: `fixtures/proofs.toml`, and the manual's table of
+//! it.
 
 use crate::workspace::workspace;
 use anyhow::Result;
@@ -47,15 +48,19 @@ fn in_order<'a>(kernels: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
     kernels
 }
 
-/// Such as `x86_64 5.10.223 to 6.12.117`, for each stretch of `kernels` that none of `others` breaks.
+/// Such as `x86_64 5.10.223 to 6.12.117`, for each stretch of `kernels` that none of `others`
+/// breaks.
 fn ranges(kernels: &BTreeSet<String>, others: &BTreeSet<String>) -> String {
     let all = in_order(kernels.iter().chain(others));
-    let is_alike =
-        |a: &&str, b: &&str| a.split(' ').next() == b.split(' ').next() && kernels.contains(*a) == kernels.contains(*b);
+    let is_alike = |a: &&str, b: &&str| {
+        a.split(' ').next() == b.split(' ').next() && kernels.contains(*a) == kernels.contains(*b)
+    };
     let mut ranges = Vec::new();
     for stretch in all.chunk_by(is_alike).filter(|stretch| kernels.contains(stretch[0])) {
         ranges.push(match stretch {
-            [first, .., last] => format!("{first} to {}", last.rsplit(' ').next().unwrap_or_default()),
+            [first, .., last] => {
+                format!("{first} to {}", last.rsplit(' ').next().unwrap_or_default())
+            }
             _ => stretch.concat(),
         });
     }
@@ -70,7 +75,9 @@ impl Table {
 
     /// Replaces them.
     pub fn store(&self) -> Result<()> {
-        let mut text = "# On which stock kernels the rows of each fix are red and green. `cargo xtask prove --write` writes this file.\n".to_owned();
+        let mut text = "# On which stock kernels the rows of each fix are red and green. `cargo \
+                        xtask prove --write` writes this file.\n"
+            .to_owned();
         for (key, Proof { red, green }) in &self.0 {
             // A JSON array of strings is a TOML one too.
             let [red, green] = [red, green].map(|kernels| serde_json::json!(in_order(kernels)));
@@ -79,7 +86,8 @@ impl Table {
         Ok(Output::create(&workspace().join(FILE))?.write(text.as_bytes())?)
     }
 
-    /// Notes what some machines showed of a fix on a kernel. One that saw it missing outweighs those that did not.
+    /// Notes what some machines showed of a fix on a kernel. One that saw it missing outweighs
+    /// those that did not.
     pub fn note(&mut self, key: &str, kernel: &str, presence: Presence) {
         let proof = self.0.entry(key.into()).or_default();
         if presence == Presence::Missing {
@@ -108,15 +116,23 @@ impl Table {
         self.proven().filter(|fix| fix.kind != Kind::Feature && fix.release.is_some()).count()
     }
 
-    /// A Markdown table with a line for each entry that was measured, and a sentence that sums it up.
+    /// A Markdown table with a line for each entry that was measured, and a sentence that sums it
+    /// up.
     pub fn render(&self) -> String {
-        let mut text = "| Entry | Subject | Red | Green | Result |\n|---|---|---|---|---|\n".to_owned();
-        for (fix, proof) in catalogue::all().iter().filter_map(|fix| Some((fix, self.0.get(&fix.key)?))) {
+        let mut text =
+            "| Entry | Subject | Red | Green | Result |\n|---|---|---|---|---|\n".to_owned();
+        for (fix, proof) in
+            catalogue::all().iter().filter_map(|fix| Some((fix, self.0.get(&fix.key)?)))
+        {
             let (red, green) = (ranges(&proof.red, &proof.green), ranges(&proof.green, &proof.red));
             let kind = if fix.kind == Kind::Feature { " (feature)" } else { "" };
             let commit = fix.commit.as_ref().map(|hash| format!("{hash} ")).unwrap_or_default();
-            text +=
-                &format!("| `{}`{kind} | {commit}{} | {red} | {green} | {} |\n", fix.key, fix.subject, proof.result());
+            text += &format!(
+                "| `{}`{kind} | {commit}{} | {red} | {green} | {} |\n",
+                fix.key,
+                fix.subject,
+                proof.result()
+            );
         }
         let (proven, upstream) = (self.proven().count(), self.upstream_fixes());
         let features = self.proven().filter(|fix| fix.kind == Kind::Feature).count();
@@ -152,6 +168,8 @@ mod tests {
             table.note(key, "x86_64 6.1", Presence::Missing);
             table.note(key, "x86_64 7.3", Presence::Present);
         }
-        assert!(table.render().contains("upstream fixes: 1, defects with no fix yet: 1, features: 1"));
+        assert!(
+            table.render().contains("upstream fixes: 1, defects with no fix yet: 1, features: 1")
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! What the lab does only in a checkout: it builds its guests' programs, holds machines to their blessed verdicts,
-//! proves the catalogue, makes packages, and runs the project's tests.
+//! What the lab does only in a checkout: it builds its guests' programs, holds machines to their
+//! blessed verdicts, proves the catalogue, makes packages, and runs the project's tests.
 
 pub mod bench;
 pub mod blessed;

@@ -1,4 +1,5 @@
-//! The part of `prove` that holds rows to their verdicts: on each machine, on untidy ones, under faults, and when repeated.
+//! The part of `prove` that holds rows to their verdicts: on each machine, on untidy ones, under
+//! faults, and when repeated.
 
 use crate::Checkout;
 use crate::build::run;
@@ -8,7 +9,8 @@ use lab::{Machine, Options, Order, Usage, ensure_finished, machines};
 use lab_link::{Condition, Fault};
 use report::{Change, Lack, Record, Verdict};
 
-/// The machines that run under every condition, each group with the rows that it runs there. None means all.
+/// The machines that run under every condition, each group with the rows that it runs there. None
+/// means all.
 const UNDER_CONDITIONS: [(&[&str], &[&str]); 5] = [
     (&["zen4", "snowridge", "zen4-smp", "power10", "neoverse-n2"], &[]),
     (&["zen4-kvm"], &["kvm"]),
@@ -18,7 +20,8 @@ const UNDER_CONDITIONS: [(&[&str], &[&str]); 5] = [
 ];
 const REPEATS: u32 = 100;
 
-/// The rows that measure time, rates or spacing. Of a table that does so for each counter or value, one row stands for all.
+/// The rows that measure time, rates or spacing. Of a table that does so for each counter or value,
+/// one row stands for all.
 const TIMED_ON_AMD: &[&str] = &[
     "ibs::spacing::",
     "ibs::ioctl_takes_effect::",
@@ -41,8 +44,11 @@ const TIMED_ON_AMD: &[&str] = &[
     "perf-core::scaled_counts::task",
     "perf-core::frequency::as_opened",
 ];
-const TIMED_ON_INTEL: &[&str] =
-    &["uncore::multiplexing::pcie3", "uncore::disabled_siblings::", "perf-core::period_in_frequency_mode::"];
+const TIMED_ON_INTEL: &[&str] = &[
+    "uncore::multiplexing::pcie3",
+    "uncore::disabled_siblings::",
+    "perf-core::period_in_frequency_mode::",
+];
 
 /// What a part of the matrix showed.
 #[derive(Debug, Default)]
@@ -62,7 +68,8 @@ fn order(machines: &[&str], filters: &[&str], conditions: &[Condition]) -> Order
     order
 }
 
-/// What a row that skips under this condition must lack. With nothing, a tenth of the rows may skip for any cause.
+/// What a row that skips under this condition must lack. With nothing, a tenth of the rows may skip
+/// for any cause.
 fn withheld(condition: Condition) -> Option<Lack> {
     match condition {
         Condition::Unprivileged => Some(Lack::Privilege),
@@ -80,9 +87,12 @@ fn objections(condition: Condition, tidy: &[Record], records: &[Record]) -> Vec<
     for step in report::diff(tidy, records) {
         let Some(record) = step.after.filter(|_| step.change != Change::Same) else { continue };
         let is_excused = match (step.verdicts()[0], record.verdict) {
-            (_, Verdict::Inconclusive) => matches!(condition, Condition::Busy | Condition::Contended),
+            (_, Verdict::Inconclusive) => {
+                matches!(condition, Condition::Busy | Condition::Contended)
+            }
             (_, Verdict::Skip) => {
-                step.before.is_none() || withheld(condition).is_none_or(|lack| record.lacks == Some(lack))
+                step.before.is_none()
+                    || withheld(condition).is_none_or(|lack| record.lacks == Some(lack))
             }
             // A condition that hides a defect is as bad as one that feigns it.
             (Some(Verdict::Unfixed), Verdict::Pass) => false,
@@ -93,16 +103,23 @@ fn objections(condition: Condition, tidy: &[Record], records: &[Record]) -> Vec<
         }
     }
     let failing = tidy.iter().filter(|record| record.verdict == Verdict::Fail);
-    objections.extend(failing.map(|record| format!("{} fails even without it: {}", record.id, record.detail)));
+    objections.extend(
+        failing.map(|record| format!("{} fails even without it: {}", record.id, record.detail)),
+    );
     // Without its first CPU, a hybrid processor has lost a whole kind of core.
-    if withheld(condition).is_none() && condition != Condition::Confined && percent_kept(tidy, records) < 90.0 {
+    if withheld(condition).is_none()
+        && condition != Condition::Confined
+        && percent_kept(tidy, records) < 90.0
+    {
         objections.push("under 90% of the passes are kept".into());
     }
     objections
 }
 
 fn percent_kept(tidy: &[Record], records: &[Record]) -> f64 {
-    let passes = |records: &[Record]| records.iter().filter(|record| record.verdict == Verdict::Pass).count() as f64;
+    let passes = |records: &[Record]| {
+        records.iter().filter(|record| record.verdict == Verdict::Pass).count() as f64
+    };
     100.0 * passes(records) / passes(tidy)
 }
 
@@ -110,12 +127,14 @@ fn percent_kept(tidy: &[Record], records: &[Record]) -> f64 {
 pub fn blessed() -> Result<Findings> {
     let runs = run(&order(&[lab::ALL_MACHINES], &[], &[]))?;
     let differences = crate::blessed::check(&runs)?;
-    let tallies =
-        runs.iter().map(|run| format!("{}: {}", run.setup.name(), report::text::tally(run.report.cases.iter())));
+    let tallies = runs.iter().map(|run| {
+        format!("{}: {}", run.setup.name(), report::text::tally(run.report.cases.iter()))
+    });
     Ok(Findings { lines: tallies.chain(differences.remarks).collect(), errors: differences.losses })
 }
 
-/// Runs every row under each condition: on the `chosen` machines, or with none on all that are meant for it.
+/// Runs every row under each condition: on the `chosen` machines, or with none on all that are
+/// meant for it.
 pub fn conditions(chosen: &[String]) -> Result<Findings> {
     let mut findings = Findings::default();
     for (names, filters) in UNDER_CONDITIONS {
@@ -125,26 +144,40 @@ pub fn conditions(chosen: &[String]) -> Result<Findings> {
             under_each_condition(&names, filters, &mut findings)?;
         }
     }
-    ensure!(!findings.lines.is_empty(), Usage("none of these machines is tried under the conditions".into()));
+    ensure!(
+        !findings.lines.is_empty(),
+        Usage("none of these machines is tried under the conditions".into())
+    );
     Ok(findings)
 }
 
-fn under_each_condition(machines: &[&str], filters: &[&str], findings: &mut Findings) -> Result<()> {
+fn under_each_condition(
+    machines: &[&str],
+    filters: &[&str],
+    findings: &mut Findings,
+) -> Result<()> {
     let tidy = run(&order(machines, filters, &[]))?;
     for condition in Condition::ALL.iter().copied() {
-        let allows = |name: &&str| Machine::named(name).is_some_and(|machine| machine.allows(condition));
+        let allows =
+            |name: &&str| Machine::named(name).is_some_and(|machine| machine.allows(condition));
         let names: Vec<&str> = machines.iter().copied().filter(allows).collect();
         if names.is_empty() {
             continue;
         }
         for untidy in run(&order(&names, filters, &[condition]))? {
             let name = &untidy.setup.machine.name;
-            let Some(tidy) = tidy.iter().find(|run| run.setup.machine.name == *name) else { continue };
+            let Some(tidy) = tidy.iter().find(|run| run.setup.machine.name == *name) else {
+                continue;
+            };
             let (tidy, records) = (&tidy.report.cases, &untidy.report.cases);
             let (tally, kept) = (report::text::tally(records.iter()), percent_kept(tidy, records));
-            findings.lines.push(format!("{name} under {condition}: {tally}; {kept:.1}% of the passes are kept"));
+            findings.lines.push(format!(
+                "{name} under {condition}: {tally}; {kept:.1}% of the passes are kept"
+            ));
             findings.errors.extend(
-                objections(condition, tidy, records).iter().map(|error| format!("{name} under {condition}: {error}")),
+                objections(condition, tidy, records)
+                    .iter()
+                    .map(|error| format!("{name} under {condition}: {error}")),
             );
         }
     }
@@ -154,7 +187,9 @@ fn under_each_condition(machines: &[&str], filters: &[&str], findings: &mut Find
 /// Rows that must all fail under a fault.
 fn rows_that_catch(fault: Fault) -> &'static str {
     match fault {
-        Fault::CountsZero | Fault::CountsDouble | Fault::WildValue => "pmc::generic_event::instructions",
+        Fault::CountsZero | Fault::CountsDouble | Fault::WildValue => {
+            "pmc::generic_event::instructions"
+        }
         Fault::FaultingRdpmc => "pmc::generic_event::cycles",
         Fault::NarrowCounter => "pmc::msr_amd_width::core_5_0xff0123456789",
         Fault::SplitAliases => "pmc::msr_alias::3_",
@@ -178,15 +213,30 @@ pub fn faults() -> Result<Findings> {
     let mut findings = Findings::default();
     for fault in Fault::ALL.iter().copied() {
         let able = machines().iter().filter(|machine| machine.can_have(fault));
-        let preference =
-            |machine: &&Machine| (machine.name == "zen4", machine.default, machine.name == "sapphirerapids");
+        let preference = |machine: &&Machine| {
+            (machine.name == "zen4", machine.default, machine.name == "sapphirerapids")
+        };
         let machine = able.max_by_key(preference).map(|machine| machine.name.as_str());
-        let mut order = order(machine.as_slice(), &[rows_that_catch(fault)], &[Condition::Watchdog, Condition::Rough]);
+        let mut order = order(
+            machine.as_slice(),
+            &[rows_that_catch(fault)],
+            &[Condition::Watchdog, Condition::Rough],
+        );
         order.guests.options.fault = Some(fault);
-        let records: Vec<Record> = run(&order)?.into_iter().flat_map(|run| run.report.cases).collect();
-        match records.first().filter(|_| records.iter().all(|record| record.verdict == Verdict::Fail)) {
-            Some(record) => findings.lines.push(format!("{} is caught by {}", fault.name(), record.id)),
-            None => findings.errors.push(format!("{} is not caught by {}", fault.name(), rows_that_catch(fault))),
+        let records: Vec<Record> =
+            run(&order)?.into_iter().flat_map(|run| run.report.cases).collect();
+        match records
+            .first()
+            .filter(|_| records.iter().all(|record| record.verdict == Verdict::Fail))
+        {
+            Some(record) => {
+                findings.lines.push(format!("{} is caught by {}", fault.name(), record.id))
+            }
+            None => findings.errors.push(format!(
+                "{} is not caught by {}",
+                fault.name(),
+                rows_that_catch(fault)
+            )),
         }
     }
     Ok(findings)
@@ -194,7 +244,8 @@ pub fn faults() -> Result<Findings> {
 
 /// Whether every repeat had the row's verdict.
 fn is_steady(record: &Record) -> bool {
-    matches!(record.verdict, Verdict::Pass | Verdict::Unfixed) && record.repeats.get(&record.verdict) == Some(&REPEATS)
+    matches!(record.verdict, Verdict::Pass | Verdict::Unfixed)
+        && record.repeats.get(&record.verdict) == Some(&REPEATS)
 }
 
 /// Repeats the rows that measure time, rates or spacing: on a rough model, and on several CPUs.
@@ -218,11 +269,16 @@ pub fn repeats() -> Result<Findings> {
     for run in &runs {
         let name = run.setup.arguments();
         let ran = run.report.cases.iter().filter(|record| record.verdict != Verdict::Skip);
-        let (steady, unsteady): (Vec<&Record>, Vec<&Record>) = ran.partition(|record| is_steady(record));
-        findings.lines.push(format!("{name}: {} rows keep their verdict in {REPEATS} repeats", steady.len()));
+        let (steady, unsteady): (Vec<&Record>, Vec<&Record>) =
+            ran.partition(|record| is_steady(record));
         findings
-            .errors
-            .extend(unsteady.iter().map(|record| format!("{name}: {} wavers: {}", record.id, record.detail)));
+            .lines
+            .push(format!("{name}: {} rows keep their verdict in {REPEATS} repeats", steady.len()));
+        findings.errors.extend(
+            unsteady
+                .iter()
+                .map(|record| format!("{name}: {} wavers: {}", record.id, record.detail)),
+        );
     }
     Ok(findings)
 }
@@ -237,15 +293,24 @@ mod tests {
     #[test_case(Condition::Contended, Verdict::Fail, None => 1)]
     #[test_case(Condition::Lockdown, Verdict::Skip, Some(Lack::Lockdown) => 0)]
     #[test_case(Condition::Lockdown, Verdict::Skip, Some(Lack::Hardware) => 1)]
-    fn one_of_twenty_passes_becomes(condition: Condition, verdict: Verdict, lacks: Option<Lack>) -> usize {
-        let tidy: Vec<Record> = (0..20).map(|n| Record::new(format!("s::{n}"), Verdict::Pass, "")).collect();
-        let records = [&[Record { lacks, ..Record::new("s::0", verdict, "") }], &tidy[1..]].concat();
+    fn one_of_twenty_passes_becomes(
+        condition: Condition,
+        verdict: Verdict,
+        lacks: Option<Lack>,
+    ) -> usize {
+        let tidy: Vec<Record> =
+            (0..20).map(|n| Record::new(format!("s::{n}"), Verdict::Pass, "")).collect();
+        let records =
+            [&[Record { lacks, ..Record::new("s::0", verdict, "") }], &tidy[1..]].concat();
         objections(condition, &tidy, &records).len()
     }
 
     #[test_case(Verdict::Pass, 100 => true)]
     #[test_case(Verdict::Unfixed, 99 => false)]
     fn steadiness(verdict: Verdict, times: u32) -> bool {
-        is_steady(&Record { repeats: [(verdict, times)].into(), ..Record::new("s::row", verdict, "") })
+        is_steady(&Record {
+            repeats: [(verdict, times)].into(),
+            ..Record::new("s::row", verdict, "")
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! nextest on the host, with every test process in one guest.
 //!
-//! Cargo's target runner is set to a stand-in program, which hands its command line to the process that owns
-//! the guest. That covers listing as well, so rows are skipped by the guest's PMUs and not the host's.
+//! Cargo's target runner is set to a stand-in program, which hands its command line to the process
+//! that owns the guest. That covers listing as well, so rows are skipped by the guest's PMUs and
+//! not the host's.
 
 use crate::{Checkout, build, cargo};
 use anyhow::{Context, Result, bail, ensure};
@@ -17,18 +18,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-/// Where a program of the host is in the guest. At its own path, the guest's /tmp could be mounted over it.
+/// Where a program of the host is in the guest. At its own path, the guest's /tmp could be mounted
+/// over it.
 fn in_guest(program: &Path) -> PathBuf {
     Path::new("/host").join(program.strip_prefix("/").unwrap_or(program))
 }
 
 /// The target runner: stands in for one process in the guest.
 pub fn stand_in(socket: &Path, program: &Path, arguments: Vec<String>) -> Result<u8> {
-    let is_for_the_guest =
-        |name: &str| name == "NEXTEST" || name.starts_with("PMUCHECK_") || name.starts_with("PROPTEST_");
-    let ours = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let is_for_the_guest = |name: &str| {
+        name == "NEXTEST" || name.starts_with("PMUCHECK_") || name.starts_with("PROPTEST_")
+    };
+    let ours = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let always_in_the_lab = ("PMUCHECK_ALLOW_MSR_WRITES".to_owned(), "1".to_owned());
-    let environment = [always_in_the_lab].into_iter().chain(ours.filter(|(name, _)| is_for_the_guest(name))).collect();
+    let environment = [always_in_the_lab]
+        .into_iter()
+        .chain(ours.filter(|(name, _)| is_for_the_guest(name)))
+        .collect();
     let program = in_guest(program).to_string_lossy().into_owned();
     let mut owner = UnixStream::connect(socket).context("the guest has gone")?;
     writeln!(owner, "{}", serde_json::to_string(&Job { program, arguments, environment })?)?;
@@ -51,12 +58,15 @@ fn boot(setup: &Setup) -> Result<(Guest, BootReport)> {
     Ok((guest, report))
 }
 
-/// Runs one stand-in's job. If it takes the kernel down, it fails, and the next job gets a new guest.
+/// Runs one stand-in's job. If it takes the kernel down, it fails, and the next job gets a new
+/// guest.
 fn serve(client: &UnixStream, guest: &mut Guest, setup: &Setup) -> Result<()> {
     let mut request = String::new();
     // A stand-in that nextest has killed needs no answer, here or below.
-    let Some(job) =
-        BufReader::new(client).read_line(&mut request).ok().and_then(|_| serde_json::from_str(&request).ok())
+    let Some(job) = BufReader::new(client)
+        .read_line(&mut request)
+        .ok()
+        .and_then(|_| serde_json::from_str(&request).ok())
     else {
         return Ok(());
     };
@@ -77,15 +87,22 @@ fn serve(client: &UnixStream, guest: &mut Guest, setup: &Setup) -> Result<()> {
 
 fn nextest_run(setup: &Setup, own: &[&str], users: &[String]) -> Result<Command> {
     let mut cargo = cargo();
-    build::for_guest(cargo.args(["nextest", "run", "--cargo-profile=guest"]), setup.machine.arch())?
-        .args(own)
-        .args(users);
+    build::for_guest(
+        cargo.args(["nextest", "run", "--cargo-profile=guest"]),
+        setup.machine.arch(),
+    )?
+    .args(own)
+    .args(users);
     Ok(cargo)
 }
 
 fn runner_setting(setup: &Setup, words: &[&Path]) -> Result<String> {
     // A JSON array of strings is a TOML one too.
-    Ok(format!("--config=target.{}.runner={}", setup.machine.arch().target(), serde_json::to_string(words)?))
+    Ok(format!(
+        "--config=target.{}.runner={}",
+        setup.machine.arch().target(),
+        serde_json::to_string(words)?
+    ))
 }
 
 /// The user's arguments, less those that nextest refuses beside `--no-run`.
@@ -105,7 +122,8 @@ fn for_building(arguments: &[String]) -> Vec<String> {
 
 /// Builds the test programs, which the guest needs before it boots.
 fn test_programs(setup: &Setup, users: &[String]) -> Result<Vec<PathBuf>> {
-    // Even with --no-run, nextest has each program list its tests, and the host may be unable to execute it.
+    // Even with --no-run, nextest has each program list its tests, and the host may be unable to
+    // execute it.
     let runs_nothing = runner_setting(setup, &[Path::new("true")])?;
     let own = ["--no-run", "--cargo-message-format=json-render-diagnostics", &runs_nothing];
     let artifacts = build::artifacts(&mut nextest_run(setup, &own, &for_building(users))?)?;
@@ -116,16 +134,23 @@ fn test_programs(setup: &Setup, users: &[String]) -> Result<Vec<PathBuf>> {
 ///
 /// `stand_in_command` starts a program that calls [`stand_in`] with the words that follow.
 pub fn run(guests: &Request, arguments: &[String], stand_in_command: &[&Path]) -> Result<u8> {
-    let is_one_guest = matches!(&guests.machines[..], [name] if name != ALL_MACHINES) && guests.kernels.len() <= 1;
-    ensure!(is_one_guest, Usage("nextest runs in one guest: name one --machine, and at most one --kernel".into()));
+    let is_one_guest =
+        matches!(&guests.machines[..], [name] if name != ALL_MACHINES) && guests.kernels.len() <= 1;
+    ensure!(
+        is_one_guest,
+        Usage("nextest runs in one guest: name one --machine, and at most one --kernel".into())
+    );
     let mut setup = guests.prepare(&Checkout::Working)?.pop().context("no guest")?;
     let programs = test_programs(&setup, arguments)?.into_iter();
     setup.files.extend(programs.map(|program| (in_guest(&program), program)));
 
     process::interrupt::catch()?;
     let (mut guest, booted) = boot(&setup)?;
-    let missing_pmu = setup.missing_pmus(&booted.pmus).into_iter().next().map(|record| record.detail);
-    let warning = kernel_log::splats(&guest.console()).first().map(|first| format!("before any test ran, {first}"));
+    let missing_pmu =
+        setup.missing_pmus(&booted.pmus).into_iter().next().map(|record| record.detail);
+    let warning = kernel_log::splats(&guest.console())
+        .first()
+        .map(|first| format!("before any test ran, {first}"));
     if let Some(failure) = warning.or(missing_pmu) {
         report::note!("error: {failure}");
         return Ok(Status::Failure as u8);
@@ -140,9 +165,13 @@ pub fn run(guests: &Request, arguments: &[String], stand_in_command: &[&Path]) -
     let mut nextest = process::die_with_parent(command.env("NEXTEST_TEST_THREADS", "1")).spawn()?;
     loop {
         match (listener.accept(), nextest.try_wait()?) {
-            (_, Some(status)) => return Ok(status.code().map_or(Status::Failure as u8, |code| code as u8)),
+            (_, Some(status)) => {
+                return Ok(status.code().map_or(Status::Failure as u8, |code| code as u8));
+            }
             (Ok((client, _)), None) => serve(&client, &mut guest, &setup)?,
-            (Err(error), None) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(Duration::from_millis(2)),
+            (Err(error), None) if error.kind() == ErrorKind::WouldBlock => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
             (Err(error), None) => return Err(error.into()),
         }
     }

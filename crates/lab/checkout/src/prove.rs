@@ -6,7 +6,9 @@ use crate::fix_table::Table;
 use anyhow::{Context, Result, ensure};
 use catalogue::{Fix, Version};
 use lab::rows::Schedule;
-use lab::{Kernel, Machine, NotServed, Options, Run, Setup, Usage, all_series, ensure_finished, machines};
+use lab::{
+    Kernel, Machine, NotServed, Options, Run, Setup, Usage, all_series, ensure_finished, machines,
+};
 use report::{Evidence, Plan, Presence, Record, Verdict};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -46,12 +48,17 @@ impl Column<'_> {
 
     fn contradiction(&self, fix: &Fix) -> Option<String> {
         let promised = fix.is_promised_by(self.version);
-        let what = match (self.evidence.get(fix.key.as_str())?.broken, self.presence(fix), promised) {
-            (Some(row), ..) => format!("{} fails, and not with the fix's symptom: {}", row.id, row.detail),
-            (_, Presence::Missing, true) => "the catalogue promises it, but its rows are red".into(),
-            (_, Presence::Present, false) => {
-                "its rows are green, but the catalogue does not promise it: is a backport missing?".into()
+        let what = match (self.evidence.get(fix.key.as_str())?.broken, self.presence(fix), promised)
+        {
+            (Some(row), ..) => {
+                format!("{} fails, and not with the fix's symptom: {}", row.id, row.detail)
             }
+            (_, Presence::Missing, true) => {
+                "the catalogue promises it, but its rows are red".into()
+            }
+            (_, Presence::Present, false) => "its rows are green, but the catalogue does not \
+                                              promise it: is a backport missing?"
+                .into(),
             _ => return None,
         };
         Some(format!("{} on {}: {what}", fix.key, self.title))
@@ -68,7 +75,11 @@ fn run(guests: Vec<(&'static Machine, Kernel)>, scope: &Scope) -> Result<Vec<Run
     let mut runs = Vec::new();
     for setup in Setup::prepare(guests, &Options::default(), &Checkout::Working)? {
         // A machine that names its rows is not fit for the others.
-        let filters = if scope.keys.is_empty() { tables_apart(setup.machine)? } else { setup.machine.rows_unless(&[]) };
+        let filters = if scope.keys.is_empty() {
+            tables_apart(setup.machine)?
+        } else {
+            setup.machine.rows_unless(&[])
+        };
         runs.push(Run::new(setup, Plan { filters, fixes: scope.keys.into(), ..Plan::default() }));
     }
     let save = |run: &Run| {
@@ -80,22 +91,29 @@ fn run(guests: Vec<(&'static Machine, Kernel)>, scope: &Scope) -> Result<Vec<Run
 }
 
 /// Runs these machines on their default kernels.
-fn run_defaults(machines: impl Iterator<Item = &'static Machine>, scope: &Scope) -> Result<Vec<Run>> {
+fn run_defaults(
+    machines: impl Iterator<Item = &'static Machine>,
+    scope: &Scope,
+) -> Result<Vec<Run>> {
     let guests = machines.map(|machine| Ok((machine, Kernel::default_for(machine.arch())?)));
     let runs = run(guests.collect::<Result<_>>()?, scope)?;
     ensure_finished(&runs).map(|()| runs)
 }
 
-/// Runs machines on their default kernels until each key has been tested, and keeps the runs that were needed for that.
+/// Runs machines on their default kernels until each key has been tested, and keeps the runs that
+/// were needed for that.
 fn run_those_that_show(scope: &Scope) -> Result<Vec<Run>> {
     let (mut untested, mut needed) = (scope.keys.to_vec(), Vec::new());
     for is_default in [true, false] {
-        let candidates =
-            machines().iter().filter(|machine| machine.proves && machine.default == is_default && !untested.is_empty());
+        let candidates = machines().iter().filter(|machine| {
+            machine.proves && machine.default == is_default && !untested.is_empty()
+        });
         for run in run_defaults(candidates, scope)? {
             let (evidence, before) = (Evidence::gather(&run.report.cases), untested.len());
             untested.retain(|key| {
-                evidence.get(key.as_str()).is_none_or(|rows| rows.green + rows.red == 0 && rows.broken.is_none())
+                evidence
+                    .get(key.as_str())
+                    .is_none_or(|rows| rows.green + rows.red == 0 && rows.broken.is_none())
             });
             needed.extend((untested.len() < before).then_some(run));
         }
@@ -103,17 +121,28 @@ fn run_those_that_show(scope: &Scope) -> Result<Vec<Run>> {
     Ok(needed)
 }
 
-/// Runs the other series on the machines that prove, unless one could run none of the rows on its default kernel.
+/// Runs the other series on the machines that prove, unless one could run none of the rows on its
+/// default kernel.
 fn run_others(defaults: &[Run], scope: &Scope, remarks: &mut Vec<String>) -> Result<Vec<Run>> {
-    let is_useful = |run: &&Run| run.setup.machine.proves && run.report.count(Verdict::Skip) < run.report.cases.len();
+    let is_useful = |run: &&Run| {
+        run.setup.machine.proves && run.report.count(Verdict::Skip) < run.report.cases.len()
+    };
     let mut guests = Vec::new();
     for series in all_series() {
-        let needs_it = |run: &&Run| run.setup.kernel.arch == series.arch && run.setup.kernel.label != series.name;
-        let machines: Vec<&Machine> =
-            defaults.iter().filter(is_useful).filter(needs_it).map(|run| run.setup.machine).collect();
+        let needs_it = |run: &&Run| {
+            run.setup.kernel.arch == series.arch && run.setup.kernel.label != series.name
+        };
+        let machines: Vec<&Machine> = defaults
+            .iter()
+            .filter(is_useful)
+            .filter(needs_it)
+            .map(|run| run.setup.machine)
+            .collect();
         match (!machines.is_empty()).then(|| Kernel::of_series(series)) {
             Some(Ok(kernel)) => {
-                let able = machines.into_iter().filter(|machine| !machine.is_for_kvm() || kernel.may_have_kvm());
+                let able = machines
+                    .into_iter()
+                    .filter(|machine| !machine.is_for_kvm() || kernel.may_have_kvm());
                 guests.extend(able.map(|machine| (machine, kernel.clone())));
             }
             Some(Err(error)) if error.is::<NotServed>() => remarks.push(error.to_string()),
@@ -127,14 +156,18 @@ fn run_others(defaults: &[Run], scope: &Scope, remarks: &mut Vec<String>) -> Res
 fn columns(runs: &[Run]) -> Result<Vec<Column<'_>>> {
     let mut columns = Vec::new();
     for series in all_series() {
-        let own =
-            runs.iter().filter(|run| (run.setup.kernel.arch, &run.setup.kernel.label) == (series.arch, &series.name));
+        let own = runs.iter().filter(|run| {
+            (run.setup.kernel.arch, &run.setup.kernel.label) == (series.arch, &series.name)
+        });
         if let Some(first) = own.clone().next() {
             // A nested guest reports its own version, which is not that of the column.
-            let stated =
-                own.clone().filter(|run| !run.setup.machine.nested).find_map(|run| run.report.host.version.as_ref());
+            let stated = own
+                .clone()
+                .filter(|run| !run.setup.machine.nested)
+                .find_map(|run| run.report.host.version.as_ref());
             let version = stated.and_then(|version| Version::of_kernel(version, ""));
-            let version = version.with_context(|| format!("{} has no known version", first.setup.name()))?;
+            let version =
+                version.with_context(|| format!("{} has no known version", first.setup.name()))?;
             let evidence = Evidence::gather(own.flat_map(|run| &run.report.cases));
             let title = format!("{} {version}{}", series.arch.name(), series.variant_suffix());
             columns.push(Column { title, version, evidence });
@@ -151,40 +184,50 @@ fn table(fixes: &[&Fix], columns: &[Column]) -> Table {
     table
 }
 
-/// Measures the fixes with these keys, or with none runs all rows. It does so on the `chosen` machines, or with none on all that are needed. It keeps each guest's report and console log in the folder `out`, if there is one.
+/// Measures the fixes with these keys, or with none runs all rows. It does so on the `chosen`
+/// machines, or with none on all that are needed. It keeps each guest's report and console log in
+/// the folder `out`, if there is one.
 ///
 /// A guest of another series that the lab cannot finish does not cost the results of the rest.
 pub fn prove(keys: &[String], chosen: &[String], out: Option<&Path>) -> Result<Proof> {
     out.map(|folder| {
-        std::fs::create_dir_all(folder).map_err(|error| Usage(format!("cannot create {}: {error}", folder.display())))
+        std::fs::create_dir_all(folder)
+            .map_err(|error| Usage(format!("cannot create {}: {error}", folder.display())))
     })
     .transpose()?;
     lab::ensure_catalogued(keys)?;
     let scope = Scope { keys, out };
-    let fixes: Vec<&Fix> = catalogue::all().iter().filter(|fix| keys.is_empty() || keys.contains(&fix.key)).collect();
+    let fixes: Vec<&Fix> =
+        catalogue::all().iter().filter(|fix| keys.is_empty() || keys.contains(&fix.key)).collect();
     let (mut errors, mut remarks) = (Vec::new(), Vec::new());
     let mut runs = match keys.is_empty() {
-        _ if !chosen.is_empty() => {
-            run_defaults(machines().iter().filter(|machine| chosen.contains(&machine.name)), &scope)?
-        }
+        _ if !chosen.is_empty() => run_defaults(
+            machines().iter().filter(|machine| chosen.contains(&machine.name)),
+            &scope,
+        )?,
         true => run_defaults(machines().iter(), &scope)?,
         false => run_those_that_show(&scope)?,
     };
     runs.extend(run_others(&runs, &scope, &mut remarks)?);
 
-    let (runs, cut_short): (Vec<Run>, Vec<Run>) = runs.into_iter().partition(|run| run.error.is_none());
-    let unfinished = Vec::from_iter(ensure_finished(&cut_short).err().map(|error| error.to_string()));
+    let (runs, cut_short): (Vec<Run>, Vec<Run>) =
+        runs.into_iter().partition(|run| run.error.is_none());
+    let unfinished =
+        Vec::from_iter(ensure_finished(&cut_short).err().map(|error| error.to_string()));
 
     let columns = columns(&runs)?;
-    errors.extend(fixes.iter().flat_map(|fix| columns.iter().filter_map(|column| column.contradiction(fix))));
+    errors.extend(
+        fixes.iter().flat_map(|fix| columns.iter().filter_map(|column| column.contradiction(fix))),
+    );
     for run in &runs {
         let is_unexplained = |case: &&Record| {
-            case.verdict == Verdict::Inconclusive || (case.verdict == Verdict::Fail && case.fixes.is_empty())
+            case.verdict == Verdict::Inconclusive
+                || (case.verdict == Verdict::Fail && case.fixes.is_empty())
         };
         let unexplained = run.report.cases.iter().filter(is_unexplained);
-        errors.extend(
-            unexplained.map(|case| format!("{}: {} is {}: {}", run.setup.name(), case.id, case.verdict, case.detail)),
-        );
+        errors.extend(unexplained.map(|case| {
+            format!("{}: {} is {}: {}", run.setup.name(), case.id, case.verdict, case.detail)
+        }));
     }
     Ok(Proof { table: table(&fixes, &columns), errors, remarks, unfinished })
 }
@@ -201,12 +244,15 @@ mod tests {
     #[test_case("6.12", Verdict::Pass => Some("its rows are green".into()))]
     fn contradiction(release: &str, verdict: Verdict) -> Option<String> {
         let fix = catalogue::find("ibs-min-period").unwrap();
-        let records = [Record { fixes: vec![fix.key.clone()], ..Record::new("ibs::row", verdict, "") }];
+        let records =
+            [Record { fixes: vec![fix.key.clone()], ..Record::new("ibs::row", verdict, "") }];
         let column = Column {
             title: "it".into(),
             version: Version::of_kernel(release, "").unwrap(),
             evidence: Evidence::gather(&records),
         };
-        column.contradiction(fix).map(|text| text.split([':', ',']).nth(1).unwrap().trim().to_owned())
+        column
+            .contradiction(fix)
+            .map(|text| text.split([':', ',']).nth(1).unwrap().trim().to_owned())
     }
 }

@@ -13,7 +13,8 @@ use std::process::Command;
 
 /// The host's compiler makes programs for these alone.
 const MACHINES: [&str; 2] = ["zen4", "snowridge"];
-/// Between them, these and the default series are red and green for each proven fix that has a reproducer.
+/// Between them, these and the default series are red and green for each proven fix that has a
+/// reproducer.
 const OLDER_SERIES: [&str; 3] = ["5.10", "6.12", "6.18"];
 
 /// A reproducer that has been built.
@@ -26,7 +27,8 @@ struct Program {
 
 fn run(kernels: &[&str], filters: Vec<String>, reproducers: bool) -> Result<Vec<Run>> {
     let fixes = catalogue::all().iter().map(|fix| fix.key.clone()).collect();
-    let mut order = Order { plan: Plan { filters, fixes, reproducers, ..Plan::default() }, ..Order::default() };
+    let mut order =
+        Order { plan: Plan { filters, fixes, reproducers, ..Plan::default() }, ..Order::default() };
     order.guests.machines = MACHINES.map(String::from).into();
     order.guests.kernels = kernels.iter().map(|name| name.to_string()).collect();
     crate::build::run(&order)
@@ -42,22 +44,40 @@ fn build(runs: &[Run], folder: &Path) -> Result<Vec<Program>> {
             if covered.insert((&record.fixes, kind)) {
                 let file = folder.join(programs.len().to_string());
                 fs::write(file.with_extension("c"), text)?;
-                output(Command::new("cc").args(["-static", "-Wall", "-o"]).arg(&file).arg(file.with_extension("c")))?;
-                programs.push(Program { row: record.id.clone(), keys: record.fixes.clone(), kind, file });
+                output(
+                    Command::new("cc")
+                        .args(["-static", "-Wall", "-o"])
+                        .arg(&file)
+                        .arg(file.with_extension("c")),
+                )?;
+                programs.push(Program {
+                    row: record.id.clone(),
+                    keys: record.fixes.clone(),
+                    kind,
+                    file,
+                });
             }
         }
     }
     Ok(programs)
 }
 
-/// Each program whose row was red or green in `run`, with the status that this calls for and the one that it gave.
+/// Each program whose row was red or green in `run`, with the status that this calls for and the
+/// one that it gave.
 fn try_in<'a>(run: &Run, programs: &'a [Program]) -> Result<Vec<(&'a Program, u8, u8)>> {
     let mut setup = run.setup.clone();
-    setup.files.extend(programs.iter().map(|program| (Path::new("/bin").join(&program.row), program.file.clone())));
+    setup.files.extend(
+        programs.iter().map(|program| (Path::new("/bin").join(&program.row), program.file.clone())),
+    );
     let (mut guest, mut results) = (Guest::start(&setup)?, Vec::new());
     guest.await_init()?;
     for program in programs {
-        let wanted = match run.report.cases.iter().find(|record| record.id == program.row).map(|record| record.verdict)
+        let wanted = match run
+            .report
+            .cases
+            .iter()
+            .find(|record| record.id == program.row)
+            .map(|record| record.verdict)
         {
             Some(Verdict::Pass) => 0,
             Some(Verdict::Unfixed) => 1,
@@ -90,8 +110,11 @@ pub fn prove() -> Result<Findings> {
         }
     }
     for ((key, row, kind), seen) in statuses {
-        let result = if seen == BTreeSet::from([0, 1]) { "proven" } else { "not seen both red and green" };
-        findings.lines.push(format!("{key}: the reproducer of {row}, which judges {kind}, is {result}"));
+        let result =
+            if seen == BTreeSet::from([0, 1]) { "proven" } else { "not seen both red and green" };
+        findings
+            .lines
+            .push(format!("{key}: the reproducer of {row}, which judges {kind}, is {result}"));
     }
     Ok(findings)
 }

@@ -8,8 +8,8 @@ const HEAD: &str = "# `cargo xtask generate` makes this file from the list of su
 
 fn autopkgtest(suite: &str) -> String {
     format!(
-        "\nTest-Command: debian/tests/suite {suite}\nFeatures: test-name={suite}\nDepends: pmucheck\n\
-         Restrictions: isolation-machine, needs-root, skippable\n"
+        "\nTest-Command: debian/tests/suite {suite}\nFeatures: test-name={suite}\nDepends: \
+         pmucheck\nRestrictions: isolation-machine, needs-root, skippable\n"
     )
 }
 
@@ -19,7 +19,8 @@ fn tmt(suite: &str) -> String {
 
 /// Each file's path and contents.
 fn files() -> [(&'static str, String); 2] {
-    const TMT_COMMON: &str = "test: ./run \"$SUITE\"\nresult: custom\nduration: 30m\nrequire: [pmucheck]\n";
+    const TMT_COMMON: &str =
+        "test: ./run \"$SUITE\"\nresult: custom\nduration: 30m\nrequire: [pmucheck]\n";
     [
         (
             "packaging/autopkgtest/debian/tests/control",
@@ -27,7 +28,10 @@ fn files() -> [(&'static str, String); 2] {
         ),
         (
             "packaging/tmt/suites.fmf",
-            format!("{HEAD}{TMT_COMMON}{}", String::from_iter(suites().iter().map(|suite| tmt(suite)))),
+            format!(
+                "{HEAD}{TMT_COMMON}{}",
+                String::from_iter(suites().iter().map(|suite| tmt(suite)))
+            ),
         ),
     ]
 }
@@ -44,7 +48,11 @@ mod tests {
     #[test]
     fn the_schedulers_know_every_suite() {
         for (path, text) in files() {
-            assert_eq!(fs::read_to_string(workspace().join(path)).unwrap(), text, "run `cargo xtask generate`");
+            assert_eq!(
+                fs::read_to_string(workspace().join(path)).unwrap(),
+                text,
+                "run `cargo xtask generate`"
+            );
         }
     }
 }

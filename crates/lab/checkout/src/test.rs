@@ -29,9 +29,15 @@ fn path_with_nextest() -> Result<OsString> {
     if works(cargo().args(["nextest", "show-config", "version"])) {
         return Ok(path);
     }
-    let root = lab::fetch::cache::fetch_once(&format!("nextest-{NEXTEST}"), "building cargo-nextest", |root, _| {
-        run(cargo().args(["install", "--locked", "cargo-nextest", "--version", NEXTEST, "--root"]).arg(root))
-    })?;
+    let root = lab::fetch::cache::fetch_once(
+        &format!("nextest-{NEXTEST}"),
+        "building cargo-nextest",
+        |root, _| {
+            run(cargo()
+                .args(["install", "--locked", "cargo-nextest", "--version", NEXTEST, "--root"])
+                .arg(root))
+        },
+    )?;
     Ok(env::join_paths([root.join("bin")].into_iter().chain(env::split_paths(&path)))?)
 }
 
@@ -86,16 +92,24 @@ pub fn test(is_wide: bool) -> Result<()> {
         run(&mut nextest(&["run", "--profile=ci"]))?;
         finished(downloads)
     })?;
-    let left_out = if is_wide { String::new() } else { WIDE.map(|tests| format!(" - ({tests})")).concat() };
+    let left_out =
+        if is_wide { String::new() } else { WIDE.map(|tests| format!(" - ({tests})")).concat() };
     let filterset = format!("--filterset=(binary(lab) | binary(messages)){left_out}");
     let listing = output(&mut nextest(&["list", "--run-ignored=only", &filterset]))?;
     let retired = std::thread::scope(|scope| {
         let downloads = scope.spawn(|| without_retired_kernels(&listing));
-        let examples = scope.spawn(|| run(cargo().args(["test", "--workspace", "--doc", "--quiet"])));
+        let examples =
+            scope.spawn(|| run(cargo().args(["test", "--workspace", "--doc", "--quiet"])));
         check_with_oldest_rust()?;
         finished(examples)?;
         finished(downloads)
     })?;
     let filterset = filterset + &retired;
-    run(&mut nextest(&["run", "--profile=ci", "--run-ignored=only", &filterset, "--status-level=pass"]))
+    run(&mut nextest(&[
+        "run",
+        "--profile=ci",
+        "--run-ignored=only",
+        &filterset,
+        "--status-level=pass",
+    ]))
 }

@@ -16,7 +16,8 @@ pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(workspace());
     // These describe the package that is running. Build scripts that watch them would run again.
-    let about_us = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    let about_us =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in names.filter(about_us) {
         cargo.env_remove(name);
@@ -28,7 +29,8 @@ pub fn cargo() -> Command {
 pub fn suites() -> Vec<String> {
     let folders = workspace().join("tests").read_dir().into_iter().flatten().flatten();
     let packages = folders.filter(|folder| folder.path().join("Cargo.toml").exists());
-    let mut names: Vec<String> = packages.map(|folder| folder.file_name().to_string_lossy().into()).collect();
+    let mut names: Vec<String> =
+        packages.map(|folder| folder.file_name().to_string_lossy().into()).collect();
     names.sort();
     names
 }

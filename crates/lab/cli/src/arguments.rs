@@ -103,8 +103,14 @@ impl Arguments {
     pub(crate) fn order(&self) -> Result<Order> {
         let mut guests = self.guests.request();
         let has_one_kernel = guests.kernels.len() <= 1;
-        ensure!(has_one_kernel || self.baseline.is_none(), Usage("--baseline is compared with one --kernel".into()));
-        ensure!(has_one_kernel || self.write_expect.is_none(), Usage("--write-expect is for one --kernel".into()));
+        ensure!(
+            has_one_kernel || self.baseline.is_none(),
+            Usage("--baseline is compared with one --kernel".into())
+        );
+        ensure!(
+            has_one_kernel || self.write_expect.is_none(),
+            Usage("--write-expect is for one --kernel".into())
+        );
         (guests.baseline, guests.options.trace) = (self.baseline.clone(), self.trace);
         let plan = Plan {
             filters: self.filters.clone(),

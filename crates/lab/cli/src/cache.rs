@@ -32,7 +32,11 @@ impl Cache {
         if self.action.is_some() {
             let before: u64 = bound::entries(&root).iter().map(|entry| entry.bytes).sum();
             let left = bound::trim(&root, 0)?;
-            let in_use = if left > 0 { format!("; {} MiB are in use, and stay", mib(left)) } else { String::new() };
+            let in_use = if left > 0 {
+                format!("; {} MiB are in use, and stay", mib(left))
+            } else {
+                String::new()
+            };
             return Ok(print(&format!(
                 "Removed {} MiB from {}{in_use}\n",
                 mib(before.saturating_sub(left)),

@@ -34,17 +34,23 @@ impl Files {
         ensure_distinct(paths.into_iter().flatten())?;
         // The other files may be in this folder.
         if let Some(folder) = &arguments.out {
-            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
         }
         let create = |path: &PathBuf| {
             let output = ensure_apart(path, &arguments.expect).and_then(|()| Output::create(path));
             output.with_context(|| format!("cannot write {}", path.display()))
         };
-        let [report, page, expectations, reproducer] = paths.map(|path| path.as_ref().map(create).transpose());
+        let [report, page, expectations, reproducer] =
+            paths.map(|path| path.as_ref().map(create).transpose());
         let (report, expectations) = (report?, expectations?);
         Ok(Self {
             earlier_expectations: ExpectFile::behind(expectations.as_ref())?,
-            partial: report.as_ref().and_then(Output::replaced_file).map(Partial::beside).transpose()?,
+            partial: report
+                .as_ref()
+                .and_then(Output::replaced_file)
+                .map(Partial::beside)
+                .transpose()?,
             report,
             page: page?,
             expectations,
@@ -61,9 +67,15 @@ impl Files {
         errors.extend(self.out.as_ref().and_then(|folder| run.save(folder).err()));
         if let Some(partial) = self.partial.as_ref().filter(|_| !run.report.cases.is_empty()) {
             let (name, report) = (run.setup.name(), run.report.clone());
-            results.runs.push(Judged { name, report, policy: Policy::default(), rerun: Default::default() });
+            results.runs.push(Judged {
+                name,
+                report,
+                policy: Policy::default(),
+                rerun: Default::default(),
+            });
             // The report itself meets the same trouble later, and says so.
-            let _ = json::write(results).map(|text| Output::create(&partial.path)?.write(text.as_bytes()));
+            let _ = json::write(results)
+                .map(|text| Output::create(&partial.path)?.write(text.as_bytes()));
         }
     }
 

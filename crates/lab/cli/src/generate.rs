@@ -5,13 +5,18 @@ use clap::Command;
 use present::manual::{self, Artifact, Glossary, VERDICTS};
 
 const STATUSES: [(&str, &str); 7] = [
-    ("0", "Nothing failed; with --baseline, nothing regressed. For exec and shell, the status is the program's."),
+    (
+        "0",
+        "Nothing failed; with --baseline, nothing regressed. For exec and shell, the status is \
+         the program's.",
+    ),
     ("1", "A row failed or regressed, or --strict, --require or --expect was not met."),
     ("2", "Bad usage or input, a filter that matches nothing included."),
     ("3", "Nothing failed, but a row was inconclusive."),
     (
         "4",
-        "Nothing failed, but a suite that was named, or every row, was skipped, or the kernels could not be compared. --skip-exit-code changes this number.",
+        "Nothing failed, but a suite that was named, or every row, was skipped, or the kernels \
+         could not be compared. --skip-exit-code changes this number.",
     ),
     ("125", "The lab itself could not run."),
     ("128+N", "Signal N interrupted the run."),
@@ -21,7 +26,8 @@ const ENVIRONMENT: [(&str, &str); 5] = [
     ("PMUCHECK_CACHE_MIB", "The bound on the cache, which is 8192 MiB without it."),
     (
         "PMUCHECK_QEMU",
-        "QEMU 11.1 or later, or its directory. Without it, the PATH is searched, and then Debian's is fetched.",
+        "QEMU 11.1 or later, or its directory. Without it, the PATH is searched, and then \
+         Debian's is fetched.",
     ),
     ("PMUCHECK_MIRROR", "The Debian mirror to fetch from, if not the host's own."),
     ("PMUCHECK_KEYRING", "The keyring that checks it, if not Debian's."),

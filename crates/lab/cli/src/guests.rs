@@ -8,22 +8,26 @@ use std::time::Duration;
 
 /// The values of `--machine`.
 pub fn machine_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(lab::machines().iter().map(|machine| machine.name.as_str()).chain([ALL_MACHINES]))
+    PossibleValuesParser::new(
+        lab::machines().iter().map(|machine| machine.name.as_str()).chain([ALL_MACHINES]),
+    )
 }
 
 fn conditions() -> impl TypedValueParser<Value = Condition> {
-    PossibleValuesParser::new(Condition::ALL.iter().map(|condition| condition.name())).try_map(|name| name.parse())
+    PossibleValuesParser::new(Condition::ALL.iter().map(|condition| condition.name()))
+        .try_map(|name| name.parse())
 }
 
 /// The machines and kernels to boot, and how.
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub struct Guests {
-    /// A machine to boot [default: zen4 for one guest, and else zen4, snowridge, power10 and neoverse-n2]
+    /// A machine to boot [default: zen4 for one guest, and else zen4, snowridge, power10 and
+    /// neoverse-n2]
     #[arg(long = "machine", value_name = "NAME", value_parser = machine_names())]
     machines: Vec<String>,
-    /// A series or build of Debian's, an image, a build tree, a .deb or .rpm, a folder of those, an unpacked
-    /// package, or `host` [default: the architecture's default series]
+    /// A series or build of Debian's, an image, a build tree, a .deb or .rpm, a folder of those, an
+    /// unpacked package, or `host` [default: the architecture's default series]
     #[arg(long = "kernel", value_name = "VERSION|PATH|host")]
     kernels: Vec<String>,
     /// More for the kernel's command line
@@ -38,10 +42,12 @@ pub struct Guests {
     /// The seed of the randomness under the condition `rough`
     #[arg(long, value_name = "N", requires = "conditions")]
     seed: Option<u64>,
-    /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any time for a program while its kernel lives]
+    /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any
+    /// time for a program while its kernel lives]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u64>,
-    /// Run on the host's clock, with the guest's CPUs in parallel: races show sooner, but load can change verdicts
+    /// Run on the host's clock, with the guest's CPUs in parallel: races show sooner, but load can
+    /// change verdicts
     #[arg(long)]
     host_clock: bool,
     /// Boot, even if there could be a snapshot
@@ -62,6 +68,11 @@ impl Guests {
             seed: self.seed.unwrap_or_default(),
             ..Options::default()
         };
-        Request { machines: self.machines.clone(), kernels: self.kernels.clone(), baseline: None, options }
+        Request {
+            machines: self.machines.clone(),
+            kernels: self.kernels.clone(),
+            baseline: None,
+            options,
+        }
     }
 }

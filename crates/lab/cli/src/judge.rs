@@ -12,11 +12,17 @@ pub fn each_guest(order: &Order, runs: &[&Run], command: &str) -> Vec<Judged> {
         // The default kernels of the architectures count as one, though their series may differ.
         let is_same_kernel = |other: &&&Run| {
             let other = &other.setup.kernel;
-            other.is_baseline == kernel.is_baseline && (order.guests.kernels.len() <= 1 || other.label == kernel.label)
+            other.is_baseline == kernel.is_baseline
+                && (order.guests.kernels.len() <= 1 || other.label == kernel.label)
         };
-        let peers: Vec<&Report> = runs.iter().filter(is_same_kernel).map(|other| &other.report).collect();
-        let policy = Policy { strict: order.is_strict(), expectations: order.expected.of_rows(&run.report, &peers) };
-        let options = format!(" {}{}", run.setup.arguments(), if order.plan.slow { " --slow" } else { "" });
+        let peers: Vec<&Report> =
+            runs.iter().filter(is_same_kernel).map(|other| &other.report).collect();
+        let policy = Policy {
+            strict: order.is_strict(),
+            expectations: order.expected.of_rows(&run.report, &peers),
+        };
+        let options =
+            format!(" {}{}", run.setup.arguments(), if order.plan.slow { " --slow" } else { "" });
         judged.push(Judged {
             name: run.setup.name(),
             report: run.report.clone(),
@@ -27,7 +33,8 @@ pub fn each_guest(order: &Order, runs: &[&Run], command: &str) -> Vec<Judged> {
     judged
 }
 
-/// A sentence for each suite that the user named and that ran nothing on a machine with its hardware.
+/// A sentence for each suite that the user named and that ran nothing on a machine with its
+/// hardware.
 pub fn idle_suites(order: &Order, runs: &[Run]) -> Vec<String> {
     let mut gaps = Vec::new();
     for run in runs {
@@ -35,10 +42,18 @@ pub fn idle_suites(order: &Order, runs: &[Run]) -> Vec<String> {
             // Reading sysfs does not test a suite's hardware.
             let is_own = |record: &&Record| record.suite() == suite && record.uses_its_pmu();
             let rows: Vec<&Record> = run.report.cases.iter().filter(is_own).collect();
-            let all_skip = !rows.is_empty() && rows.iter().all(|record| record.verdict == Verdict::Skip);
-            if all_skip && run.setup.machine.has_hardware_for(suite) && !run.report.is_unlucky_shard(rows.clone()) {
+            let all_skip =
+                !rows.is_empty() && rows.iter().all(|record| record.verdict == Verdict::Skip);
+            if all_skip
+                && run.setup.machine.has_hardware_for(suite)
+                && !run.report.is_unlucky_shard(rows.clone())
+            {
                 let first = rows.iter().max_by_key(|record| record.lacks).unwrap_or(&rows[0]);
-                gaps.push(format!("no row of {suite} could run on {}: {}", run.setup.name(), first.detail));
+                gaps.push(format!(
+                    "no row of {suite} could run on {}: {}",
+                    run.setup.name(),
+                    first.detail
+                ));
             }
         }
     }
@@ -51,7 +66,9 @@ pub fn missing_modules(runs: &[Run]) -> BTreeSet<String> {
     for run in runs {
         for (name, reason) in &run.missing_modules {
             let kernel = &run.setup.kernel.label;
-            sentences.insert(format!("{kernel} lacks the module {name}: {reason}. The rows that need it skip"));
+            sentences.insert(format!(
+                "{kernel} lacks the module {name}: {reason}. The rows that need it skip"
+            ));
         }
     }
     sentences

@@ -28,9 +28,8 @@ enum Command {
 fn main() -> ExitCode {
     let command = Command::parse();
     let status = match (lab::installed::Installed::find(), command) {
-        (_, Command::Generate { artifact }) => {
-            generate::print(Command::command(), artifact).map_or_else(|error| complain(&error, Status::Failure), |()| 0)
-        }
+        (_, Command::Generate { artifact }) => generate::print(Command::command(), artifact)
+            .map_or_else(|error| complain(&error, Status::Failure), |()| 0),
         (_, Command::Cache(cache)) => cache.run(),
         (Err(error), _) => complain(&error, Status::LabBroken),
         (Ok(files), Command::Run(arguments)) => run(&arguments, &files, &Caller::default()),

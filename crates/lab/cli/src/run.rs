@@ -56,7 +56,9 @@ fn conclude(
     }
     let document = match (arguments.format, comparison) {
         (Format::Text, _) if guests.is_empty() => String::new(),
-        (Format::Text, Some(comparison)) => text::against_baseline(&results, &comparison, arguments.verbose, palette),
+        (Format::Text, Some(comparison)) => {
+            text::against_baseline(&results, &comparison, arguments.verbose, palette)
+        }
         (Format::Text, None) if arguments.verbose => text::verbose(&results, palette),
         (Format::Text, None) => text::brief(&results, palette),
         // Both kernels are kept, so that `pmucheck compare` can read the document.
@@ -71,7 +73,9 @@ fn conclude(
 fn reproducer(runs: &[Run]) -> Result<&String> {
     let programs = runs.iter().map(|run| &run.reproducers).find(|programs| !programs.is_empty());
     let programs: Vec<_> = programs.into_iter().flat_map(|programs| programs.values()).collect();
-    let [program] = programs[..] else { bail!(Usage(format!("--repro is for one row, but {} ran", programs.len()))) };
+    let [program] = programs[..] else {
+        bail!(Usage(format!("--repro is for one row, but {} ran", programs.len())))
+    };
     Ok(program.as_ref().map_err(|why| Usage(why.clone()))?)
 }
 
@@ -103,7 +107,8 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
     let (results, document) = conclude(arguments, &guests, whole, palette)?;
 
     let mut outcomes: Vec<Result<()>> = files.take_errors().into_iter().map(Err).collect();
-    let written = files.report.map_or_else(|| print(&document), |output| output.write(document.as_bytes()));
+    let written =
+        files.report.map_or_else(|| print(&document), |output| output.write(document.as_bytes()));
     if written.is_err() {
         // It is all that is left of the run.
         std::mem::forget(files.partial);
@@ -113,20 +118,30 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
         let text = compare::page(&Comparison::by_machine(&guests));
         outcomes.push(page.write(text.as_bytes()).context("cannot write the page"));
     }
-    if let Some(file) = files.expectations.filter(|_| !results.is_incomplete() && !results.is_empty_handed()) {
-        let tested: Vec<&Report> =
-            runs.iter().filter(|run| !run.setup.kernel.is_baseline).map(|run| &run.report).collect();
+    if let Some(file) =
+        files.expectations.filter(|_| !results.is_incomplete() && !results.is_empty_handed())
+    {
+        let tested: Vec<&Report> = runs
+            .iter()
+            .filter(|run| !run.setup.kernel.is_baseline)
+            .map(|run| &run.report)
+            .collect();
         let text = present::expect::write(&files.earlier_expectations, &tested);
         outcomes.push(file.write(text.as_bytes()).context("cannot write the expectations"));
     }
     if let Some(file) = files.reproducer {
-        let write = |program: &String| file.write(program.as_bytes()).context("cannot write the reproducer");
+        let write = |program: &String| {
+            file.write(program.as_bytes()).context("cannot write the reproducer")
+        };
         outcomes.push(reproducer(&runs).and_then(write));
     }
     outcomes.push(lab::ensure_finished(&runs));
 
-    let mut status =
-        if results.status() == Status::Untested { arguments.skip_exit_code } else { results.status() as u8 };
+    let mut status = if results.status() == Status::Untested {
+        arguments.skip_exit_code
+    } else {
+        results.status() as u8
+    };
     if let Err(error) = mistake {
         // What the guests have found counts for more than a filter that found nothing.
         let of_the_mistake = complain(&error, Status::LabBroken);
@@ -140,6 +155,11 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
 
 /// Runs the lab, and gives the exit status.
 pub fn run(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -> u8 {
-    let status = run_and_report(arguments, supply, caller).unwrap_or_else(|error| complain(&error, Status::LabBroken));
-    if arguments.bisect && status > Status::Failure as u8 { Status::LabBroken as u8 } else { status }
+    let status = run_and_report(arguments, supply, caller)
+        .unwrap_or_else(|error| complain(&error, Status::LabBroken));
+    if arguments.bisect && status > Status::Failure as u8 {
+        Status::LabBroken as u8
+    } else {
+        status
+    }
 }

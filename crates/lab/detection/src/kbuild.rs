@@ -15,7 +15,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use walkdir::WalkDir;
 
-/// A kernel's configuration. Each has all of the one before it, and a file of its own in `fixtures/kernel`.
+/// A kernel's configuration. Each has all of the one before it, and a file of its own in
+/// `fixtures/kernel`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Config {
     /// Little more than perf and the drivers.
@@ -42,7 +43,10 @@ impl Config {
 
     /// The architecture's own fragment comes last, and so has the last word.
     fn fragments(self, port: &Port) -> Vec<PathBuf> {
-        let names = Self::ALL[..=self as usize].iter().map(|config| config.name()).chain([port.arch.name()]);
+        let names = Self::ALL[..=self as usize]
+            .iter()
+            .map(|config| config.name())
+            .chain([port.arch.name()]);
         names.map(|name| workspace().join(format!("fixtures/kernel/{name}.config"))).collect()
     }
 }
@@ -50,10 +54,16 @@ impl Config {
 /// Fails unless the programs that a build needs are installed.
 fn check_tools(port: &Port) -> Result<()> {
     let compiler = port.arch.gnu_triplet().map_or("gcc".into(), |triplet| format!("gcc-{triplet}"));
-    let own_packages = ["make", "gcc", "flex", "bison", "bc", "rsync"].map(|tool| (tool.to_owned(), tool));
-    for (tool, package) in own_packages.into_iter().chain(["gcc", "gcov"].map(|tool| (port.tool(tool), &*compiler))) {
+    let own_packages =
+        ["make", "gcc", "flex", "bison", "bc", "rsync"].map(|tool| (tool.to_owned(), tool));
+    for (tool, package) in
+        own_packages.into_iter().chain(["gcc", "gcov"].map(|tool| (port.tool(tool), &*compiler)))
+    {
         let is_installed = works(Command::new(&tool).arg("--version"));
-        ensure!(is_installed, Usage(format!("building a kernel needs {tool}: install the package {package}")));
+        ensure!(
+            is_installed,
+            Usage(format!("building a kernel needs {tool}: install the package {package}"))
+        );
     }
     Ok(())
 }
@@ -91,12 +101,14 @@ impl Build {
     /// Waits for any other run that uses the folder, brings the copy up to date, and configures it.
     pub fn open(original: &Path, name: &str, config: Config, port: &'static Port) -> Result<Self> {
         check_tools(port)?;
-        let foreign = port.arch.gnu_triplet().map_or(String::new(), |_| format!("-{}", port.arch.name()));
-        let folder = lab::fetch::cache::root()?.join(format!("build-{name}-{}{foreign}", config.name()));
+        let foreign =
+            port.arch.gnu_triplet().map_or(String::new(), |_| format!("-{}", port.arch.name()));
+        let folder =
+            lab::fetch::cache::root()?.join(format!("build-{name}-{}{foreign}", config.name()));
         fs::create_dir_all(folder.join("edited"))?;
         lab::fetch::bound::hold(&folder)?;
-        let lock =
-            Flock::lock(File::create(folder.join("lock"))?, FlockArg::LockExclusiveNonblock).or_else(|(file, _)| {
+        let lock = Flock::lock(File::create(folder.join("lock"))?, FlockArg::LockExclusiveNonblock)
+            .or_else(|(file, _)| {
                 report::note!("lab: waiting for another run that uses {}", folder.display());
                 Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| errno)
             })?;
@@ -123,14 +135,18 @@ impl Build {
     /// The copy has hard links where it can, so a file in it is replaced but never changed.
     fn copy_source(&self) -> Result<()> {
         let mut rsync = Command::new("rsync");
-        rsync.args(["--archive", "--delete"]).args(PRODUCTS.map(|pattern| format!("--exclude={pattern}")));
+        rsync
+            .args(["--archive", "--delete"])
+            .args(PRODUCTS.map(|pattern| format!("--exclude={pattern}")));
         rsync.arg("--link-dest").arg(&self.original).arg(self.original.join("")).arg(self.source());
         output(&mut rsync).map(drop)
     }
 
     fn make(&self) -> Command {
         let mut make = Command::new("make");
-        make.current_dir(self.source()).arg(format!("O={}", self.objects().display())).env("LC_ALL", "C");
+        make.current_dir(self.source())
+            .arg(format!("O={}", self.objects().display()))
+            .env("LC_ALL", "C");
         make.env("ARCH", self.port.kernel_arch).env("CROSS_COMPILE", self.port.tool(""));
         make
     }
@@ -146,18 +162,24 @@ impl Build {
         }
         output(self.make().arg("tinyconfig"))?;
         let mut merge = Command::new("scripts/kconfig/merge_config.sh");
-        merge.current_dir(self.source()).args(["-m", "-O"]).arg(self.objects()).arg(self.objects().join(".config"));
+        merge
+            .current_dir(self.source())
+            .args(["-m", "-O"])
+            .arg(self.objects())
+            .arg(self.objects().join(".config"));
         output(merge.args(config.fragments(self.port)))?;
         output(self.make().arg("olddefconfig"))?;
         Ok(fs::write(stamp, wanted)?)
     }
 
-    /// Make goes by times. A file that has ever been edited is therefore kept in `edited`, where its time is that of its
-    /// last change, be it an edit or the return to the original.
+    /// Make goes by times. A file that has ever been edited is therefore kept in `edited`, where
+    /// its time is that of its last change, be it an edit or the return to the original.
     fn apply(&self, edits: &Edits) -> Result<()> {
         let edited = self.folder.join("edited");
         let mut texts = edits.clone();
-        for file in WalkDir::new(&edited).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+        for file in
+            WalkDir::new(&edited).into_iter().flatten().filter(|file| file.file_type().is_file())
+        {
             let path = file.path().strip_prefix(&edited)?;
             if let Ok(original) = fs::read_to_string(self.original.join(path)) {
                 texts.entry(path.to_string_lossy().into_owned()).or_insert(original);
@@ -175,19 +197,30 @@ impl Build {
         Ok(())
     }
 
-    /// Builds with these edits, and with gcov in the folders and files `profiled`. The inner error is what the compiler said.
-    pub fn try_compile(&self, edits: &Edits, profiled: &[String]) -> Result<Result<Kernel, String>> {
+    /// Builds with these edits, and with gcov in the folders and files `profiled`. The inner error
+    /// is what the compiler said.
+    pub fn try_compile(
+        &self,
+        edits: &Edits,
+        profiled: &[String],
+    ) -> Result<Result<Kernel, String>> {
         self.apply(edits)?;
         let (log, mut make) = (self.folder.join("errors"), self.make());
-        // Kbuild looks this variable up for each file, with `obj` set to its Makefile's folder and `*` to the rest of its name.
-        make.arg(format!("GCOV_PROFILE=$(if $(filter {},$(obj) $(obj)/$*.c),y)", profiled.join(" ")));
+        // Kbuild looks this variable up for each file, with `obj` set to its Makefile's folder and
+        // `*` to the rest of its name.
+        make.arg(format!(
+            "GCOV_PROFILE=$(if $(filter {},$(obj) $(obj)/$*.c),y)",
+            profiled.join(" ")
+        ));
         make.arg(format!("--jobs={}", std::thread::available_parallelism()?)).args([
             "--keep-going",
             self.port.image,
             "modules",
         ]);
         report::note!("lab: building the kernel in {}", self.folder.display());
-        let mut child = process::die_with_parent(make.stdout(Stdio::piped()).stderr(File::create(&log)?)).spawn()?;
+        let mut child =
+            process::die_with_parent(make.stdout(Stdio::piped()).stderr(File::create(&log)?))
+                .spawn()?;
         let bar = ProgressBar::new_spinner();
         for line in BufReader::new(child.stdout.take().context("make has no output")?).lines() {
             bar.set_message(line?);
@@ -204,7 +237,10 @@ impl Build {
 
 /// The error for a build that cannot be mended.
 pub fn failure(complaints: &str) -> anyhow::Error {
-    anyhow::anyhow!("the kernel does not build; it also needs the headers of libelf-dev\n{}", tail(complaints, 20))
+    anyhow::anyhow!(
+        "the kernel does not build; it also needs the headers of libelf-dev\n{}",
+        tail(complaints, 20)
+    )
 }
 
 #[cfg(test)]
@@ -217,19 +253,29 @@ mod tests {
         let fragments = Config::Full.fragments(&X86_64);
         let names: Vec<_> = fragments.iter().map(|file| file.file_stem().unwrap()).collect();
         assert_eq!(names, ["small", "full", "x86_64"]);
-        assert!(Config::Debug.fragments(Port::of(lab::Arch::Aarch64).unwrap()).iter().all(|file| file.is_file()));
+        assert!(
+            Config::Debug
+                .fragments(Port::of(lab::Arch::Aarch64).unwrap())
+                .iter()
+                .all(|file| file.is_file())
+        );
     }
 
     #[test]
     fn an_edit_never_reaches_the_original_and_is_undone_by_the_next_build() {
         let root = tempfile::tempdir().unwrap();
         let (original, folder) = (root.path().join("tree"), root.path().join("build"));
-        [&original, &folder.join("source")].into_iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        [&original, &folder.join("source")]
+            .into_iter()
+            .for_each(|path| fs::create_dir_all(path).unwrap());
         fs::write(original.join("a.c"), "right").unwrap();
         fs::hard_link(original.join("a.c"), folder.join("source/a.c")).unwrap();
         let lock = Flock::lock(tempfile::tempfile().unwrap(), FlockArg::LockExclusive).unwrap();
         let build = Build { original, folder, port: &X86_64, _lock: lock };
-        let texts = || [&build.original, &build.source()].map(|tree| fs::read_to_string(tree.join("a.c")).unwrap());
+        let texts = || {
+            [&build.original, &build.source()]
+                .map(|tree| fs::read_to_string(tree.join("a.c")).unwrap())
+        };
         build.apply(&[("a.c".into(), "wrong".into())].into()).unwrap();
         assert_eq!(texts(), ["right", "wrong"]);
         build.apply(&Edits::new()).unwrap();

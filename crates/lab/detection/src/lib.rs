@@ -1,5 +1,5 @@
-//! Measures the suites against a kernel that is built for the purpose: [`cover`] finds the lines that rows execute,
-//! and [`mutate`] the faults in those lines that rows notice.
+//! Measures the suites against a kernel that is built for the purpose: [`cover`] finds the lines
+//! that rows execute, and [`mutate`] the faults in those lines that rows notice.
 
 mod c;
 pub mod cover;

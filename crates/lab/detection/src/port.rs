@@ -69,7 +69,9 @@ const ALL: [&Port; 2] = [&X86_64, &AARCH64];
 impl Port {
     pub fn of(arch: Arch) -> Result<&'static Self> {
         let found = ALL.into_iter().find(|port| port.arch == arch);
-        Ok(found.ok_or_else(|| Usage(format!("kernels are built for x86 and Arm only, not for {}", arch.name())))?)
+        Ok(found.ok_or_else(|| {
+            Usage(format!("kernels are built for x86 and Arm only, not for {}", arch.name()))
+        })?)
     }
 
     /// The files that the project's figures are about.
@@ -85,5 +87,8 @@ impl Port {
 
 /// A file's place in tables: the main files come first.
 pub fn rank(file: &str) -> usize {
-    ALL.iter().flat_map(|port| port.main_files()).position(|main| main == file).unwrap_or(usize::MAX)
+    ALL.iter()
+        .flat_map(|port| port.main_files())
+        .position(|main| main == file)
+        .unwrap_or(usize::MAX)
 }

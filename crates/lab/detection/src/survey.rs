@@ -28,42 +28,59 @@ pub struct Survey {
 fn parse_reached(digits: &str) -> BTreeSet<usize> {
     let nibbles = digits.chars().map_while(|digit| digit.to_digit(16)).enumerate();
     nibbles
-        .flat_map(|(place, bits)| (0..4).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| 4 * place + bit))
+        .flat_map(|(place, bits)| {
+            (0..4).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| 4 * place + bit)
+        })
         .collect()
 }
 
-/// Also gives the guest, which is still running. A guest that dies takes its gcov data along, so after a fatal row all
-/// the others run again.
+/// Also gives the guest, which is still running. A guest that dies takes its gcov data along, so
+/// after a fatal row all the others run again.
 pub fn survey(station: &Station, has_probes: bool) -> Result<(Survey, Guest)> {
     let mut survey = Survey { machine: station.setup.machine.name.clone(), ..Survey::default() };
     report::note!("lab: {} starts", survey.machine);
     loop {
         let mut guest = Guest::start(&station.setup)?;
         guest.await_init()?;
-        let mut plan = Plan { filters: station.filters.clone(), skip: survey.fatal.clone(), ..Plan::default() };
+        let mut plan = Plan {
+            filters: station.filters.clone(),
+            skip: survey.fatal.clone(),
+            ..Plan::default()
+        };
         if has_probes {
             survey.at_boot = parse_reached(&String::from_utf8(guest.pull(REACHED_FILE)?)?);
             plan.observe = Some(REACHED_FILE.into());
         }
         let (pass, ending) = Pass::run(&mut guest, &plan, |_| false);
-        let first = kernel_log::splats(&guest.console()).first().map(|splat| splat.headline().to_owned());
+        let first =
+            kernel_log::splats(&guest.console()).first().map(|splat| splat.headline().to_owned());
         match (ending, pass.running) {
             (Ok(exit), _) if exit.status == 0 => {
                 let ran = pass.done.into_iter().filter(|done| done.record.verdict != Verdict::Skip);
-                survey.rows = ran.map(|done| (done.record, parse_reached(&done.observed))).collect();
+                survey.rows =
+                    ran.map(|done| (done.record, parse_reached(&done.observed))).collect();
                 survey.splats.extend(first);
                 return Ok((survey, guest));
             }
             (Err(Lost::Kernel(_)) | Ok(_), Some(running)) => {
-                let splat = format!("{}: {}", running.row.id, first.as_deref().unwrap_or("the kernel hung"));
+                let splat = format!(
+                    "{}: {}",
+                    running.row.id,
+                    first.as_deref().unwrap_or("the kernel hung")
+                );
                 if running.declared.iter().any(|(_, record)| record.verdict == Verdict::Unfixed) {
-                    report::note!("lab: {} leaves out a row that shows a known defect: {splat}", survey.machine);
+                    report::note!(
+                        "lab: {} leaves out a row that shows a known defect: {splat}",
+                        survey.machine
+                    );
                 } else {
                     survey.splats.push(splat);
                 }
                 survey.fatal.push(running.row.id);
             }
-            (Ok(exit), None) => bail!("on {} the runner ended with status {}", survey.machine, exit.status),
+            (Ok(exit), None) => {
+                bail!("on {} the runner ended with status {}", survey.machine, exit.status)
+            }
             (Err(lost), _) => return Err(lost.into()),
         }
     }

@@ -37,7 +37,8 @@ pub(crate) struct Table {
     pub debian: &'static str,
     /// The end of the release string of Debian's plain kernels.
     pub kernel_flavour: &'static str,
-    /// Debian's other builds: the word for each, as in `--kernel 7.3-rt`, and how its release strings end.
+    /// Debian's other builds: the word for each, as in `--kernel 7.3-rt`, and how its release
+    /// strings end.
     pub variants: &'static [(&'static str, &'static str)],
     /// What the ELF header of a vmlinux says.
     pub elf: Architecture,

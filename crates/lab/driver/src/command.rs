@@ -14,7 +14,8 @@ pub fn tail(text: &str, lines: usize) -> String {
     all[all.len().saturating_sub(lines)..].join("\n")
 }
 
-/// Runs a program and gives what it printed. Its complaints go into the error, unless they have been redirected.
+/// Runs a program and gives what it printed. Its complaints go into the error, unless they have
+/// been redirected.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot start `{}`", name(command)))?;
     ensure!(

@@ -18,10 +18,14 @@ impl Program {
     pub fn parse(contents: &[u8]) -> Result<Self> {
         let file = ElfFile64::<Endianness>::parse(contents)?;
         let (endian, text) = (file.endian(), |bytes| String::from_utf8_lossy(bytes).into_owned());
-        let loader = file.elf_program_headers().iter().find_map(|header| header.interpreter(endian, contents).ok()?);
+        let loader = file
+            .elf_program_headers()
+            .iter()
+            .find_map(|header| header.interpreter(endian, contents).ok()?);
         let table = file.elf_dynamic_table()?;
         let needed = table.iter().filter(|entry| entry.tag == DT_NEEDED);
-        let libraries = needed.map(|entry| Ok(text(table.string(entry)?))).collect::<Result<_>>()?;
+        let libraries =
+            needed.map(|entry| Ok(text(table.string(entry)?))).collect::<Result<_>>()?;
         Ok(Self { architecture: file.architecture(), loader: loader.map(text), libraries })
     }
 }

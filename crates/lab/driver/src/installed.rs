@@ -31,25 +31,35 @@ impl Supply for Installed {
 }
 
 impl Installed {
-    /// The files that were installed with the running program. Call it before anything reads the catalogue.
+    /// The files that were installed with the running program. Call it before anything reads the
+    /// catalogue.
     pub fn find() -> Result<Self> {
-        let root = std::env::current_exe()?.ancestors().nth(2).unwrap_or(Path::new("/")).join(FOLDER);
+        let root =
+            std::env::current_exe()?.ancestors().nth(2).unwrap_or(Path::new("/")).join(FOLDER);
         ensure!(
             root.join("fixes").is_dir(),
-            "{} is missing. Keep the package's bin and lib folders together; in a checkout, use `cargo xtask lab`",
+            "{} is missing. Keep the package's bin and lib folders together; in a checkout, use \
+             `cargo xtask lab`",
             root.display()
         );
         catalogue::relocate(root.join("fixes"));
         Ok(Self(root))
     }
 
-    /// Lays out `bin` and `lib` under `prefix`: the lab's `program`, and what `source` has for these architectures.
-    pub fn create(prefix: &Path, program: &Path, source: &dyn Supply, arches: &[Arch]) -> Result<()> {
+    /// Lays out `bin` and `lib` under `prefix`: the lab's `program`, and what `source` has for
+    /// these architectures.
+    pub fn create(
+        prefix: &Path,
+        program: &Path,
+        source: &dyn Supply,
+        arches: &[Arch],
+    ) -> Result<()> {
         let target = Self(prefix.join(FOLDER));
         let mut files = vec![(program.to_owned(), prefix.join("bin/pmucheck-lab"))];
         files.extend(source.models()?.into_iter().zip(target.models()?));
         for arch in arches.iter().copied() {
-            files.extend(source.guest_programs(arch)?.into_iter().zip(target.guest_programs(arch)?));
+            files
+                .extend(source.guest_programs(arch)?.into_iter().zip(target.guest_programs(arch)?));
             files.push((source.runner(arch)?, target.runner(arch)?));
         }
         let mut data = vec![PathBuf::from("expected/ids.txt")];

@@ -1,7 +1,7 @@
 //! The lab: unmodified kernels in QEMU on modelled PMUs. It needs neither root nor KVM.
 //!
-//! A [`Request`] names machines and kernels, and becomes one [`Setup`] per guest. A [`Guest`] is one boot of a setup,
-//! and a [`Run`] is what its rows gave, over as many boots as that took.
+//! A [`Request`] names machines and kernels, and becomes one [`Setup`] per guest. A [`Guest`] is
+//! one boot of a setup, and a [`Run`] is what its rows gave, over as many boots as that took.
 
 mod arch;
 pub mod command;

@@ -23,7 +23,8 @@ pub(crate) struct Module {
     pub pmus: Vec<String>,
 }
 
-/// QEMU's `-icount`, under which a guest's clock follows its instructions, so that a busy host changes no verdict.
+/// QEMU's `-icount`, under which a guest's clock follows its instructions, so that a busy host
+/// changes no verdict.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct InstructionClock {
@@ -65,13 +66,15 @@ pub(crate) struct Board {
 
 impl Board {
     fn load(name: &str) -> Result<Self> {
-        let file =
-            FILES.get_file(format!("boards/{name}.toml")).with_context(|| format!("there is no board {name}"))?;
+        let file = FILES
+            .get_file(format!("boards/{name}.toml"))
+            .with_context(|| format!("there is no board {name}"))?;
         toml::from_slice(file.contents()).with_context(|| format!("the board {name}"))
     }
 
     fn by_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::load(&String::deserialize(deserializer)?).map_err(|error| D::Error::custom(format!("{error:#}")))
+        Self::load(&String::deserialize(deserializer)?)
+            .map_err(|error| D::Error::custom(format!("{error:#}")))
     }
 }
 
@@ -138,7 +141,8 @@ pub struct Machine {
     modules: Vec<Module>,
     #[serde(default)]
     properties: Vec<Property>,
-    /// Filters for tables that show something particular here, though they pass on a default machine too.
+    /// Filters for tables that show something particular here, though they pass on a default
+    /// machine too.
     #[serde(default)]
     pub tables: Vec<String>,
     /// Filters for the rows that it runs when none are named, if that is not all of them.
@@ -151,10 +155,15 @@ pub struct Machine {
 
 static MACHINES: Lazy<Vec<Machine>> = Lazy::new(|| {
     let mut machines = Vec::new();
-    for file in FILES.files().filter(|file| file.path().extension().is_some_and(|extension| extension == "toml")) {
+    for file in FILES
+        .files()
+        .filter(|file| file.path().extension().is_some_and(|extension| extension == "toml"))
+    {
         let name = file.path().with_extension("").display().to_string();
         let parsed = Machine::parse(&name, file.contents());
-        machines.push(parsed.unwrap_or_else(|error| panic!("fixtures/machines/{name}.toml: {error:#}")));
+        machines.push(
+            parsed.unwrap_or_else(|error| panic!("fixtures/machines/{name}.toml: {error:#}")),
+        );
     }
     machines.sort_by_key(|machine| (machine.arch(), !machine.default, machine.name.clone()));
     machines
@@ -175,15 +184,34 @@ impl Machine {
     /// Refuses what would otherwise boot, and quietly test less than it seems to.
     fn check(&self) -> Result<()> {
         ensure!(!self.pmus.is_empty(), "`pmus` must name a PMU that the kernel has to register");
-        ensure!(self.units.is_empty() || self.arch() == Arch::X86_64, "units are modelled for x86 only");
+        ensure!(
+            self.units.is_empty() || self.arch() == Arch::X86_64,
+            "units are modelled for x86 only"
+        );
         let Topology { packages, cores, threads } = self.topology;
-        ensure!(threads == 1 || (threads > 1 && !self.is_modelled()), "a core has one thread, or without units more");
+        ensure!(
+            threads == 1 || (threads > 1 && !self.is_modelled()),
+            "a core has one thread, or without units more"
+        );
         // The plugin takes a CPU's number for its APIC id.
-        ensure!(packages > 0 && cores.is_power_of_two(), "there must be a package, and its cores be a power of two");
-        ensure!(!self.is_for_kvm() || self.topology.cpus() == 1, "the plugin follows KVM's guests on one CPU only");
-        ensure!(!self.nested || self.is_for_kvm(), "a nested machine needs the module {KVM_MODULE}");
-        let slots: Vec<&str> = self.units.iter().filter_map(|unit| Some(unit.pci_function()?.1)).collect();
-        ensure!(slots.is_empty() || self.board.pci, "a unit is a PCI function, but the board has no PCI");
+        ensure!(
+            packages > 0 && cores.is_power_of_two(),
+            "there must be a package, and its cores be a power of two"
+        );
+        ensure!(
+            !self.is_for_kvm() || self.topology.cpus() == 1,
+            "the plugin follows KVM's guests on one CPU only"
+        );
+        ensure!(
+            !self.nested || self.is_for_kvm(),
+            "a nested machine needs the module {KVM_MODULE}"
+        );
+        let slots: Vec<&str> =
+            self.units.iter().filter_map(|unit| Some(unit.pci_function()?.1)).collect();
+        ensure!(
+            slots.is_empty() || self.board.pci,
+            "a unit is a PCI function, but the board has no PCI"
+        );
         for (index, slot) in slots.iter().enumerate() {
             ensure!(!slots[..index].contains(slot), "two units are in slot {slot}");
         }
@@ -249,7 +277,8 @@ impl Machine {
 /// The modules that any machine of an architecture needs.
 pub(crate) fn modules_for(arch: Arch) -> Vec<&'static str> {
     let own = machines().iter().filter(|machine| machine.arch() == arch);
-    let mut names: Vec<&str> = own.flat_map(Machine::modules).map(|module| module.name.as_str()).collect();
+    let mut names: Vec<&str> =
+        own.flat_map(Machine::modules).map(|module| module.name.as_str()).collect();
     names.sort();
     names.dedup();
     names
@@ -262,16 +291,19 @@ mod tests {
 
     #[test]
     fn each_architecture_has_a_default_machine() {
-        assert!(
-            Arch::ALL.iter().all(|arch| machines().iter().any(|machine| machine.default && machine.arch() == *arch))
-        );
+        assert!(Arch::ALL.iter().all(|arch| {
+            machines().iter().any(|machine| machine.default && machine.arch() == *arch)
+        }));
     }
 
     const M2M: &str = "{ unit = 'snr-pci', function = 'm2m', slot = '0c.0' }";
 
     #[test_case("board = 'raspi'", "there is no board raspi")]
     #[test_case("board = 'pc'\nunits = [{ unit = 'lbr' }]", "unknown variant `lbr`")]
-    #[test_case("board = 'pc'\nunits = [{ unit = 'intel-counters', width = 40 }]", "unknown field `width`")]
+    #[test_case(
+        "board = 'pc'\nunits = [{ unit = 'intel-counters', width = 40 }]",
+        "unknown field `width`"
+    )]
     #[test_case("board = 'pc'\nproperties = ['cheap']", "unknown variant `cheap`")]
     #[test_case("board = 'pc'\nproperties = ['test-port']", "only PCI units")]
     #[test_case("board = 'pc'\ntopology = { packages = 1, cores = 3 }", "a power of two")]
@@ -280,7 +312,8 @@ mod tests {
     #[test_case(&format!("board = 'pc'\nunits = [{M2M}]"), "the board has no PCI")]
     #[test_case(&format!("board = 'q35'\nunits = [{M2M}, {M2M}]"), "two units are in slot 0c.0")]
     fn a_wrong_description_is_refused(lines: &str, cause: &str) {
-        let error = Machine::parse("m", format!("cpu = 'c'\npmus = ['cpu']\n{lines}").as_bytes()).unwrap_err();
+        let error = Machine::parse("m", format!("cpu = 'c'\npmus = ['cpu']\n{lines}").as_bytes())
+            .unwrap_err();
         assert!(format!("{error:#}").contains(cause), "{error:#}");
     }
 }

@@ -66,15 +66,20 @@ impl Order {
         let Plan { filters, fixes, reproducers, .. } = &self.plan;
         let is_fatal = |setup: &Setup, record: &Record| {
             self.fail_fast
-                && self.expected.policy_for(record, Some(&setup.machine.name), self.is_strict()).rejects(record)
+                && self
+                    .expected
+                    .policy_for(record, Some(&setup.machine.name), self.is_strict())
+                    .rejects(record)
         };
         // Only whole suites are worth another guest's start.
         let ids = supply.blessed_ids()?;
         let is_suite = |filter: &String| ids.iter().any(|id| id.split("::").next() == Some(filter));
         let splits = fixes.is_empty() && !reproducers && filters.iter().all(is_suite);
-        let schedule = Schedule { jobs: self.jobs, splits, is_fatal: Some(&is_fatal), on_end: Some(on_end) };
+        let schedule =
+            Schedule { jobs: self.jobs, splits, is_fatal: Some(&is_fatal), on_end: Some(on_end) };
         let mut runs = schedule.run(self.prepare(supply)?)?;
-        // A bisection of some rows is not about a warning that the commits on its way happen to give while booting.
+        // A bisection of some rows is not about a warning that the commits on its way happen to
+        // give while booting.
         if self.bisect && !(filters.is_empty() && fixes.is_empty()) {
             runs.iter_mut().for_each(excuse_the_log);
         }

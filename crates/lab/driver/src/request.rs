@@ -11,20 +11,23 @@ use std::path::Path;
 /// The name that stands for every machine.
 pub const ALL_MACHINES: &str = "all";
 
-/// The guests that a user asks for: each of these machines with each of these kernels that it can boot.
+/// The guests that a user asks for: each of these machines with each of these kernels that it can
+/// boot.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// Names of machines, or [`ALL_MACHINES`]. With none, the default machines.
     pub machines: Vec<String>,
     /// Series, builds, paths or `host`. With none, each architecture's default series.
     pub kernels: Vec<String>,
-    /// A kernel to compare with. Each machine that can boot both then has two guests, of which this one's is the first.
+    /// A kernel to compare with. Each machine that can boot both then has two guests, of which this
+    /// one's is the first.
     pub baseline: Option<String>,
     /// Changes to each guest.
     pub options: Options,
 }
 
-/// Fetches QEMU, the default kernels and the host architecture's tools, for a caller that has other work meanwhile.
+/// Fetches QEMU, the default kernels and the host architecture's tools, for a caller that has other
+/// work meanwhile.
 pub fn fetch_defaults() -> Result<()> {
     Qemu::find(Arch::HOST)?;
     Arch::ALL.iter().try_for_each(|arch| Kernel::default_for(*arch).map(drop))?;
@@ -40,7 +43,8 @@ fn known_series() -> String {
     format!("{}; or any later series or build in Debian's index", listed.join("; "))
 }
 
-/// The kernels that one word of `--kernel` stands for, of these architectures. A series has one for each that Debian serves.
+/// The kernels that one word of `--kernel` stands for, of these architectures. A series has one for
+/// each that Debian serves.
 fn kernels_named(word: &str, arches: &[Arch]) -> Result<Vec<Kernel>> {
     let is_listed = crate::all_series().iter().any(|series| series.narrowed_to(word).is_some());
     let is_numeric = split_variant(word).0.chars().all(|c| c.is_ascii_digit() || c == '.');
@@ -50,7 +54,10 @@ fn kernels_named(word: &str, arches: &[Arch]) -> Result<Vec<Kernel>> {
         let fits = arches.contains(&kernel.arch);
         ensure!(
             fits,
-            Usage(format!("no chosen machine can boot the kernel {word}, which is for {}", kernel.arch.name()))
+            Usage(format!(
+                "no chosen machine can boot the kernel {word}, which is for {}",
+                kernel.arch.name()
+            ))
         );
         return Ok(vec![kernel]);
     }
@@ -64,7 +71,10 @@ fn kernels_named(word: &str, arches: &[Arch]) -> Result<Vec<Kernel>> {
             Err(error) => return Err(error),
         }
     }
-    ensure!(!kernels.is_empty(), Usage(format!("no chosen machine can boot the kernel {word}; {why_not}")));
+    ensure!(
+        !kernels.is_empty(),
+        Usage(format!("no chosen machine can boot the kernel {word}; {why_not}"))
+    );
     Ok(kernels)
 }
 
@@ -73,23 +83,33 @@ impl Request {
         self.machines.contains(&machine.name)
     }
 
-    /// The chosen machines. Of those that were not named, a fault or a condition leaves only the ones that can have it.
+    /// The chosen machines. Of those that were not named, a fault or a condition leaves only the
+    /// ones that can have it.
     fn chosen_machines(&self) -> Result<Vec<&'static Machine>> {
-        if let Some(unknown) = self.machines.iter().find(|name| *name != ALL_MACHINES && Machine::named(name).is_none())
+        if let Some(unknown) = self
+            .machines
+            .iter()
+            .find(|name| *name != ALL_MACHINES && Machine::named(name).is_none())
         {
             bail!(Usage(format!("the lab has no machine {unknown}")));
         }
         let wants_all = self.machines.iter().any(|name| name == ALL_MACHINES);
-        let is_implied = |machine: &Machine| wants_all || (self.machines.is_empty() && machine.default);
-        let mut chosen: Vec<&Machine> =
-            machines().iter().filter(|machine| self.names(machine) || is_implied(machine)).collect();
+        let is_implied =
+            |machine: &Machine| wants_all || (self.machines.is_empty() && machine.default);
+        let mut chosen: Vec<&Machine> = machines()
+            .iter()
+            .filter(|machine| self.names(machine) || is_implied(machine))
+            .collect();
         if let Some(fault) = self.options.fault {
             chosen.retain(|machine| self.names(machine) || machine.can_have(fault));
             if let Some(machine) = chosen.iter().find(|machine| !machine.is_modelled()) {
                 bail!(Usage(format!("{} has no model that could misbehave", machine.name)));
             }
-            let able: Vec<&str> =
-                machines().iter().filter(|machine| machine.can_have(fault)).map(|machine| &*machine.name).collect();
+            let able: Vec<&str> = machines()
+                .iter()
+                .filter(|machine| machine.can_have(fault))
+                .map(|machine| &*machine.name)
+                .collect();
             let complaint = format!(
                 "the fault {} applies to none of the chosen machines, only to {}",
                 fault.name(),
@@ -105,20 +125,28 @@ impl Request {
             }
         }
         for condition in &self.options.conditions {
-            let lacking: Vec<&str> =
-                chosen.iter().filter(|machine| !machine.allows(*condition)).map(|machine| &*machine.name).collect();
+            let lacking: Vec<&str> = chosen
+                .iter()
+                .filter(|machine| !machine.allows(*condition))
+                .map(|machine| &*machine.name)
+                .collect();
             ensure!(
                 lacking.len() < chosen.len(),
                 Usage(format!("the condition {condition} applies to none of the chosen machines"))
             );
             if !lacking.is_empty() {
-                report::note!("lab: the condition {condition} does not apply to {}", lacking.join(", "));
+                report::note!(
+                    "lab: the condition {condition} does not apply to {}",
+                    lacking.join(", ")
+                );
             }
         }
-        // A machine that was not named, and can have none of the conditions, would show nothing new.
+        // A machine that was not named, and can have none of the conditions, would show nothing
+        // new.
         let conditions = &self.options.conditions;
-        let has_one =
-            |machine: &Machine| conditions.is_empty() || conditions.iter().any(|condition| machine.allows(*condition));
+        let has_one = |machine: &Machine| {
+            conditions.is_empty() || conditions.iter().any(|condition| machine.allows(*condition))
+        };
         chosen.retain(|machine| self.names(machine) || has_one(machine));
         Ok(chosen)
     }
@@ -134,7 +162,10 @@ impl Request {
             }
             for mut kernel in kernels_named(word, arches)? {
                 // Two images called bzImage must not share one report file.
-                if kernels.iter().any(|other| (other.arch, &other.label) == (kernel.arch, &kernel.label)) {
+                if kernels
+                    .iter()
+                    .any(|other| (other.arch, &other.label) == (kernel.arch, &kernel.label))
+                {
                     kernel.label += &format!("-{}", index + 1);
                 }
                 kernels.push(kernel);
@@ -149,14 +180,17 @@ impl Request {
         let arches: Vec<Arch> = baselines.iter().map(|kernel| kernel.arch).collect();
         let mut pairs = Vec::new();
         for kernel in self.chosen_kernels(&arches)? {
-            let Some(mut baseline) = baselines.iter().find(|other| other.arch == kernel.arch).cloned() else {
+            let Some(mut baseline) =
+                baselines.iter().find(|other| other.arch == kernel.arch).cloned()
+            else {
                 continue;
             };
             let is_the_same = baseline.is_same_as(&kernel);
             ensure!(
                 !is_the_same,
                 Usage(format!(
-                    "the baseline {word} and the kernel {} have the same image and modules: was it rebuilt?",
+                    "the baseline {word} and the kernel {} have the same image and modules: was \
+                     it rebuilt?",
                     kernel.argument
                 ))
             );
@@ -180,11 +214,17 @@ impl Request {
         };
         let mut guests = Vec::new();
         for machine in machines {
-            let mut own: Vec<&Kernel> = kernels.iter().filter(|kernel| kernel.arch == machine.arch()).collect();
-            let complaint = format!("{} can boot none of the chosen kernels; {}", machine.name, known_series());
+            let mut own: Vec<&Kernel> =
+                kernels.iter().filter(|kernel| kernel.arch == machine.arch()).collect();
+            let complaint =
+                format!("{} can boot none of the chosen kernels; {}", machine.name, known_series());
             ensure!(!own.is_empty() || !self.names(machine), Usage(complaint));
-            if let Some(kernel) = own.iter().find(|kernel| machine.nested && !kernel.may_have_kvm()) {
-                let complaint = format!("{} comes without KVM's modules, which {} needs", kernel.label, machine.name);
+            if let Some(kernel) = own.iter().find(|kernel| machine.nested && !kernel.may_have_kvm())
+            {
+                let complaint = format!(
+                    "{} comes without KVM's modules, which {} needs",
+                    kernel.label, machine.name
+                );
                 ensure!(!self.names(machine), Usage(complaint));
                 own.retain(|kernel| kernel.may_have_kvm() && self.baseline.is_none());
             }

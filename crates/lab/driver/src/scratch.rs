@@ -8,7 +8,8 @@ use std::sync::Once;
 use tempfile::TempDir;
 
 const PREFIX: &str = "pmucheck-lab-";
-/// The file that says that its folder has been locked. Until then, a folder's being free means nothing.
+/// The file that says that its folder has been locked. Until then, a folder's being free means
+/// nothing.
 const MARK: &str = ".locked";
 
 /// A temporary folder, which is locked for as long as its run lives.
@@ -21,12 +22,13 @@ pub struct Scratch {
 /// Removes the folders in `parent` whose runs have died.
 pub(crate) fn sweep(parent: &Path) {
     for entry in parent.read_dir().into_iter().flatten().flatten() {
-        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().join(MARK).exists();
+        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.path().join(MARK).exists();
         if !is_ours || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             continue;
         }
-        if let Ok(Ok(_lock)) =
-            File::open(entry.path()).map(|folder| Flock::lock(folder, FlockArg::LockExclusiveNonblock))
+        if let Ok(Ok(_lock)) = File::open(entry.path())
+            .map(|folder| Flock::lock(folder, FlockArg::LockExclusiveNonblock))
         {
             let _ = fs::remove_dir_all(entry.path());
         }
@@ -44,7 +46,8 @@ impl Scratch {
     /// A folder in `parent`.
     pub fn within(parent: &Path) -> std::io::Result<Self> {
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
-        let lock = Flock::lock(File::open(folder.path())?, FlockArg::LockShared).map_err(|(_, errno)| errno)?;
+        let lock = Flock::lock(File::open(folder.path())?, FlockArg::LockShared)
+            .map_err(|(_, errno)| errno)?;
         File::create(folder.path().join(MARK))?;
         Ok(Self { folder, _lock: lock })
     }
@@ -54,11 +57,13 @@ impl Scratch {
         self.folder.path()
     }
 
-    /// Copies a file in under this name, so that a build which goes on cannot change it during the run.
+    /// Copies a file in under this name, so that a build which goes on cannot change it during the
+    /// run.
     pub(crate) fn keep(&self, file: &Path, name: &str) -> Result<PathBuf> {
         let copy = self.path().join(name);
-        fs::copy(file, &copy)
-            .with_context(|| format!("cannot copy {} to {}", file.display(), self.path().display()))?;
+        fs::copy(file, &copy).with_context(|| {
+            format!("cannot copy {} to {}", file.display(), self.path().display())
+        })?;
         Ok(copy)
     }
 }

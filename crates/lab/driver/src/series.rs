@@ -65,7 +65,8 @@ impl Series {
 
     /// The end of the release strings of its kernels.
     pub(crate) fn flavour(&self) -> String {
-        let of_variant = split_variant(&self.name).1.and_then(|variant| flavour_of(self.arch, variant));
+        let of_variant =
+            split_variant(&self.name).1.and_then(|variant| flavour_of(self.arch, variant));
         of_variant.unwrap_or(self.arch.table().kernel_flavour).into()
     }
 
@@ -76,20 +77,29 @@ impl Series {
         (build.is_empty() || is_build).then(|| Self { name: word.into(), ..self.clone() })
     }
 
-    /// The series or build that `word` names, whether or not it is listed. `None` if `word` is not like `6.18` or
-    /// `7.1.13`, or is older than anything that the lab can boot.
+    /// The series or build that `word` names, whether or not it is listed. `None` if `word` is not
+    /// like `6.18` or `7.1.13`, or is older than anything that the lab can boot.
     pub fn named(arch: Arch, word: &str) -> Option<Self> {
         if let (version, Some(variant)) = split_variant(word) {
-            let plain = Self::named(arch, version).filter(|_| flavour_of(arch, variant).is_some())?;
+            let plain =
+                Self::named(arch, version).filter(|_| flavour_of(arch, variant).is_some())?;
             return Some(Self { name: word.into(), ..plain });
         }
-        let parts: Vec<u32> = word.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        let parts: Vec<u32> =
+            word.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
         let oldest = Self::of(arch).next()?;
         if !(2..=3).contains(&parts.len()) || parts < numbers(&oldest.name) {
             return None;
         }
         let listed = Self::of(arch).find_map(|series| series.narrowed_to(word));
-        listed.or_else(|| Some(Self { arch, name: word.into(), suite: FILE.suites.first()?.clone(), default: false }))
+        listed.or_else(|| {
+            Some(Self {
+                arch,
+                name: word.into(),
+                suite: FILE.suites.first()?.clone(),
+                default: false,
+            })
+        })
     }
 
     /// The listed series of an architecture, oldest first.
@@ -99,7 +109,9 @@ impl Series {
 
     /// The series that boots when none is named.
     pub fn default_for(arch: Arch) -> &'static Self {
-        Self::of(arch).find(|series| series.default).expect("a test sees to it that each architecture has a default")
+        Self::of(arch)
+            .find(|series| series.default)
+            .expect("a test sees to it that each architecture has a default")
     }
 
     /// The suites to look in, its own first.
@@ -116,7 +128,11 @@ mod tests {
 
     #[test]
     fn each_architecture_has_one_default() {
-        assert!(Arch::ALL.iter().all(|arch| Series::of(*arch).filter(|series| series.default).count() == 1));
+        assert!(
+            Arch::ALL
+                .iter()
+                .all(|arch| Series::of(*arch).filter(|series| series.default).count() == 1)
+        );
     }
 
     #[test_case(Arch::Aarch64, "7.3-16k" => Some("arm64-16k".into()))]

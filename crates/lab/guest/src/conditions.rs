@@ -1,4 +1,5 @@
-//! Brings about a guest's conditions, and checks those that the kernel's command line was to bring about.
+//! Brings about a guest's conditions, and checks those that the kernel's command line was to bring
+//! about.
 
 use crate::profiler;
 use anyhow::{Context, Result, ensure};
@@ -15,10 +16,15 @@ use std::time::{Duration, Instant};
 /// The conditions that the lab has asked for.
 pub fn wanted() -> Result<Vec<Condition>> {
     let names = std::env::var(Condition::VARIABLE).unwrap_or_default();
-    names.split(',').filter(|name| !name.is_empty()).map(|name| name.parse().context(name.to_owned())).collect()
+    names
+        .split(',')
+        .filter(|name| !name.is_empty())
+        .map(|name| name.parse().context(name.to_owned()))
+        .collect()
 }
 
-/// Works and sleeps by turns, for ever. It is a thread of init, so that ending a job does not end it.
+/// Works and sleeps by turns, for ever. It is a thread of init, so that ending a job does not end
+/// it.
 fn want_half_of(cpu: usize) {
     const TURN: Duration = Duration::from_millis(2);
     affinity::pin_to(cpu).expect("the CPU is online");
@@ -36,9 +42,14 @@ fn establish(condition: Condition, host: &Host) -> Result<()> {
         Condition::Watchdog => ensure!(host.watchdog_is_on(), "the kernel has no NMI watchdog"),
         Condition::Throttled => {
             let limit = host.sample_rate_limit();
-            ensure!(limit == Some(Condition::SAMPLE_RATE.into()), "the sample-rate limit is {limit:?}");
+            ensure!(
+                limit == Some(Condition::SAMPLE_RATE.into()),
+                "the sample-rate limit is {limit:?}"
+            );
         }
-        Condition::Lockdown => ensure!(host.is_locked_down(), "the kernel is built without lockdown"),
+        Condition::Lockdown => {
+            ensure!(host.is_locked_down(), "the kernel is built without lockdown")
+        }
         Condition::NoInterrupt => {
             let refusal = Attr::hardware(hardware::CYCLES).period(1 << 30).open(Target::SELF).err();
             ensure!(
@@ -51,7 +62,9 @@ fn establish(condition: Condition, host: &Host) -> Result<()> {
                 std::thread::Builder::new().spawn(move || want_half_of(cpu))?;
             }
         }
-        Condition::Confined => ensure!(!host.usable_cpus().contains(&0), "the kernel is built without CPU isolation"),
+        Condition::Confined => {
+            ensure!(!host.usable_cpus().contains(&0), "the kernel is built without CPU isolation")
+        }
         Condition::Contended => std::mem::forget(profiler::start(host)?),
         _ => {}
     }
@@ -64,8 +77,9 @@ pub fn establish_all(conditions: &[Condition]) -> Vec<String> {
         return vec![];
     }
     let host = Host::live();
-    let failure =
-        |condition: &Condition| establish(*condition, &host).err().map(|error| format!("{condition}: {error:#}"));
+    let failure = |condition: &Condition| {
+        establish(*condition, &host).err().map(|error| format!("{condition}: {error:#}"))
+    };
     conditions.iter().filter_map(failure).collect()
 }
 

@@ -55,7 +55,8 @@ fn status_of(job: &Child) -> Result<u8> {
 fn announce(link: &File, finish: impl FnOnce() -> Result<Exit> + Send + 'static) -> Result<()> {
     let link = link.try_clone()?;
     thread::spawn(move || {
-        let exit = finish().unwrap_or_else(|error| Exit { status: NOT_STARTED, stderr: format!("{error:#}\n") });
+        let exit = finish()
+            .unwrap_or_else(|error| Exit { status: NOT_STARTED, stderr: format!("{error:#}\n") });
         notify(&link, &Notice::Exited(exit))
     });
     Ok(())
@@ -64,14 +65,20 @@ fn announce(link: &File, finish: impl FnOnce() -> Result<Exit> + Send + 'static)
 /// Starts a job whose standard output goes straight onto the link.
 pub fn run(job: &Job, conditions: &[Condition], link: &File) -> Result<()> {
     let mut command = command(job, conditions);
-    let started = spawn(command.stdin(Stdio::null()).stdout(link.try_clone()?).stderr(File::create(STDERR_FILE)?));
+    let started = spawn(
+        command.stdin(Stdio::null()).stdout(link.try_clone()?).stderr(File::create(STDERR_FILE)?),
+    );
     announce(link, move || {
         let status = status_of(&started?)?;
         Ok(Exit { status, stderr: String::from_utf8_lossy(&fs::read(STDERR_FILE)?).into_owned() })
     })
 }
 
-fn relay(stream: impl Into<OwnedFd>, link: &File, label: fn(Bytes) -> Reply) -> Result<JoinHandle<()>> {
+fn relay(
+    stream: impl Into<OwnedFd>,
+    link: &File,
+    label: fn(Bytes) -> Reply,
+) -> Result<JoinHandle<()>> {
     let (mut stream, link, mut piece) = (File::from(stream.into()), link.try_clone()?, [0; 2048]);
     Ok(thread::spawn(move || {
         while let Ok(len @ 1..) = stream.read(&mut piece) {
@@ -88,18 +95,29 @@ struct Attached {
 }
 
 fn on_pipes(mut command: Command, link: &File) -> Result<Attached> {
-    let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let mut child =
+        spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let ((input, output), errors) =
         child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("no pipes")?;
     let relays = vec![relay(output, link, Reply::Stdout)?, relay(errors, link, Reply::Stderr)?];
     Ok(Attached { child, input: OwnedFd::from(input).into(), relays })
 }
 
-fn on_terminal(mut command: Command, (ws_row, ws_col): (u16, u16), link: &File) -> Result<Attached> {
+fn on_terminal(
+    mut command: Command,
+    (ws_row, ws_col): (u16, u16),
+    link: &File,
+) -> Result<Attached> {
     let pty = openpty(&Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }, None)
         .context("the kernel needs CONFIG_UNIX98_PTYS")?;
-    let child = spawn(command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave))?;
-    Ok(Attached { child, input: pty.master.try_clone()?.into(), relays: vec![relay(pty.master, link, Reply::Stdout)?] })
+    let child = spawn(
+        command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave),
+    )?;
+    Ok(Attached {
+        child,
+        input: pty.master.try_clone()?.into(),
+        relays: vec![relay(pty.master, link, Reply::Stdout)?],
+    })
 }
 
 /// Starts a job whose streams are relayed, and gives the way to its standard input.

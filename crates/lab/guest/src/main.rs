@@ -1,4 +1,5 @@
-//! The init of a lab guest: it prepares the machine, then runs what the lab sends over the second serial port.
+//! The init of a lab guest: it prepares the machine, then runs what the lab sends over the second
+//! serial port.
 
 mod conditions;
 mod job;
@@ -35,7 +36,9 @@ impl Init<'_> {
         let outcome = match request {
             Request::Reserve(bytes) => self.offer(Buffer::with_room(bytes)),
             Request::Send(path) => self.offer(Buffer::of_file(&path)),
-            Request::Store(files) => self.buffer.take().map_or(Ok(()), |buffer| buffer.store(&files)),
+            Request::Store(files) => {
+                self.buffer.take().map_or(Ok(()), |buffer| buffer.store(&files))
+            }
             Request::Identify => say(self.link, &Reply::Identity(modules::identify())),
             Request::Ping => return notify(self.link, &Notice::Alive),
             Request::Run(job) => return job::run(&job, &self.conditions, self.link),
@@ -63,7 +66,10 @@ impl Init<'_> {
 }
 
 fn main() -> Result<()> {
-    ensure!(std::process::id() == 1, "this is a lab guest's init; it must not run on a real machine");
+    ensure!(
+        std::process::id() == 1,
+        "this is a lab guest's init; it must not run on a real machine"
+    );
     setup::mount_all()?;
     setup::install_tools()?;
     let mut boot_report = modules::load_all();

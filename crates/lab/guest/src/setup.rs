@@ -11,13 +11,16 @@ use std::process::Command;
 
 fn mount_new(kind: &str, at: &str) -> Result<()> {
     fs::create_dir_all(at)?;
-    mount(Some(kind), at, Some(kind), MsFlags::empty(), None::<&str>).with_context(|| format!("mounting {kind}"))
+    mount(Some(kind), at, Some(kind), MsFlags::empty(), None::<&str>)
+        .with_context(|| format!("mounting {kind}"))
 }
 
 /// Opens the line to the lab.
 pub fn open_link() -> Result<File> {
-    // The kernel passes on to init, as its environment, the words of its command line that it does not know.
-    let device = &std::env::var("PMUCHECK_LINK").context("the kernel's command line does not name the link")?;
+    // The kernel passes on to init, as its environment, the words of its command line that it does
+    // not know.
+    let device = &std::env::var("PMUCHECK_LINK")
+        .context("the kernel's command line does not name the link")?;
     let link = File::options()
         .read(true)
         .write(true)
@@ -33,7 +36,9 @@ pub fn open_link() -> Result<File> {
 
 /// Mounts what jobs expect to find.
 pub fn mount_all() -> Result<()> {
-    for (kind, at) in [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev"), ("tmpfs", "/tmp")] {
+    for (kind, at) in
+        [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev"), ("tmpfs", "/tmp")]
+    {
         mount_new(kind, at)?;
     }
     // A kernel may lack any of these.
@@ -59,7 +64,8 @@ pub fn install_tools() -> Result<()> {
     Ok(())
 }
 
-/// From now on a warning stops the guest. Most are printed only once, so the next row needs a fresh kernel.
+/// From now on a warning stops the guest. Most are printed only once, so the next row needs a fresh
+/// kernel.
 pub fn panic_on_warnings() -> Result<()> {
     Ok(fs::write("/proc/sys/kernel/panic_on_warn", "1")?)
 }

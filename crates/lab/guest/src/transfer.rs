@@ -15,7 +15,8 @@ fn extents(bytes: &[u8]) -> Result<Vec<Extent>> {
     let (start, end) = (bytes.as_ptr() as usize, bytes.as_ptr() as usize + bytes.len());
     let pages = start / page..end.div_ceil(page);
     let mut entries = vec![0; ENTRY * pages.len()];
-    let pagemap = File::open("/proc/self/pagemap").context("the kernel needs CONFIG_PROC_PAGE_MONITOR")?;
+    let pagemap =
+        File::open("/proc/self/pagemap").context("the kernel needs CONFIG_PROC_PAGE_MONITOR")?;
     pagemap.read_exact_at(&mut entries, (ENTRY * pages.start) as u64)?;
     let mut extents: Vec<Extent> = Vec::new();
     for (number, entry) in pages.zip(entries.chunks(ENTRY)).filter(|_| !bytes.is_empty()) {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-/// A way in which an ordinary machine is less tidy than a lab guest. Under none of them may a row fail.
+/// A way in which an ordinary machine is less tidy than a lab guest. Under none of them may a row
+/// fail.
 #[derive(
     Clone,
     Copy,
@@ -50,7 +51,8 @@ pub enum Condition {
 impl Condition {
     /// Every condition.
     pub const ALL: &[Self] = Self::VARIANTS;
-    /// The variable of init's environment that names a guest's conditions, with commas between them.
+    /// The variable of init's environment that names a guest's conditions, with commas between
+    /// them.
     pub const VARIABLE: &str = "PMUCHECK_CONDITIONS";
     /// `perf_event_max_sample_rate` under [`Condition::Throttled`].
     pub const SAMPLE_RATE: u32 = 2000;

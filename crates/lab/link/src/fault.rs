@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use strum::{IntoStaticStr, VariantArray};
 
-/// A way for a model to misbehave, as real hypervisors have. Nothing in the guest can see the switch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
+/// A way for a model to misbehave, as real hypervisors have. Nothing in the guest can see the
+/// switch.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Fault {
     /// Core counters count nothing.

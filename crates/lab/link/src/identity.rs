@@ -21,6 +21,7 @@ pub struct Identity {
 pub fn build_ids(bytes: &[u8]) -> Vec<String> {
     const LENGTH: usize = 20;
     const HEADER: &[u8] = b"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0";
-    let notes = memchr::memmem::find_iter(bytes, HEADER).filter_map(|at| bytes[at + HEADER.len()..].get(..LENGTH));
+    let notes = memchr::memmem::find_iter(bytes, HEADER)
+        .filter_map(|at| bytes[at + HEADER.len()..].get(..LENGTH));
     notes.map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect()).collect()
 }

@@ -1,7 +1,7 @@
 //! What the lab, its guests and its models say to each other.
 //!
-//! The link to a guest is a serial line. Each message is one line of JSON. A job's standard output goes
-//! straight onto the line, so that what it wrote has arrived even if the kernel dies next.
+//! The link to a guest is a serial line. Each message is one line of JSON. A job's standard output
+//! goes straight onto the line, so that what it wrote has arrived even if the kernel dies next.
 
 mod condition;
 mod fault;
@@ -14,6 +14,11 @@ mod unit;
 pub use condition::Condition;
 pub use fault::Fault;
 pub use identity::{Identity, KERNEL_OPTION, build_ids};
-pub use message::{BootReport, CATALOGUE_DIRECTORY, Exit, Job, MARK, MODULE_DIRECTORY, MODULE_ORDER, Notice, Request};
+pub use message::{
+    BootReport, CATALOGUE_DIRECTORY, Exit, Job, MARK, MODULE_DIRECTORY, MODULE_ORDER, Notice,
+    Request,
+};
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
-pub use unit::{AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit, WRITE_MARK};
+pub use unit::{
+    AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit, WRITE_MARK,
+};

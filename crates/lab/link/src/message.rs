@@ -30,11 +30,13 @@ pub enum Request {
     Ping,
     /// Say which kernel and modules the guest has.
     Identify,
-    /// Make a buffer of this many bytes. This, the one before and the next two are answered by any replies, and then by [`Notice::Ready`].
+    /// Make a buffer of this many bytes. This, the one before and the next two are answered by any
+    /// replies, and then by [`Notice::Ready`].
     Reserve(u64),
     /// Read this file into a buffer.
     Send(String),
-    /// The lab is done with the buffer. It holds these files, each with its path and length, one after the other.
+    /// The lab is done with the buffer. It holds these files, each with its path and length, one
+    /// after the other.
     Store(Vec<(String, u64)>),
     /// Start a job whose streams are relayed.
     Attach {
@@ -67,7 +69,8 @@ pub enum Notice {
     Exited(Exit),
 }
 
-/// The file in [`MODULE_DIRECTORY`] that lists, one per line, the modules to load, each after those that it needs.
+/// The file in [`MODULE_DIRECTORY`] that lists, one per line, the modules to load, each after those
+/// that it needs.
 pub const MODULE_ORDER: &str = "order";
 /// Where a guest has the catalogue of fixes, for test programs that do not carry it.
 pub const CATALOGUE_DIRECTORY: &str = "/fixes";

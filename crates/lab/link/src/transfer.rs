@@ -1,7 +1,7 @@
 //! The messages that move files, and that connect a program in a guest to the user.
 //!
-//! The serial line is far too slow for files. The guest names a buffer by its physical addresses, and the lab reaches
-//! into the guest's memory.
+//! The serial line is far too slow for files. The guest names a buffer by its physical addresses,
+//! and the lab reaches into the guest's memory.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};

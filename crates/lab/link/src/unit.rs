@@ -1,4 +1,5 @@
-//! The units that a machine's PMU is made of, as its file describes them and as the models are told of them.
+//! The units that a machine's PMU is made of, as its file describes them and as the models are told
+//! of them.
 
 use crate::Fault;
 use serde::{Deserialize, Serialize};
@@ -24,14 +25,18 @@ pub enum IntelCore {
     Plain,
     /// Haswell and Broadwell: version 3, with the model-specific LBR, basic PEBS and BTS.
     Haswell,
-    /// Sapphire Rapids: eight general counters, top-down metrics, the architectural LBR, adaptive PEBS and BTS.
+    /// Sapphire Rapids: eight general counters, top-down metrics, the architectural LBR, adaptive
+    /// PEBS and BTS.
     GoldenCove,
-    /// Alder Lake: Golden Cove on the even CPUs, and on the odd ones Gracemont, with fewer counters and no metrics.
+    /// Alder Lake: Golden Cove on the even CPUs, and on the odd ones Gracemont, with fewer counters
+    /// and no metrics.
     Hybrid,
 }
 
 /// The PCI functions of Snow Ridge's uncore.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum SnrFunction {
@@ -73,7 +78,8 @@ pub enum Unit {
         /// Which kind of core they are in.
         #[serde(default)]
         core: IntelCore,
-        /// The bits of `MSR_IA32_PERF_CAPABILITIES` that read as zero, as under a hypervisor that hides them.
+        /// The bits of `MSR_IA32_PERF_CAPABILITIES` that read as zero, as under a hypervisor that
+        /// hides them.
         #[serde(default)]
         hidden_capabilities: u64,
     },
@@ -96,7 +102,8 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// Its function and slot, if the uncore's server models it. The QEMU plugin models the other units.
+    /// Its function and slot, if the uncore's server models it. The QEMU plugin models the other
+    /// units.
     pub fn pci_function(&self) -> Option<(SnrFunction, &str)> {
         match self {
             Self::SnrPci { function, slot } => Some((*function, slot)),
@@ -113,12 +120,17 @@ impl Unit {
         let is_msr_box = matches!(self, Self::SnrCha {} | Self::SnrIio {});
         let is_pci_box = matches!(function, Some(Pcie3 | M2m));
         match fault {
-            Fault::CountsZero | Fault::CountsDouble | Fault::NarrowCounter | Fault::FaultingRdpmc => is_core,
+            Fault::CountsZero
+            | Fault::CountsDouble
+            | Fault::NarrowCounter
+            | Fault::FaultingRdpmc => is_core,
             Fault::DeadCounter | Fault::FirmwareCounter | Fault::WildValue => is_core,
             Fault::SplitAliases => {
                 matches!(self, Self::AmdCounters { generation, .. } if *generation != AmdGeneration::Legacy)
             }
-            Fault::LostInterrupt | Fault::NoPrivilegeFilter => is_core || matches!(self, Self::Ibs { .. }),
+            Fault::LostInterrupt | Fault::NoPrivilegeFilter => {
+                is_core || matches!(self, Self::Ibs { .. })
+            }
             Fault::UncoreStride => is_pci_box,
             Fault::UncoreUpperHalf | Fault::UncoreStuckEnable => is_pci_box || is_msr_box,
             Fault::UncoreNarrowCounter => {
@@ -151,16 +163,18 @@ pub struct PluginSettings {
     pub units: Vec<Unit>,
     /// How many CPUs a package has.
     pub cpus_per_package: u32,
-    /// Whether several CPUs take turns on one thread of QEMU's, as they do on the instruction clock.
+    /// Whether several CPUs take turns on one thread of QEMU's, as they do on the instruction
+    /// clock.
     pub shared_thread: bool,
     /// A way to misbehave.
     pub fault: Option<Fault>,
     /// Under the condition `rough`, the seed of its randomness.
     pub rough: Option<u64>,
-    /// The models' state is in no snapshot of QEMU's. It is read from this file at the start, if the file exists, and
-    /// written to it when QEMU quits.
+    /// The models' state is in no snapshot of QEMU's. It is read from this file at the start, if
+    /// the file exists, and written to it when QEMU quits.
     pub state_file: Option<String>,
-    /// Whether to print each write to a modelled MSR, after [`WRITE_MARK`], on QEMU's standard output.
+    /// Whether to print each write to a modelled MSR, after [`WRITE_MARK`], on QEMU's standard
+    /// output.
     pub trace: bool,
 }
 

@@ -38,7 +38,8 @@ pub struct Pmon {
 impl Pmon {
     /// A box as firmware may leave it: with junk in its registers, so that a missing reset shows.
     pub fn new(clock_event: Option<u64>, fault: Option<Fault>) -> Self {
-        let width_if = |narrow, full: u32| u64::MAX >> (64 - if fault == Some(narrow) { 32 } else { full });
+        let width_if =
+            |narrow, full: u32| u64::MAX >> (64 - if fault == Some(narrow) { 32 } else { full });
         Self {
             box_control: 0,
             controls: [0x5a5a; COUNTERS],
@@ -52,7 +53,8 @@ impl Pmon {
 
     fn add(&mut self, amount: u64, selects: impl Fn(u64) -> bool) {
         for (control, counter) in self.controls.iter().zip(&mut self.counters) {
-            if self.box_control & FREEZE == 0 && control & ENABLE != 0 && selects(control & !ENABLE) {
+            if self.box_control & FREEZE == 0 && control & ENABLE != 0 && selects(control & !ENABLE)
+            {
                 *counter = counter.wrapping_add(amount) & self.counter_mask;
             }
         }
@@ -81,7 +83,9 @@ impl Pmon {
     /// Writes a register.
     pub fn write(&mut self, register: Register, value: u64) {
         match register {
-            Register::Control(i) => self.controls[i] = value & self.control_mask | self.controls[i] & self.stuck_bits,
+            Register::Control(i) => {
+                self.controls[i] = value & self.control_mask | self.controls[i] & self.stuck_bits
+            }
             Register::Counter(i) => self.counters[i] = value & self.counter_mask,
             Register::BoxControl => {
                 if value & RESET_CONTROLS != 0 {
@@ -90,7 +94,8 @@ impl Pmon {
                 if value & RESET_COUNTERS != 0 {
                     self.counters = [0; COUNTERS];
                 }
-                // The reset bits act once and read as zero, which freezing by read-modify-write relies on.
+                // The reset bits act once and read as zero, which freezing by read-modify-write
+                // relies on.
                 self.box_control = value & !(RESET_CONTROLS | RESET_COUNTERS);
             }
         }
@@ -115,7 +120,10 @@ mod tests {
         pmon.inject(7, 100);
         pmon.inject(1 << 36 | 7, 5);
         pmon.tick(1000);
-        assert_eq!([BoxControl, Counter(1), Counter(2)].map(|register| pmon.read(register)), [0, 0, 5]);
+        assert_eq!(
+            [BoxControl, Counter(1), Counter(2)].map(|register| pmon.read(register)),
+            [0, 0, 5]
+        );
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! One PCI function: its configuration bytes, its counter boxes and the test port, accessed a dword at a time.
+//! One PCI function: its configuration bytes, its counter boxes and the test port, accessed a dword
+//! at a time.
 
 use crate::port::{self, Injection, Port, with_half};
 use lab_pmon::{COUNTERS, Pmon, Register};
@@ -56,10 +57,17 @@ pub struct Function {
 
 impl Function {
     pub fn new(config: Vec<u8>) -> Self {
-        Self { config, after_reset: None, boxes: vec![], port: Port::default(), last_tick: Instant::now() }
+        Self {
+            config,
+            after_reset: None,
+            boxes: vec![],
+            port: Port::default(),
+            last_tick: Instant::now(),
+        }
     }
 
-    /// Swaps in `config` at the first reset, which comes after QEMU has taken its copy and before the firmware runs.
+    /// Swaps in `config` at the first reset, which comes after QEMU has taken its copy and before
+    /// the firmware runs.
     pub fn becoming(self, config: Vec<u8>) -> Self {
         Self { after_reset: Some(config), ..self }
     }
@@ -72,7 +80,10 @@ impl Function {
     pub fn size(&self, space: Space) -> usize {
         match space {
             Space::Config => CONFIG_SIZE,
-            Space::Memory => usize::from(self.boxes.iter().any(|(layout, _)| layout.space == space)) << MEMORY_SHIFT,
+            Space::Memory => {
+                usize::from(self.boxes.iter().any(|(layout, _)| layout.space == space))
+                    << MEMORY_SHIFT
+            }
         }
     }
 
@@ -96,10 +107,9 @@ impl Function {
     }
 
     fn find(&self, space: Space, offset: usize) -> Option<(usize, Register, usize)> {
-        self.boxes
-            .iter()
-            .enumerate()
-            .find_map(|(n, (layout, _))| layout.decode(space, offset).map(|(register, byte)| (n, register, byte)))
+        self.boxes.iter().enumerate().find_map(|(n, (layout, _))| {
+            layout.decode(space, offset).map(|(register, byte)| (n, register, byte))
+        })
     }
 
     pub fn read(&mut self, space: Space, offset: usize) -> u32 {
@@ -131,12 +141,14 @@ impl Function {
                 let injection = self.port.write(offset, value);
                 self.inject(injection);
             }
-            // Linux restores the command register from what it read there, so it must hold its value.
+            // Linux restores the command register from what it read there, so it must hold its
+            // value.
             (None, Space::Config, COMMAND) => {
                 self.config[COMMAND..][..2].copy_from_slice(&(value as u16).to_le_bytes())
             }
             (None, Space::Config, BAR0) if self.size(Space::Memory) != 0 => {
-                self.config[MEMORY_BASE..][..4].copy_from_slice(&(value >> MEMORY_SHIFT).to_le_bytes());
+                self.config[MEMORY_BASE..][..4]
+                    .copy_from_slice(&(value >> MEMORY_SHIFT).to_le_bytes());
             }
             _ => {}
         }
@@ -153,9 +165,15 @@ mod tests {
         let mut port = build(lab_link::SnrFunction::Pcie3, None);
         let reset_and_program = [(0x4e0, 3), (0x510, 0x40_0083), (0x514, 0x10)];
         let inject = [(0xf00, 0x83), (0xf04, 0x10), (0xf08, 5), (0xf0c, 1), (0xf10, 1)];
-        reset_and_program.into_iter().chain(inject).for_each(|(offset, value)| port.write(Config, offset, value));
+        reset_and_program
+            .into_iter()
+            .chain(inject)
+            .for_each(|(offset, value)| port.write(Config, offset, value));
         assert_eq!([0x4e8, 0x4f0, 0x4f4].map(|offset| port.read(Config, offset)), [0, 5, 1]);
-        assert_eq!([0xf14, 0xf18, 0xf14].map(|offset| port.read(Config, offset)), [0x4e0, 3, 0x510]);
+        assert_eq!(
+            [0xf14, 0xf18, 0xf14].map(|offset| port.read(Config, offset)),
+            [0x4e0, 3, 0x510]
+        );
     }
 
     #[test]

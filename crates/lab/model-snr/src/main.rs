@@ -1,6 +1,7 @@
 //! A model of the Snow Ridge uncore's PCI functions, served to QEMU over vfio-user.
 //!
-//! `pmucheck-lab-snr [fault=NAME] FUNCTION..` listens on one socket per function, named after it, in the current directory.
+//! `pmucheck-lab-snr [fault=NAME] FUNCTION..` listens on one socket per function, named after it,
+//! in the current directory.
 
 mod function;
 mod port;
@@ -16,7 +17,10 @@ fn main() -> Result<()> {
             fault = Some(name.parse().map_err(Error::msg)?);
         } else {
             let model = argument.parse().ok().map(|function| units::build(function, fault));
-            server::serve(&argument, model.with_context(|| format!("no function is called {argument}"))?)?;
+            server::serve(
+                &argument,
+                model.with_context(|| format!("no function is called {argument}"))?,
+            )?;
         }
     }
     println!("ready");

@@ -1,4 +1,5 @@
-//! The test port: registers that no real device has, through which a guest makes events happen and sees its writes.
+//! The test port: registers that no real device has, through which a guest makes events happen and
+//! sees its writes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -65,8 +66,12 @@ impl Port {
     /// Gives the events that are to happen now, if the write asks for any.
     pub fn write(&mut self, offset: usize, value: u32) -> Option<Injection> {
         match (offset, value) {
-            (SELECTOR..AMOUNT, _) => self.staged.selector = with_half(self.staged.selector, offset - SELECTOR, value),
-            (AMOUNT..COMMAND, _) => self.staged.amount = with_half(self.staged.amount, offset - AMOUNT, value),
+            (SELECTOR..AMOUNT, _) => {
+                self.staged.selector = with_half(self.staged.selector, offset - SELECTOR, value)
+            }
+            (AMOUNT..COMMAND, _) => {
+                self.staged.amount = with_half(self.staged.amount, offset - AMOUNT, value)
+            }
             (COMMAND, INJECT_NOW) => return Some(self.staged),
             (COMMAND, INJECT_BETWEEN_HALVES) => self.between_halves = Some(self.staged),
             (COMMAND, CLEAR_JOURNAL) => self.journal.clear(),

@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use vfio_bindings::bindings::vfio::{
-    VFIO_PCI_BAR0_REGION_INDEX, VFIO_PCI_CONFIG_REGION_INDEX, VFIO_PCI_NUM_IRQS, VFIO_PCI_NUM_REGIONS,
-    VFIO_REGION_INFO_FLAG_READ, VFIO_REGION_INFO_FLAG_WRITE, vfio_region_info,
+    VFIO_PCI_BAR0_REGION_INDEX, VFIO_PCI_CONFIG_REGION_INDEX, VFIO_PCI_NUM_IRQS,
+    VFIO_PCI_NUM_REGIONS, VFIO_REGION_INFO_FLAG_READ, VFIO_REGION_INFO_FLAG_WRITE,
+    vfio_region_info,
 };
 use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion};
 
@@ -37,7 +38,11 @@ impl ServerBackend for Function {
         let (space, offset) = locate(self, region, offset, data.len())?;
         // Every register that takes a write starts on a dword.
         for (at, bytes) in (offset..).step_by(4).zip(data.chunks(4)).filter(|(at, _)| at % 4 == 0) {
-            self.write(space, at, bytes.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte)));
+            self.write(
+                space,
+                at,
+                bytes.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte)),
+            );
         }
         Ok(())
     }
@@ -48,7 +53,14 @@ impl ServerBackend for Function {
     }
 
     // The uncore does no DMA and raises no interrupts.
-    fn dma_map(&mut self, _: DmaMapFlags, _: u64, _: u64, _: u64, _: Option<File>) -> io::Result<()> {
+    fn dma_map(
+        &mut self,
+        _: DmaMapFlags,
+        _: u64,
+        _: u64,
+        _: u64,
+        _: Option<File>,
+    ) -> io::Result<()> {
         Ok(())
     }
 
@@ -65,9 +77,15 @@ impl ServerBackend for Function {
 pub fn serve(socket: &str, mut function: Function) -> Result<()> {
     let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| {
         let size = space(index).map_or(0, |space| function.size(space)) as u64;
-        let flags = if size == 0 { 0 } else { VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE };
-        let region_info =
-            vfio_region_info { argsz: size_of::<vfio_region_info>() as u32, flags, index, size, ..Default::default() };
+        let flags =
+            if size == 0 { 0 } else { VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE };
+        let region_info = vfio_region_info {
+            argsz: size_of::<vfio_region_info>() as u32,
+            flags,
+            index,
+            size,
+            ..Default::default()
+        };
         ServerRegion { region_info, sparse_areas: vec![], mmap_fd: None }
     });
     let interrupts = (0..VFIO_PCI_NUM_IRQS).map(|index| IrqInfo { index, flags: 0, count: 0 });

@@ -26,7 +26,11 @@ pub struct Code {
 impl Code {
     pub fn append(&mut self, bytes: &[u8]) {
         let place = self.ends.len();
-        self.moves.extend(memory_move(bytes).map(|(transfer, base)| Move { place, transfer, base }));
+        self.moves.extend(memory_move(bytes).map(|(transfer, base)| Move {
+            place,
+            transfer,
+            base,
+        }));
         self.ends.push(self.ends.last().unwrap_or(&0) + bytes.len() as u16);
         self.branch = branch_kind(bytes);
     }
@@ -46,7 +50,8 @@ impl Block {
 
     /// The address of the instruction at `place`. One more place gives the address after the block.
     pub fn address(self, place: usize) -> u64 {
-        self.start.wrapping_add(place.checked_sub(1).map_or(0, |before| self.code.ends[before].into()))
+        self.start
+            .wrapping_add(place.checked_sub(1).map_or(0, |before| self.code.ends[before].into()))
     }
 
     pub fn last(self) -> u64 {

@@ -9,7 +9,8 @@ use crate::unit::{ByMode, Interrupt, Work};
 const ONE: u64 = 16;
 /// No event is more frequent than this.
 const MOST_PER_INSTRUCTION: u64 = 2;
-/// A rough core changes its pace after this many instructions, as one that shares its caches and its sibling does.
+/// A rough core changes its pace after this many instructions, as one that shares its caches and
+/// its sibling does.
 const PHASE: u64 = 100_000;
 
 /// Events that come at some rate, with the fraction that is left over.
@@ -45,7 +46,10 @@ pub struct Core {
 impl Core {
     /// With a seed, the core is rough.
     pub fn new(seed: Option<u64>) -> Self {
-        Self { rough: seed.map(|seed| Rough { random: Random(seed), ..Rough::default() }), on_the_way: vec![] }
+        Self {
+            rough: seed.map(|seed| Rough { random: Random(seed), ..Rough::default() }),
+            on_the_way: vec![],
+        }
     }
 
     /// Lets these instructions run.
@@ -54,8 +58,14 @@ impl Core {
         for (_, wait) in &mut self.on_the_way {
             *wait = wait.saturating_sub(total);
         }
-        let ideal =
-            Work { instructions, branches, cycles: instructions, ops: total, fetches: total, ..Work::default() };
+        let ideal = Work {
+            instructions,
+            branches,
+            cycles: instructions,
+            ops: total,
+            fetches: total,
+            ..Work::default()
+        };
         let Some(rough) = &mut self.rough else { return ideal };
         rough.left_in_phase = rough.left_in_phase.saturating_sub(total);
         if rough.left_in_phase == 0 {
@@ -64,10 +74,16 @@ impl Core {
         }
         let user = rough.user_cycles.events(instructions.user, rough.user_cycle_rate);
         let cycles = ByMode { kernel: MOST_PER_INSTRUCTION * instructions.kernel, user };
-        Work { cycles, ops: rough.ops.events(total, ONE + 2), fetches: rough.fetches.events(total, ONE / 4), ..ideal }
+        Work {
+            cycles,
+            ops: rough.ops.events(total, ONE + 2),
+            fetches: rough.fetches.events(total, ONE / 4),
+            ..ideal
+        }
     }
 
-    /// AMD's processors count `vmrun` as an instruction and a branch of the guest's. Only a rough core does that.
+    /// AMD's processors count `vmrun` as an instruction and a branch of the guest's. Only a rough
+    /// core does that.
     pub fn charges_vmrun_to_the_guest(&self) -> bool {
         self.rough.is_some()
     }
@@ -102,7 +118,8 @@ impl Core {
         Some(self.on_the_way.remove(index).0)
     }
 
-    /// How many instructions can run before an interrupt arrives, or before `events` more of any kind have happened.
+    /// How many instructions can run before an interrupt arrives, or before `events` more of any
+    /// kind have happened.
     pub fn quiet_for(&self, events: Option<u64>) -> Option<u64> {
         let per_instruction = if self.rough.is_some() { MOST_PER_INSTRUCTION } else { 1 };
         let waits = self.on_the_way.iter().map(|(_, wait)| *wait);

@@ -27,8 +27,7 @@ impl Kind {
 }
 
 fn without_prefixes(bytes: &[u8]) -> &[u8] {
-    let is_prefix =
-        |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+    let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
     &bytes[bytes.iter().take_while(is_prefix).count()..]
 }
 
@@ -44,11 +43,14 @@ fn bare_register(modrm: u8) -> Option<usize> {
 
 pub fn classify(bytes: &[u8]) -> Kind {
     match (bytes, without_prefixes(bytes)) {
-        // Watching every load would be slow. The fixed mapping is always at a displacement of 0xff5fxxxx.
+        // Watching every load would be slow. The fixed mapping is always at a displacement of
+        // 0xff5fxxxx.
         ([0x89 | 0x8b, modrm @ 0x80..=0xbf, .., 0x5f, 0xff], _) => Kind::ApicMove(reg(*modrm)),
         ([0x48, 0xcf], _) => Kind::Iretq,
         ([0x0f, 0x01, 0xd8], _) => Kind::Vmrun,
-        ([0x0f, 0xae, modrm], _) if reg(*modrm) == 7 => bare_register(*modrm).map_or(Kind::Plain, Kind::Flush),
+        ([0x0f, 0xae, modrm], _) if reg(*modrm) == 7 => {
+            bare_register(*modrm).map_or(Kind::Plain, Kind::Flush)
+        }
         (_, [0x0f, 0xa2]) => Kind::Cpuid,
         (_, [0x0f, 0x32]) => Kind::Rdmsr,
         (_, [0x0f, 0x30]) => Kind::Wrmsr,
@@ -98,7 +100,9 @@ pub fn is_load_op_store(bytes: &[u8]) -> bool {
         [opcode @ 0x00..=0x31, ..] if opcode & 7 <= 1 => true,
         [0x80 | 0x81 | 0x83, modrm, ..] => reg(modrm) != CMP,
         // xchg and the shifts; cmpxchg and xadd.
-        [0x86 | 0x87 | 0xc0 | 0xc1 | 0xd0..=0xd3, ..] | [0x0f, 0xb0 | 0xb1 | 0xc0 | 0xc1, ..] => true,
+        [0x86 | 0x87 | 0xc0 | 0xc1 | 0xd0..=0xd3, ..] | [0x0f, 0xb0 | 0xb1 | 0xc0 | 0xc1, ..] => {
+            true
+        }
         // not and neg; inc and dec.
         [0xf6 | 0xf7, modrm, ..] => matches!(reg(modrm), 2 | 3),
         [0xfe | 0xff, modrm, ..] => matches!(reg(modrm), 0 | 1),
@@ -114,7 +118,8 @@ pub enum Transfer {
     StreamingStore,
 }
 
-/// A plain move to or from memory, with its base register if the address is just one of the first eight.
+/// A plain move to or from memory, with its base register if the address is just one of the first
+/// eight.
 pub fn memory_move(bytes: &[u8]) -> Option<(Transfer, Option<usize>)> {
     const REX_B: u8 = 1;
     let (rex, rest) = match bytes {

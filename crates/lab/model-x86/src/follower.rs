@@ -1,4 +1,5 @@
-//! Works out a CPU's branches from the blocks that it starts, and from its interrupts and exceptions.
+//! Works out a CPU's branches from the blocks that it starts, and from its interrupts and
+//! exceptions.
 
 use crate::block::Block;
 use crate::decode::BranchKind;
@@ -7,7 +8,8 @@ use crate::unit::Branch;
 /// An interrupt or an exception.
 #[derive(Clone, Copy, Debug)]
 pub struct Diversion {
-    /// For an interrupt, the instruction that would have come next. For an exception, the one that caused it.
+    /// For an interrupt, the instruction that would have come next. For an exception, the one that
+    /// caused it.
     pub from: u64,
     pub handler: u64,
     pub is_exception: bool,
@@ -42,11 +44,13 @@ impl Follower {
 
     /// Gives `record` the taken branches that led to the block at `start`.
     ///
-    /// QEMU may leave a block half way and start another there, so `reached_branch` says whether it got to the end.
+    /// QEMU may leave a block half way and start another there, so `reached_branch` says whether it
+    /// got to the end.
     pub fn arrive(&mut self, start: u64, reached_branch: bool, mut record: impl FnMut(Branch)) {
         let Some(block) = self.running.take() else { return };
         let first = self.diversions.first();
-        let has_faulted = first.is_some_and(|diversion| diversion.is_exception && diversion.from == block.last());
+        let has_faulted =
+            first.is_some_and(|diversion| diversion.is_exception && diversion.from == block.last());
         if let Some(kind) = block.code.branch.filter(|_| reached_branch && !has_faulted) {
             let (from, to) = (block.last(), first.map_or(start, |diversion| diversion.from));
             self.last_branch = (from, to);
@@ -79,8 +83,14 @@ mod tests {
     #[test_case(JNZ, false, None, 0x101 => vec![]; "left half way")]
     #[test_case(JNZ, true, diversion(0x113, false), HANDLER => vec![(0x101, 0x113), (0x113, HANDLER)]; "interrupted")]
     #[test_case(CALL, true, diversion(0x101, true), HANDLER => vec![(0x101, HANDLER)]; "a call that faults")]
-    fn branches(branch: &[u8], reached: bool, diversion: Option<Diversion>, next: u64) -> Vec<(u64, u64)> {
-        let (mut code, mut follower, mut seen) = (crate::block::Code::default(), Follower::default(), Vec::new());
+    fn branches(
+        branch: &[u8],
+        reached: bool,
+        diversion: Option<Diversion>,
+        next: u64,
+    ) -> Vec<(u64, u64)> {
+        let (mut code, mut follower, mut seen) =
+            (crate::block::Code::default(), Follower::default(), Vec::new());
         code.append(&[0x90]);
         code.append(branch);
         follower.follow(Block { start: 0x100, code: Box::leak(Box::new(code)) });

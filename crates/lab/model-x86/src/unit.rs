@@ -139,7 +139,8 @@ pub trait Cpu {
 
     /// Has it take an interrupt.
     fn raise(&mut self, interrupt: Interrupt);
-    /// Keeps it busy for as long as so many instructions take. Interrupts that are on their way travel on meanwhile.
+    /// Keeps it busy for as long as so many instructions take. Interrupts that are on their way
+    /// travel on meanwhile.
     fn stall(&mut self, _instructions: u64) {}
 }
 
@@ -170,10 +171,12 @@ pub trait Unit: Send {
     /// Accounts for what `cpu` has done since the last call.
     fn advance(&mut self, work: &Work, cpu: &mut dyn Cpu);
 
-    /// The CPU has taken a branch. A unit hears of every one only while [`Unit::quiet_for`] gives zero.
+    /// The CPU has taken a branch. A unit hears of every one only while [`Unit::quiet_for`] gives
+    /// zero.
     fn branch(&mut self, _branch: Branch, _cpu: &mut dyn Cpu) {}
 
-    /// The fewest events, of whichever kind it counts, after which it may raise an interrupt; `None` if it cannot.
+    /// The fewest events, of whichever kind it counts, after which it may raise an interrupt;
+    /// `None` if it cannot.
     ///
     /// With zero it is called for every block, which makes the guest several times slower.
     fn quiet_for(&self) -> Option<u64> {

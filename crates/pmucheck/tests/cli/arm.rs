@@ -34,8 +34,13 @@ fn the_watchdog_holds_a_counter_only_with_pseudo_nmis() {
 #[case(&[(path::DMI[0], "Amazon EC2"), (path::DMI[1], "c7g.metal")], json!(null))]
 #[case(&[(path::HYPERVISOR[1], "xen,xen-4.17\0xen,xen\0")], json!("xen,xen-4.17"))]
 #[case(&[(path::BOARD, "linux,dummy-virt\0")], json!("linux,dummy-virt"))]
-fn the_hypervisor_is_named_by_the_firmware(#[case] files: &[(&str, &str)], #[case] name: serde_json::Value) {
-    let machine = files.iter().fold(Capture::like("big-little"), |machine, (file, text)| machine.with(file, text));
+fn the_hypervisor_is_named_by_the_firmware(
+    #[case] files: &[(&str, &str)],
+    #[case] name: serde_json::Value,
+) {
+    let machine = files
+        .iter()
+        .fold(Capture::like("big-little"), |machine, (file, text)| machine.with(file, text));
     assert_eq!(machine.doctor()["hypervisor"], name);
 }
 
@@ -47,5 +52,8 @@ fn another_architecture_is_not_taken_for_arm64(#[case] arch: &str, #[case] cpuin
     let machine = Capture::like("big-little").with(path::ARCH, arch).with(path::CPUINFO, cpuinfo);
     assert_eq!(machine.doctor()["host"]["arch"], arch);
     assert_eq!(machine.fates(&["arm"]), ["not a 64-bit Arm processor".to_owned()].into());
-    assert_eq!(machine.fates(&["perf-core::sysfs_fixed_type::software"]), ["runs".to_owned()].into());
+    assert_eq!(
+        machine.fates(&["perf-core::sysfs_fixed_type::software"]),
+        ["runs".to_owned()].into()
+    );
 }

@@ -15,9 +15,11 @@ fn a_regression_is_a_new_fail_or_a_pass_that_becomes_anything_else(scratch: Scra
         let row = verdict.map(|verdict| ("s::row", verdict));
         scratch.report(name, &Vec::from_iter(row.into_iter().chain([("s::steady", Pass)])))
     };
-    for (before, after) in choices().flat_map(|before| choices().map(move |after| (before, after))) {
+    for (before, after) in choices().flat_map(|before| choices().map(move |after| (before, after)))
+    {
         let regressed = before != after && (before == Some(Pass) || after == Some(Fail));
-        let ran = pmucheck(&["compare", &store("old", before), &store("new", after)]).exits(regressed.into());
+        let ran = pmucheck(&["compare", &store("old", before), &store("new", after)])
+            .exits(regressed.into());
         assert_eq!(ran.stdout.contains("REGRESSION s::row "), regressed, "{}", ran.stdout);
     }
 }
@@ -47,11 +49,23 @@ fn another_machine_and_an_interrupted_run_are_pointed_out(scratch: Scratch) {
         .prints("cut.json is from an interrupted run");
 }
 
-/// Stores the report of a lab machine, in which one row has `verdict` and the machine has a row of its own.
-fn store_guest(scratch: &Scratch, folder: &str, machine: &str, version: &str, verdict: Verdict) -> String {
+/// Stores the report of a lab machine, in which one row has `verdict` and the machine has a row of
+/// its own.
+fn store_guest(
+    scratch: &Scratch,
+    folder: &str,
+    machine: &str,
+    version: &str,
+    verdict: Verdict,
+) -> String {
     let name = format!("{folder}/{machine}-{version}.json");
-    let cases = vec![Record::new("s::row", verdict, ""), Record::new(format!("s::{machine}"), Pass, "")];
-    let host = HostSummary { release: version.into(), machine: Some(machine.into()), ..HostSummary::default() };
+    let cases =
+        vec![Record::new("s::row", verdict, ""), Record::new(format!("s::{machine}"), Pass, "")];
+    let host = HostSummary {
+        release: version.into(),
+        machine: Some(machine.into()),
+        ..HostSummary::default()
+    };
     scratch.write(&name, Report { cases, ..Report::new(host) }.to_json())
 }
 
@@ -66,7 +80,9 @@ fn in_a_folder_each_machine_is_compared_with_itself_from_the_oldest_kernel_on(sc
     scratch.write("out/zen4.log", "the console");
     pmucheck(&["compare", &scratch.path("out")]).exits(0).prints("\nno regressions\n");
     pmucheck(&["compare", &files[0], &files[2], &files[1], &files[3]]).exits(0);
-    pmucheck(&["compare", &files[1], &files[3], &files[0], &files[2]]).exits(1).prints("\n2 regressions\n");
+    pmucheck(&["compare", &files[1], &files[3], &files[0], &files[2]])
+        .exits(1)
+        .prints("\n2 regressions\n");
 }
 
 #[rstest]
@@ -75,10 +91,14 @@ fn folders_are_taken_in_their_order_and_a_lone_machine_is_pointed_out(scratch: S
     store_guest(&scratch, "first", "k10", "7.3.0", Pass);
     store_guest(&scratch, "second", "zen4", "6.1.0", Unfixed);
     let [first, second] = ["first", "second"].map(|name| scratch.path(name));
-    pmucheck(&["compare", &first, &second]).exits(1).prints("no other report is of k10").prints("\n1 regression\n");
+    pmucheck(&["compare", &first, &second])
+        .exits(1)
+        .prints("no other report is of k10")
+        .prints("\n1 regression\n");
     pmucheck(&["compare", &first]).exits(4);
     scratch.write("empty/notes.txt", "");
-    pmucheck(&["compare", &first, &scratch.path("empty")]).refuses("empty: the folder has no .json report");
+    pmucheck(&["compare", &first, &scratch.path("empty")])
+        .refuses("empty: the folder has no .json report");
 }
 
 #[rstest]
@@ -113,15 +133,20 @@ fn a_bare_truth_value_comes_with_what_the_row_asked(scratch: Scratch) {
     let before = scratch.report("a", &[("s::row", Pass)]);
     let mut later = Report::load(before.as_ref()).unwrap();
     let asked = Some("row(). Whether the time goes on.".into());
-    later.cases[0] = Record { asked, ..Record::new("s::row", Fail, "expected false, but saw true") };
+    later.cases[0] =
+        Record { asked, ..Record::new("s::row", Fail, "expected false, but saw true") };
     let (after, page) = (scratch.write("b.json", later.to_json()), scratch.path("page.html"));
-    pmucheck(&["compare", &before, &after, "--html", &page]).exits(1).prints("Whether the time goes on");
+    pmucheck(&["compare", &before, &after, "--html", &page])
+        .exits(1)
+        .prints("Whether the time goes on");
     assert!(fs::read_to_string(page).unwrap().contains("Whether the time goes on"));
 }
 
 #[rstest]
 fn the_page_has_machines_as_lines_and_names_those_that_agree_on_a_row(scratch: Scratch) {
-    for (machine, old, verdict) in [("k10", "6.1.0", Fail), ("zen4", "6.1.0", Fail), ("power10", "6.2.0", Pass)] {
+    for (machine, old, verdict) in
+        [("k10", "6.1.0", Fail), ("zen4", "6.1.0", Fail), ("power10", "6.2.0", Pass)]
+    {
         store_guest(&scratch, "out", machine, old, Pass);
         store_guest(&scratch, "out", machine, "7.3.0", verdict);
     }
@@ -129,24 +154,36 @@ fn the_page_has_machines_as_lines_and_names_those_that_agree_on_a_row(scratch: S
     let text = fs::read_to_string(scratch.path("page.html")).unwrap();
     let page = parse(&text);
     assert_eq!(table(&page, "machines")[1], ["k10", "", "", "▼ 1 regression"]);
-    assert_eq!(table(&page, "regressions"), [["", "6.1.0", "6.2.0", "7.3.0"], ["s::row", "pass", "", "▼ fail"]]);
+    assert_eq!(
+        table(&page, "regressions"),
+        [["", "6.1.0", "6.2.0", "7.3.0"], ["s::row", "pass", "", "▼ fail"]]
+    );
     assert!(text.contains("s::row<small>k10, zen4</small>"));
 }
 
 fn parse(page: &str) -> Document<'_> {
-    Document::parse_with_options(page, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() }).unwrap()
+    Document::parse_with_options(
+        page,
+        ParsingOptions { allow_dtd: true, ..ParsingOptions::default() },
+    )
+    .unwrap()
 }
 
 /// The first text of each cell of a section's table, line by line.
 fn table(page: &Document, section: &str) -> Vec<Vec<String>> {
     let section = page.descendants().find(|node| node.attribute("id") == Some(section)).unwrap();
-    let cells = |line: Node| line.children().map(|cell| cell.text().unwrap_or_default().to_owned()).collect();
+    let cells = |line: Node| {
+        line.children().map(|cell| cell.text().unwrap_or_default().to_owned()).collect()
+    };
     section.descendants().filter(|node| node.has_tag_name("tr")).map(cells).collect()
 }
 
 #[rstest]
 fn the_page_has_kernels_as_columns_and_regressions_apart(scratch: Scratch) {
-    let old = scratch.report("6.1", &[("s::gone", Pass), ("s::cured", Unfixed), ("s::same", Pass), ("s::red", Fail)]);
+    let old = scratch.report(
+        "6.1",
+        &[("s::gone", Pass), ("s::cured", Unfixed), ("s::same", Pass), ("s::red", Fail)],
+    );
     let new = scratch.report("7.3", &[("s::cured", Pass), ("s::same", Pass), ("s::red", Fail)]);
     pmucheck(&["compare", &old, &new, "--html", &scratch.path("page.html")]).exits(1);
     let page = fs::read_to_string(scratch.path("page.html")).unwrap();
@@ -166,19 +203,27 @@ fn a_fix_that_arrives_is_shown(scratch: Scratch) {
         .exits(0)
         .prints("ibs-min-period missing -> present");
     let lines = table(&parse(&fs::read_to_string(page).unwrap()), "fixes");
-    assert!(lines.iter().any(|line| *line == ["ibs-min-period", "missing", "present"]), "{lines:?}");
+    assert!(
+        lines.iter().any(|line| *line == ["ibs-min-period", "missing", "present"]),
+        "{lines:?}"
+    );
 }
 
 #[rstest]
 fn text_in_a_report_stays_text_and_the_page_stands_alone(scratch: Scratch) {
     const MARKUP: &str = "\"><script src='x'>&amp;\x1b[2J</script>";
     let store = |name, verdict| {
-        let host = HostSummary { release: MARKUP.into(), cpu: Some(MARKUP.into()), ..HostSummary::default() };
+        let host = HostSummary {
+            release: MARKUP.into(),
+            cpu: Some(MARKUP.into()),
+            ..HostSummary::default()
+        };
         let record = Record { fixes: vec![MARKUP.into()], ..Record::new(MARKUP, verdict, MARKUP) };
         scratch.write(name, Report { cases: vec![record], ..Report::new(host) }.to_json())
     };
     let page = scratch.path("page.html");
-    let ran = pmucheck(&["compare", &store("<a>", Pass), &store("\"b", Skip), "--html", &page]).exits(1);
+    let ran =
+        pmucheck(&["compare", &store("<a>", Pass), &store("\"b", Skip), "--html", &page]).exits(1);
     assert!(!ran.stdout.contains('\x1b'));
     let page = fs::read_to_string(page).unwrap();
     let document = parse(&page);
@@ -192,5 +237,6 @@ fn text_in_a_report_stays_text_and_the_page_stands_alone(scratch: Scratch) {
 #[rstest]
 fn a_page_that_cannot_be_written_is_named(scratch: Scratch) {
     let report = scratch.report("a", &[]);
-    pmucheck(&["compare", &report, &report, "--html", &scratch.path("no/page.html")]).refuses("no/page.html");
+    pmucheck(&["compare", &report, &report, "--html", &scratch.path("no/page.html")])
+        .refuses("no/page.html");
 }

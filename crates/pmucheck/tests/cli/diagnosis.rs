@@ -12,9 +12,13 @@ use std::fs;
 #[case("hybrid", json!(["6.8.12", "intel", null, "metal", ["cpu_atom", "cpu_core", "software"]]))]
 #[case("power10", json!(["6.12.107", "power", "0x00800200", "guest", ["cpu", "software"]]))]
 fn a_stored_capture_still_opens(#[case] name: &str, #[case] expected: Value) {
-    let diagnosis = pmucheck(&["doctor", "--format", "json", "--root", &fixture(name)]).exits(0).json();
+    let diagnosis =
+        pmucheck(&["doctor", "--format", "json", "--root", &fixture(name)]).exits(0).json();
     assert_eq!(diagnosis["schema"], 1);
-    assert_eq!(json!(["version", "vendor", "pvr", "platform", "pmus"].map(|key| &diagnosis["host"][key])), expected);
+    assert_eq!(
+        json!(["version", "vendor", "pvr", "platform", "pmus"].map(|key| &diagnosis["host"][key])),
+        expected
+    );
 }
 
 #[test]
@@ -32,7 +36,9 @@ fn the_counts_are_those_of_the_rows() {
         assert_eq!(suite["rows"], rows.len());
         assert_eq!(suite["runnable"], rows.iter().filter(|row| row["runs"] == true).count());
         for skips in suite["skips"].as_array().unwrap() {
-            let stopped = rows.iter().filter(|row| row["cause"] == skips["cause"] && row["remedy"] == skips["remedy"]);
+            let stopped = rows
+                .iter()
+                .filter(|row| row["cause"] == skips["cause"] && row["remedy"] == skips["remedy"]);
             assert_eq!(skips["rows"], stopped.count());
         }
     }
@@ -56,22 +62,35 @@ fn only_the_command_line_makes_a_lab() {
     let guest = Capture::like("zen4").replacing(path::CPUINFO, "fpu", "hypervisor");
     let guest = guest.replacing(path::CPUINFO, "Synthetic Zen 4", "QEMU Virtual CPU");
     assert_eq!(guest.doctor()["host"]["platform"], "guest");
-    assert_eq!(guest.with(path::CMDLINE, "quiet pmucheck.lab=zen4").doctor()["host"]["platform"], "lab");
+    assert_eq!(
+        guest.with(path::CMDLINE, "quiet pmucheck.lab=zen4").doctor()["host"]["platform"],
+        "lab"
+    );
 }
 
 #[rstest]
 fn nothing_comes_from_the_live_machine(scratch: Scratch) {
     scratch.write(path::CPUINFO, "");
-    let diagnosis = pmucheck(&["doctor", "--format", "json", "--root", &scratch.path("")]).exits(0).json();
-    let host = ["release", "version", "vendor", "pmus", "pinned_cpu"].map(|key| &diagnosis["host"][key]);
+    let diagnosis =
+        pmucheck(&["doctor", "--format", "json", "--root", &scratch.path("")]).exits(0).json();
+    let host =
+        ["release", "version", "vendor", "pmus", "pinned_cpu"].map(|key| &diagnosis["host"][key]);
     assert_eq!(json!(host), json!(["", null, "other", [], null]));
-    assert!(diagnosis["access"].as_object().unwrap().values().all(|facility| facility["available"] == false));
+    assert!(
+        diagnosis["access"]
+            .as_object()
+            .unwrap()
+            .values()
+            .all(|facility| facility["available"] == false)
+    );
 }
 
 #[test]
 fn text_from_the_machine_cannot_steer_a_terminal() {
     let machine = Capture::like("zen4").with(path::RELEASE, "6.1.1\x1b[2J\nforged");
-    pmucheck(&["doctor", "--root", &machine.root()]).exits(0).prints("6.1.1 [2J forged (upstream 6.1.1)");
+    pmucheck(&["doctor", "--root", &machine.root()])
+        .exits(0)
+        .prints("6.1.1 [2J forged (upstream 6.1.1)");
 }
 
 #[test]
@@ -99,14 +118,27 @@ fn a_root_that_is_not_there_is_an_error(scratch: Scratch) {
 fn a_capture_reads_back_as_the_machine(scratch: Scratch) {
     let root = scratch.path("new/capture");
     pmucheck(&["capture", &root]).exits(0);
-    let [live, captured] =
-        [&[][..], &["--root", &root]].map(|root| pmucheck(&[&["doctor", "--format", "json"], root].concat()).json());
-    for key in ["host", "hypervisor", "core_pmu", "pmu_name", "usable_cpus", "nmi_watchdog", "paranoid", "access"] {
+    let [live, captured] = [&[][..], &["--root", &root]]
+        .map(|root| pmucheck(&[&["doctor", "--format", "json"], root].concat()).json());
+    for key in [
+        "host",
+        "hypervisor",
+        "core_pmu",
+        "pmu_name",
+        "usable_cpus",
+        "nmi_watchdog",
+        "paranoid",
+        "access",
+    ] {
         assert_eq!(live[key], captured[key], "{key}");
     }
     let (live, captured) = (listed(&[]), listed(&["--root", &root]));
-    assert_eq!(live.iter().map(id).collect::<Vec<_>>(), captured.iter().map(id).collect::<Vec<_>>());
-    // A capture cannot be probed for features, so more rows may seem able to run on it, but never fewer.
+    assert_eq!(
+        live.iter().map(id).collect::<Vec<_>>(),
+        captured.iter().map(id).collect::<Vec<_>>()
+    );
+    // A capture cannot be probed for features, so more rows may seem able to run on it, but never
+    // fewer.
     for (live, captured) in live.iter().zip(&captured).filter(|(live, _)| live["runs"] == true) {
         assert_eq!(live, captured);
     }
@@ -118,5 +150,8 @@ fn a_capture_takes_an_empty_directory_and_no_other(scratch: Scratch) {
     let kept = scratch.write("other/.notes", "mine");
     pmucheck(&["capture", &scratch.path("other")]).refuses("other: it is not empty");
     pmucheck(&["capture", &kept]).refuses(".notes");
-    assert_eq!((fs::read_dir(scratch.path("other")).unwrap().count(), fs::read(kept).unwrap()), (1, b"mine".into()));
+    assert_eq!(
+        (fs::read_dir(scratch.path("other")).unwrap().count(), fs::read(kept).unwrap()),
+        (1, b"mine".into())
+    );
 }

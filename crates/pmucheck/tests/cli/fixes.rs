@@ -18,7 +18,10 @@ fn fixes_of(scratch: &Scratch, key: &str, verdicts: &[Verdict], off_symptom: boo
         off_symptom,
         ..Record::new(format!("s::{n}"), *verdict, "")
     };
-    let report = Report { cases: verdicts.iter().zip(0..).map(row).collect(), ..Report::new(HostSummary::default()) };
+    let report = Report {
+        cases: verdicts.iter().zip(0..).map(row).collect(),
+        ..Report::new(HostSummary::default())
+    };
     pmucheck(&["fixes", &scratch.write("report.json", report.to_json())]).exits(0).stdout
 }
 
@@ -29,12 +32,18 @@ fn fixes_of(scratch: &Scratch, key: &str, verdicts: &[Verdict], off_symptom: boo
 #[case(&[Skip, Inconclusive], "untestable")]
 #[case(&[], "untestable")]
 fn rows_decide(scratch: Scratch, #[case] verdicts: &[Verdict], #[case] expected: &str) {
-    assert_eq!(presence(&fixes_of(&scratch, "ibs-min-period", verdicts, false), "ibs-min-period"), expected);
+    assert_eq!(
+        presence(&fixes_of(&scratch, "ibs-min-period", verdicts, false), "ibs-min-period"),
+        expected
+    );
 }
 
 #[rstest]
 fn a_failure_that_is_not_the_symptom_proves_nothing(scratch: Scratch) {
-    assert_eq!(presence(&fixes_of(&scratch, "ibs-min-period", &[Pass, Fail], true), "ibs-min-period"), "untestable");
+    assert_eq!(
+        presence(&fixes_of(&scratch, "ibs-min-period", &[Pass, Fail], true), "ibs-min-period"),
+        "untestable"
+    );
 }
 
 #[rstest]
@@ -46,14 +55,17 @@ fn the_whole_catalogue_is_shown_and_so_is_a_key_from_a_newer_one(scratch: Scratc
 
 #[rstest]
 fn without_a_report_the_rows_are_run(scratch: Scratch) {
-    // On real counters these rows would disturb the suites' own tests, so there they are only seen to be tried.
+    // On real counters these rows would disturb the suites' own tests, so there they are only seen
+    // to be tried.
     let start = |arguments: &[&str]| match offers("core_pmu") {
         true => sandboxed(Errno::EPERM, arguments),
         false => pmucheck(arguments),
     };
     let (key, report) = ("lost-samples", scratch.path("report.json"));
     start(&["run", "--fix", key, "--format", "json", "--output", &report]);
-    let line = |output: String| output.lines().find(|line| line.contains(&format!(" {key}: "))).unwrap().to_owned();
+    let line = |output: String| {
+        output.lines().find(|line| line.contains(&format!(" {key}: "))).unwrap().to_owned()
+    };
     let live = line(start(&["fixes"]).exits(0).stdout);
     assert_eq!(live, line(pmucheck(&["fixes", &report]).exits(0).stdout));
     assert!(!live.contains("none of its rows was run"), "{live}");
@@ -66,19 +78,30 @@ fn reports_count_together_with_missing_fixes_first_and_features_apart(scratch: S
             fixes: vec![key.to_string()],
             ..Record::new(*key, *verdict, "")
         };
-        let host =
-            HostSummary { version: Some("6.12.20".into()), machine: Some(machine.into()), ..HostSummary::default() };
+        let host = HostSummary {
+            version: Some("6.12.20".into()),
+            machine: Some(machine.into()),
+            ..HostSummary::default()
+        };
         let report = Report { cases: rows.iter().map(row).collect(), ..Report::new(host) };
         scratch.write(&format!("out/{machine}.json"), report.to_json())
     };
     store("zen4", &[("amd-lbr-leak", Unfixed), ("ibs-min-period", Pass), ("ibs-swfilt", Unfixed)]);
     store("zen5", &[("amd-lbr-leak", Pass), ("ibs-min-period", Skip), ("lost-samples", Skip)]);
-    let text = pmucheck(&["fixes", &scratch.path("out")]).exits(0).prints("upgrade to: 6.12.97").stdout;
-    let order = ["missing     amd-lbr-leak", "present     ibs-min-period", "Features:\nmissing     ibs-swfilt"];
+    let text =
+        pmucheck(&["fixes", &scratch.path("out")]).exits(0).prints("upgrade to: 6.12.97").stdout;
+    let order = [
+        "missing     amd-lbr-leak",
+        "present     ibs-min-period",
+        "Features:\nmissing     ibs-swfilt",
+    ];
     assert!(order.map(|line| text.find(line).expect(line)).is_sorted(), "{text}");
 
     let json = pmucheck(&["fixes", &scratch.path("out"), "--format", "json"]).exits(0).json();
     let first = &json["fixes"][0];
-    assert_eq!([&first["key"], &first["presence"], &first["upgrade_to"][0]], ["amd-lbr-leak", "missing", "6.12.97"]);
+    assert_eq!(
+        [&first["key"], &first["presence"], &first["upgrade_to"][0]],
+        ["amd-lbr-leak", "missing", "6.12.97"]
+    );
     assert_eq!(first["missing_in"], serde_json::json!([scratch.path("out/zen4.json")]));
 }

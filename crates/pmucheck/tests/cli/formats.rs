@@ -7,14 +7,18 @@ use rstest::rstest;
 /// Each `testcase` as its name and what is inside it.
 pub fn junit_cases(xml: &str) -> Vec<(String, String)> {
     let document = Document::parse(xml).unwrap();
-    let count = |tag| document.descendants().filter(|node| node.has_tag_name(tag)).count().to_string();
+    let count =
+        |tag| document.descendants().filter(|node| node.has_tag_name(tag)).count().to_string();
     for (total, tag) in [("tests", "testcase"), ("failures", "failure"), ("errors", "error")] {
         assert_eq!(document.root_element().attribute(total), Some(&*count(tag)));
     }
     let cases = document.descendants().filter(|node| node.has_tag_name("testcase"));
     cases
         .map(|case| {
-            (case.attribute("name").unwrap().into(), case.first_element_child().unwrap().tag_name().name().into())
+            (
+                case.attribute("name").unwrap().into(),
+                case.first_element_child().unwrap().tag_name().name().into(),
+            )
         })
         .collect()
 }
@@ -44,7 +48,12 @@ fn json_has_the_fixed_keys(skipped_row: String) {
 #[case::fail(on_a_faulty_kernel, 1, "failure", "not ok 1 ROW # fail: ")]
 #[case::inconclusive(starved, 3, "skipped", "ok 1 ROW # SKIP inconclusive: ")]
 #[ignore = "needs perf events"]
-fn verdicts(#[case] start: fn(&[&str]) -> Ran, #[case] status: i32, #[case] element: &str, #[case] line: &str) {
+fn verdicts(
+    #[case] start: fn(&[&str]) -> Ran,
+    #[case] status: i32,
+    #[case] element: &str,
+    #[case] line: &str,
+) {
     let row = GREEN_ROW;
     let run = |format| start(&["run", row, "--format", format]).exits(status).stdout;
     assert_eq!(junit_cases(&run("junit")), [(row.into(), element.into())]);
@@ -56,20 +65,33 @@ fn verdicts(#[case] start: fn(&[&str]) -> Ran, #[case] status: i32, #[case] elem
 fn every_skip_is_there_with_its_cause() {
     let rows = listed(&[FOREIGN_SUITE]);
     let xml = pmucheck(&["run", FOREIGN_SUITE, "--format", "junit"]).exits(4).stdout;
-    assert_eq!(junit_cases(&xml), rows.iter().map(|row| (id(row), "skipped".into())).collect::<Vec<_>>());
+    assert_eq!(
+        junit_cases(&xml),
+        rows.iter().map(|row| (id(row), "skipped".into())).collect::<Vec<_>>()
+    );
     let ktap = pmucheck(&["run", FOREIGN_SUITE, "--format", "ktap"]).exits(4).stdout;
     assert_eq!(ktap_results(&ktap).len(), rows.len());
     for ((line, row), number) in ktap_results(&ktap).iter().zip(&rows).zip(1..) {
-        assert!(line.starts_with(&format!("ok {number} {} # SKIP {}", id(row), row["cause"].as_str().unwrap())));
+        assert!(line.starts_with(&format!(
+            "ok {number} {} # SKIP {}",
+            id(row),
+            row["cause"].as_str().unwrap()
+        )));
     }
 }
 
 #[rstest]
 fn an_unmet_requirement_shows_in_each_format(skipped_row: String) {
-    let run = |format| pmucheck(&["run", &skipped_row, "--require", FOREIGN_SUITE, "--format", format]).exits(1);
-    let (entry, why) = (format!("{FOREIGN_SUITE}::required"), format!("suite {FOREIGN_SUITE} is required"));
+    let run = |format| {
+        pmucheck(&["run", &skipped_row, "--require", FOREIGN_SUITE, "--format", format]).exits(1)
+    };
+    let (entry, why) =
+        (format!("{FOREIGN_SUITE}::required"), format!("suite {FOREIGN_SUITE} is required"));
     assert!(run("json").report().notes[0].starts_with(&why));
-    assert_eq!(junit_cases(&run("junit").prints(&why).stdout)[1], (entry.clone(), "failure".into()));
+    assert_eq!(
+        junit_cases(&run("junit").prints(&why).stdout)[1],
+        (entry.clone(), "failure".into())
+    );
     assert!(ktap_results(&run("ktap").stdout)[1].starts_with(&format!("not ok 2 {entry} # {why}")));
 }
 

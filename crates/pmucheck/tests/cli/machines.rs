@@ -18,7 +18,8 @@ pub struct Capture(Scratch);
 impl Capture {
     pub fn like(name: &str) -> Self {
         let copy = scratch();
-        Ran::of(Command::new("cp").args(["-R", &format!("{}/.", fixture(name)), &copy.path("")])).exits(0);
+        Ran::of(Command::new("cp").args(["-R", &format!("{}/.", fixture(name)), &copy.path("")]))
+            .exits(0);
         Self(copy)
     }
 
@@ -49,14 +50,17 @@ impl Capture {
 
     /// With another value in `probes.json`.
     pub fn probed(self, key: &str, value: Value) -> Self {
-        let mut probes: Value = serde_json::from_slice(&fs::read(self.0.path("probes.json")).unwrap()).unwrap();
+        let mut probes: Value =
+            serde_json::from_slice(&fs::read(self.0.path("probes.json")).unwrap()).unwrap();
         probes[key] = value;
         self.with("probes.json", &probes.to_string())
     }
 
-    /// With these capabilities, and its access left to be worked out from them and from `perf_event_paranoid`.
+    /// With these capabilities, and its access left to be worked out from them and from
+    /// `perf_event_paranoid`.
     pub fn used_with(self, capabilities: u64) -> Self {
-        self.with(host::path::STATUS, &format!("CapEff:\t{capabilities:016x}")).probed("access", serde_json::json!({}))
+        self.with(host::path::STATUS, &format!("CapEff:\t{capabilities:016x}"))
+            .probed("access", serde_json::json!({}))
     }
 
     pub fn doctor(&self) -> Value {
@@ -69,7 +73,10 @@ impl Capture {
 
     /// What would become of the chosen rows: `runs`, or the cause of a skip.
     pub fn fates(&self, arguments: &[&str]) -> BTreeSet<String> {
-        self.rows(arguments).iter().map(|row| row["cause"].as_str().unwrap_or("runs").to_owned()).collect()
+        self.rows(arguments)
+            .iter()
+            .map(|row| row["cause"].as_str().unwrap_or("runs").to_owned())
+            .collect()
     }
 }
 

@@ -16,7 +16,8 @@ pub fn program() -> String {
     std::env::var("PMUCHECK_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_pmucheck").into())
 }
 
-/// A row that any kernel passes for any user who may open events. It looks for the record of a rename.
+/// A row that any kernel passes for any user who may open events. It looks for the record of a
+/// rename.
 pub const GREEN_ROW: &str = "perf-core::side_band::comm_rename";
 
 /// A suite of which no row can run on this architecture.
@@ -33,7 +34,8 @@ pub struct Ran {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self { status: output.status.code().expect("the program died of a signal"), stdout, stderr }
     }
 
@@ -93,20 +95,24 @@ pub fn pmucheck(arguments: &[&str]) -> Ran {
     Ran::of(&mut command(arguments))
 }
 
-/// The program with too few descriptors for the channel to a row's process, which makes every row inconclusive.
+/// The program with too few descriptors for the channel to a row's process, which makes every row
+/// inconclusive.
 pub fn starved(arguments: &[&str]) -> Ran {
     Ran::of(process::with_limit(&mut command(arguments), Resource::RLIMIT_NOFILE, 4))
 }
 
-/// The program on a kernel that seems to lose records, which fails [`GREEN_ROW`]: `prctl` succeeds, but renames nothing.
+/// The program on a kernel that seems to lose records, which fails [`GREEN_ROW`]: `prctl` succeeds,
+/// but renames nothing.
 pub fn on_a_faulty_kernel(arguments: &[&str]) -> Ran {
     on_own_thread(|| {
-        process::privilege::filter_system_call(nix::libc::SYS_prctl, nix::libc::SECCOMP_RET_ERRNO).unwrap();
+        process::privilege::filter_system_call(nix::libc::SYS_prctl, nix::libc::SECCOMP_RET_ERRNO)
+            .unwrap();
         pmucheck(arguments)
     })
 }
 
-/// Runs `work` on a thread of its own. Affinity and seccomp filters stay with that thread and its children.
+/// Runs `work` on a thread of its own. Affinity and seccomp filters stay with that thread and its
+/// children.
 pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join().unwrap())
 }
@@ -136,7 +142,9 @@ pub fn id(row: &Value) -> String {
 
 /// Whether `doctor` says that this machine offers something.
 pub fn offers(facility: &str) -> bool {
-    pmucheck(&["doctor", "--format", "json"]).exits(0).json()["access"][facility]["available"].as_bool().unwrap()
+    pmucheck(&["doctor", "--format", "json"]).exits(0).json()["access"][facility]["available"]
+        .as_bool()
+        .unwrap()
 }
 
 /// A row that is skipped here.
@@ -167,13 +175,21 @@ impl Scratch {
 
     /// Stores a report of a kernel called `release`.
     pub fn report(&self, release: &str, rows: &[(&str, Verdict)]) -> String {
-        let cases = rows.iter().map(|(id, verdict)| Record::new(*id, *verdict, format!("why {verdict}"))).collect();
+        let cases = rows
+            .iter()
+            .map(|(id, verdict)| Record::new(*id, *verdict, format!("why {verdict}")))
+            .collect();
         let host = HostSummary { release: release.into(), ..HostSummary::default() };
         self.write(&format!("{release}.json"), Report { cases, ..Report::new(host) }.to_json())
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.0.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+        self.0
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect()
     }
 }
 

@@ -9,7 +9,10 @@ use std::fs;
 fn a_pass_exits_0() {
     let row = GREEN_ROW;
     let ran = pmucheck(&["run", row, FOREIGN_SUITE, "--strict", "--require", "perf-core"]).exits(0);
-    assert!(!ran.prints(&format!("pass    {row}: saw ")).stdout.contains('\x1b'), "colour is for terminals");
+    assert!(
+        !ran.prints(&format!("pass    {row}: saw ")).stdout.contains('\x1b'),
+        "colour is for terminals"
+    );
 }
 
 #[rstest]
@@ -61,9 +64,15 @@ fn skipped_filters_leave_rows_out() {
 #[test]
 fn a_required_suite_that_runs_nothing_exits_1() {
     let message = format!("suite {FOREIGN_SUITE} is required but ran nothing: not a");
-    pmucheck(&["run", FOREIGN_SUITE, "--require", FOREIGN_SUITE, "--skip-exit-code", "0"]).exits(1).prints(&message);
-    Ran::of(command(&["run", FOREIGN_SUITE]).env("PMUCHECK_REQUIRE", FOREIGN_SUITE)).exits(1).prints(&message);
-    pmucheck(&["run", FOREIGN_SUITE, "--require", "pmc"]).exits(1).prints("no row of it was selected");
+    pmucheck(&["run", FOREIGN_SUITE, "--require", FOREIGN_SUITE, "--skip-exit-code", "0"])
+        .exits(1)
+        .prints(&message);
+    Ran::of(command(&["run", FOREIGN_SUITE]).env("PMUCHECK_REQUIRE", FOREIGN_SUITE))
+        .exits(1)
+        .prints(&message);
+    pmucheck(&["run", FOREIGN_SUITE, "--require", "pmc"])
+        .exits(1)
+        .prints("no row of it was selected");
 }
 
 #[rstest]
@@ -71,7 +80,11 @@ fn a_required_suite_that_runs_nothing_exits_1() {
 #[case("fail", 1)]
 #[case("unfixed", 1)]
 #[ignore = "needs perf events"]
-fn any_verdict_but_the_expected_one_exits_1(scratch: Scratch, #[case] expected: &str, #[case] status: i32) {
+fn any_verdict_but_the_expected_one_exits_1(
+    scratch: Scratch,
+    #[case] expected: &str,
+    #[case] status: i32,
+) {
     let row = GREEN_ROW;
     let file = scratch.write("expected", format!("{row} {expected} # a reason\n"));
     pmucheck(&["run", row, "--expect", &file]).exits(status);
@@ -108,9 +121,19 @@ fn an_output_that_cannot_be_written_is_named(scratch: Scratch, skipped_row: Stri
 #[test]
 fn a_fix_selects_its_rows() {
     // Nothing need run for this, and on real IBS it would disturb the suite's own tests.
-    let report = sandboxed(nix::errno::Errno::EPERM, &["run", "--fix", "ibs-min-period", "--format", "json"]).report();
-    let wanted = listed(&[]).into_iter().filter(|row| row["fixes"][0] == "ibs-min-period").map(|row| id(&row));
-    assert_eq!(report.cases.into_iter().map(|record| record.id).collect::<Vec<_>>(), wanted.collect::<Vec<_>>());
+    let report = sandboxed(
+        nix::errno::Errno::EPERM,
+        &["run", "--fix", "ibs-min-period", "--format", "json"],
+    )
+    .report();
+    let wanted = listed(&[])
+        .into_iter()
+        .filter(|row| row["fixes"][0] == "ibs-min-period")
+        .map(|row| id(&row));
+    assert_eq!(
+        report.cases.into_iter().map(|record| record.id).collect::<Vec<_>>(),
+        wanted.collect::<Vec<_>>()
+    );
 }
 
 #[rstest]
@@ -126,14 +149,17 @@ fn the_first_row_that_fails_the_run_can_stop_it(scratch: Scratch) {
     let second = id(&listed(&[FOREIGN_SUITE])[1]);
     let file = scratch.write("expect.txt", format!("{second} pass\n"));
     let report =
-        pmucheck(&["run", FOREIGN_SUITE, "--expect", &file, "--fail-fast", "--format", "json"]).exits(1).report();
+        pmucheck(&["run", FOREIGN_SUITE, "--expect", &file, "--fail-fast", "--format", "json"])
+            .exits(1)
+            .report();
     assert_eq!((report.cases.len(), report.incomplete), (2, true));
 }
 
 #[rstest]
 fn expectations_are_not_written_over_those_that_are_read(scratch: Scratch, skipped_row: String) {
     let file = scratch.write("expect.txt", "# a reason worth keeping\n");
-    pmucheck(&["run", &skipped_row, "--expect", &file, "--write-expect", &file]).refuses("it is also an input");
+    pmucheck(&["run", &skipped_row, "--expect", &file, "--write-expect", &file])
+        .refuses("it is also an input");
     assert_eq!(fs::read_to_string(file).unwrap(), "# a reason worth keeping\n");
 }
 
@@ -142,6 +168,8 @@ fn expectations_are_not_written_over_those_that_are_read(scratch: Scratch, skipp
 fn written_expectations_hold_until_the_kernel_is_mended(scratch: Scratch) {
     let file = scratch.path("expect.txt");
     on_a_faulty_kernel(&["run", GREEN_ROW, "--write-expect", &file]).exits(1);
-    on_a_faulty_kernel(&["run", GREEN_ROW, "--expect", &file]).exits(0).prints("AS EXPECTED: 1 row ran");
+    on_a_faulty_kernel(&["run", GREEN_ROW, "--expect", &file])
+        .exits(0)
+        .prints("AS EXPECTED: 1 row ran");
     pmucheck(&["run", GREEN_ROW, "--expect", &file]).exits(1).prints("(but fail was expected)");
 }

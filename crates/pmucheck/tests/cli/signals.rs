@@ -21,7 +21,8 @@ fn has_run_a_row(runner: &Child) -> bool {
 
 /// Sends `signal` to a run that would otherwise repeat `row` for ever.
 fn interrupt(row: &str, arguments: &[&str], signal: Signal) -> ExitStatus {
-    let mut runner = command(&["run", row, "--repeat", &u32::MAX.to_string()]).args(arguments).spawn().unwrap();
+    let mut runner =
+        command(&["run", row, "--repeat", &u32::MAX.to_string()]).args(arguments).spawn().unwrap();
     while !has_run_a_row(&runner) {
         assert_eq!(runner.try_wait().unwrap(), None, "the run ended by itself");
         std::thread::sleep(Duration::from_millis(5));
@@ -32,10 +33,17 @@ fn interrupt(row: &str, arguments: &[&str], signal: Signal) -> ExitStatus {
 
 #[rstest]
 #[ignore = "needs perf events"]
-fn an_interrupted_run_keeps_its_verdicts(scratch: Scratch, #[values(Signal::SIGINT, Signal::SIGTERM)] signal: Signal) {
+fn an_interrupted_run_keeps_its_verdicts(
+    scratch: Scratch,
+    #[values(Signal::SIGINT, Signal::SIGTERM)] signal: Signal,
+) {
     let row = GREEN_ROW;
-    let earlier: Vec<String> =
-        listed(&[]).iter().filter(|other| other["runs"] == false && *id(other) < *row).map(id).take(3).collect();
+    let earlier: Vec<String> = listed(&[])
+        .iter()
+        .filter(|other| other["runs"] == false && *id(other) < *row)
+        .map(id)
+        .take(3)
+        .collect();
     let file = scratch.path("report.json");
     let arguments: Vec<&str> =
         earlier.iter().map(String::as_str).chain(["--format", "json", "--output", &file]).collect();
@@ -55,7 +63,10 @@ fn an_interruption_shows_in_each_format(scratch: Scratch) {
     };
     assert!(report("text").contains("INCOMPLETE"));
     assert_eq!(junit_cases(&report("junit")), [("pmucheck::incomplete".into(), "failure".into())]);
-    assert_eq!(ktap_results(&report("ktap")), ["not ok 1 pmucheck::incomplete # the run was interrupted"]);
+    assert_eq!(
+        ktap_results(&report("ktap")),
+        ["not ok 1 pmucheck::incomplete # the run was interrupted"]
+    );
 }
 
 #[rstest]
@@ -65,7 +76,9 @@ fn a_killed_run_leaves_the_old_file_whole(scratch: Scratch) {
     let file = scratch.write("report", "old");
     assert_eq!(interrupt(row, &["--output", &file], Signal::SIGKILL).code(), None);
     assert_eq!(fs::read_to_string(file).unwrap(), "old");
-    assert!(scratch.names().iter().all(|name| ["report", "report.partial"].contains(&name.as_str())));
+    assert!(
+        scratch.names().iter().all(|name| ["report", "report.partial"].contains(&name.as_str()))
+    );
 }
 
 /// Writes to it give EPIPE, even while another test's child still holds a copy of the other end.
@@ -88,5 +101,8 @@ fn closed_pipe() -> OwnedFd {
 #[case(&["run", "no-such-row"], 2)]
 #[case(&["--no-such-option"], 2)]
 fn a_closed_pipe_changes_no_status(#[case] arguments: &[&str], #[case] status: i32) {
-    assert_eq!(command(arguments).stdout(closed_pipe()).stderr(closed_pipe()).status().unwrap().code(), Some(status));
+    assert_eq!(
+        command(arguments).stdout(closed_pipe()).stderr(closed_pipe()).status().unwrap().code(),
+        Some(status)
+    );
 }

@@ -1,4 +1,5 @@
-//! Situations in which other PMU tools and tests have misled their users. The lab's tests have those that need a guest.
+//! Situations in which other PMU tools and tests have misled their users. The lab's tests have
+//! those that need a guest.
 
 use crate::machines::{Capture, pmu_file};
 use crate::program::*;
@@ -32,17 +33,20 @@ fn assert_all_pass(report: &Report, allowed: bool) {
     assert!(report.cases.iter().all(|record| record.verdict == wanted), "{report:#?}");
 }
 
-/// Runs a copy of the program that anyone can reach, as a user with no privileges and no lockable memory.
+/// Runs a copy of the program that anyone can reach, as a user with no privileges and no lockable
+/// memory.
 fn unprivileged(arguments: &[&str]) -> Ran {
     const NOBODY: u32 = 65_534;
     let directory = scratch();
     fs::set_permissions(directory.path(""), Permissions::from_mode(0o755)).unwrap();
-    // Another test's child could inherit a descriptor with which we wrote the copy, and keep it from being run.
+    // Another test's child could inherit a descriptor with which we wrote the copy, and keep it
+    // from being run.
     Ran::of(Command::new("install").args([&program(), &directory.path("pmucheck")])).exits(0);
     let mut command = command_at(directory.path("pmucheck"), arguments);
     process::with_limit(&mut command, Resource::RLIMIT_MEMLOCK, 0);
     // Root of a user namespace that has no other user is unprivileged already.
-    let only_user = fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().skip(2).eq(["1"]));
+    let only_user = fs::read_to_string("/proc/self/uid_map")
+        .is_ok_and(|map| map.split_whitespace().skip(2).eq(["1"]));
     if nix::unistd::getuid().is_root() && !only_user {
         command.uid(NOBODY).gid(NOBODY);
     }
@@ -64,7 +68,8 @@ fn in_a_child(work: impl FnOnce() -> String) -> String {
 fn workloads_need_no_memory_made_executable() {
     use capctl::prctl::{MDWEFlags, set_mdwe};
     let outcome = in_a_child(|| {
-        let denied = set_mdwe(MDWEFlags::REFUSE_EXEC_GAIN).map_err(|error| Errno::from_raw(error.code()));
+        let denied =
+            set_mdwe(MDWEFlags::REFUSE_EXEC_GAIN).map_err(|error| Errno::from_raw(error.code()));
         // Before Linux 6.3 there is no such rule to set.
         assert!(matches!(denied, Ok(()) | Err(Errno::EINVAL)), "{denied:?}");
         workload::spin(1 << 20);
@@ -112,13 +117,16 @@ fn an_ordinary_user_gets_swfilt_or_a_skip_for_privilege() {
 #[case("hypervisor", "the hypervisor does not expose IBS")]
 #[case("ibs", "the CPU has IBS but the driver did not register")]
 fn the_reasons_for_no_ibs_are_told_apart(#[case] flags: &str, #[case] cause: &str) {
-    let machine = Capture::like("zen4").replacing(path::CPUINFO, "ibs", flags).without_pmus(&["ibs_fetch", "ibs_op"]);
+    let machine = Capture::like("zen4")
+        .replacing(path::CPUINFO, "ibs", flags)
+        .without_pmus(&["ibs_fetch", "ibs_op"]);
     assert_eq!(machine.fates(&[PERIOD_ROWS]), only(cause));
 }
 
 #[test]
 fn a_cloud_guest_is_told_that_the_hypervisor_hides_the_pmu() {
-    let guest = Capture::like("zen4").replacing(path::CPUINFO, "ibs perfctr_core perfmon_v2", "hypervisor");
+    let guest =
+        Capture::like("zen4").replacing(path::CPUINFO, "ibs perfctr_core perfmon_v2", "hypervisor");
     let diagnosis = guest.without_pmus(&["cpu", "ibs_fetch", "ibs_op"]).doctor();
     assert_eq!(diagnosis["suites"]["pmc"]["runnable"], 0, "so --require pmc is fatal");
     assert_eq!(diagnosis["suites"]["pmc"]["skips"][0]["cause"], "the hypervisor exposes no PMU");
@@ -147,11 +155,17 @@ fn the_level_and_the_capability_that_would_work_are_named(
     #[case] access: &str,
     #[case] needed: Option<&str>,
 ) {
-    let diagnosis = Capture::like("zen4").used_with(capabilities).with(path::PARANOID, level).doctor();
+    let diagnosis =
+        Capture::like("zen4").used_with(capabilities).with(path::PARANOID, level).doctor();
     let facility = &diagnosis["access"][access];
     assert_eq!(facility["available"], needed.is_none());
     if let Some(capability) = needed {
-        assert!(facility["cause"].as_str().unwrap().starts_with(&format!("perf_event_paranoid={level} ")));
+        assert!(
+            facility["cause"]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("perf_event_paranoid={level} "))
+        );
         assert!(facility["remedy"].as_str().unwrap().contains(capability));
     }
 }
@@ -169,9 +183,15 @@ fn a_real_ordinary_user_has_what_the_level_allows() {
     let allowed = access["own_task"]["available"] == true;
     assert_eq!(access["system_wide"]["available"], allowed && level <= Some(0));
     if let Some(level @ 1..) = level.filter(|_| allowed) {
-        assert_eq!(access["system_wide"]["cause"], format!("perf_event_paranoid={level} forbids system-wide events"));
+        assert_eq!(
+            access["system_wide"]["cause"],
+            format!("perf_event_paranoid={level} forbids system-wide events")
+        );
     }
-    assert_all_pass(&unprivileged(&["run", "perf-core::group_member::", "--format", "json"]).report(), allowed);
+    assert_all_pass(
+        &unprivileged(&["run", "perf-core::group_member::", "--format", "json"]).report(),
+        allowed,
+    );
 }
 
 #[rstest]
@@ -179,13 +199,21 @@ fn a_seccomp_filter_is_named(#[values(Errno::EPERM, Errno::ENOSYS)] errno: Errno
     let report = sandboxed(errno, &["run", RING_ROWS, "--format", "json"]).exits(4).report();
     let has_perf_events = std::path::Path::new("/").join(path::PARANOID).exists();
     for record in report.cases {
-        assert_eq!(record.detail.contains(&format!("blocked by a seccomp filter ({errno:?})")), has_perf_events);
+        assert_eq!(
+            record.detail.contains(&format!("blocked by a seccomp filter ({errno:?})")),
+            has_perf_events
+        );
         assert!(!record.remedy.unwrap().contains("sysctl"));
     }
 }
 
 #[rstest]
-#[case("sys/kernel/security/lockdown", "none [integrity] confidentiality", 0, "kernel lockdown forbids MSR writes")]
+#[case(
+    "sys/kernel/security/lockdown",
+    "none [integrity] confidentiality",
+    0,
+    "kernel lockdown forbids MSR writes"
+)]
 #[case("sys/module/msr/parameters/allow_writes", "off", 0, "the msr module has allow_writes=off")]
 #[case("sys/kernel/security/lockdown", "[none] integrity", Errno::ENOENT as i32, "the msr module is not loaded")]
 fn the_reasons_for_no_msr_writes_are_told_apart(
@@ -202,7 +230,10 @@ fn the_reasons_for_no_msr_writes_are_told_apart(
 #[test]
 fn msr_writes_need_consent() {
     let (machine, cause) = (Capture::like("zen4"), "the row writes MSRs, which taints the kernel");
-    assert!(machine.fates(&["pmc"]).contains(cause) && !machine.fates(&["pmc", "--allow-msr-writes"]).contains(cause));
+    assert!(
+        machine.fates(&["pmc"]).contains(cause)
+            && !machine.fates(&["pmc", "--allow-msr-writes"]).contains(cause)
+    );
 }
 
 #[test]
@@ -219,15 +250,21 @@ fn a_real_affinity_mask_of_the_last_cpu_alone_is_kept_to() {
 #[rstest]
 #[case("0,8,16", json!([1, 2, 8, 9]), 8)]
 #[case("0-4095", json!([2000, 4095]), 2000)]
-fn the_cpu_is_both_allowed_and_online(#[case] online: &str, #[case] allowed: Value, #[case] cpu: usize) {
+fn the_cpu_is_both_allowed_and_online(
+    #[case] online: &str,
+    #[case] allowed: Value,
+    #[case] cpu: usize,
+) {
     let machine = Capture::like("zen4").with(path::ONLINE, online).probed("allowed_cpus", allowed);
-    pmucheck(&["doctor", "--root", &machine.root()]).prints(&format!("CPU used              {cpu}, of "));
+    pmucheck(&["doctor", "--root", &machine.root()])
+        .prints(&format!("CPU used              {cpu}, of "));
 }
 
 #[test]
 fn the_watchdog_is_pointed_out() {
     let machine = Capture::like("zen4").with(path::WATCHDOG, "1");
-    pmucheck(&["doctor", "--root", &machine.root()]).prints("holds a counter (sysctl kernel.nmi_watchdog=0");
+    pmucheck(&["doctor", "--root", &machine.root()])
+        .prints("holds a counter (sysctl kernel.nmi_watchdog=0");
 }
 
 #[rstest]
@@ -241,13 +278,18 @@ fn the_watchdog_is_pointed_out() {
 #[case("4.14.0-rc7+", "", Some("4.14.0"))]
 #[case("", "", None)]
 fn odd_release_strings(#[case] release: &str, #[case] banner: &str, #[case] version: Option<&str>) {
-    let diagnosis = Capture::like("zen4").with(path::RELEASE, release).with("proc/version", banner).doctor();
-    assert_eq!([&diagnosis["host"]["release"], &diagnosis["host"]["version"]], [&json!(release), &json!(version)]);
+    let diagnosis =
+        Capture::like("zen4").with(path::RELEASE, release).with("proc/version", banner).doctor();
+    assert_eq!(
+        [&diagnosis["host"]["release"], &diagnosis["host"]["version"]],
+        [&json!(release), &json!(version)]
+    );
 }
 
 #[test]
 fn rings_fit_with_a_memlock_limit_of_zero() {
-    let report = unprivileged(&["run", RING_ROWS, "perf-core::watermark::", "--format", "json"]).report();
+    let report =
+        unprivileged(&["run", RING_ROWS, "perf-core::watermark::", "--format", "json"]).report();
     assert_all_pass(&report, unprivileged_doctor()["access"]["own_task"]["available"] == true);
 }
 
@@ -260,9 +302,14 @@ fn a_ring_that_is_too_large_blames_the_lock_limit() {
     let message = in_a_child(|| {
         setrlimit(Resource::RLIMIT_MEMLOCK, 0, 0).unwrap();
         capctl::CapState::empty().set_current().unwrap();
-        let event = Attr::software(software::DUMMY).with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV).open(Target::SELF);
+        let event = Attr::software(software::DUMMY)
+            .with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV)
+            .open(Target::SELF);
         let pages = BEYOND_ANY_ALLOWANCE / ring::page_size();
-        event.and_then(|event| ring::Ring::map_pages(&event, pages, ring::Mode::Keep)).unwrap_err().to_string()
+        event
+            .and_then(|event| ring::Ring::map_pages(&event, pages, ring::Mode::Keep))
+            .unwrap_err()
+            .to_string()
     });
     assert!(message.contains("lock limit"), "{message}");
 }
@@ -295,11 +342,17 @@ fn mmcr_rows_skip_on_the_generic_driver() {
 #[case(json!([3]), "cpu_atom", 3)]
 fn a_hybrid_processor_has_a_pmu(#[case] allowed: Value, #[case] pmu: &str, #[case] cpu: usize) {
     let diagnosis = Capture::like("hybrid").probed("allowed_cpus", allowed).doctor();
-    assert_eq!([&diagnosis["core_pmu"], &diagnosis["host"]["pinned_cpu"]], [&json!(pmu), &json!(cpu)]);
+    assert_eq!(
+        [&diagnosis["core_pmu"], &diagnosis["host"]["pinned_cpu"]],
+        [&json!(pmu), &json!(cpu)]
+    );
     assert!(diagnosis["suites"]["pmc"]["runnable"].as_u64() > Some(0));
 }
 
 #[test]
 fn records_that_straddle_the_end_of_the_ring_are_read_whole() {
-    assert_all_pass(&pmucheck(&["run", RING_ROWS, "--format", "json"]).report(), offers("own_task"));
+    assert_all_pass(
+        &pmucheck(&["run", RING_ROWS, "--format", "json"]).report(),
+        offers("own_task"),
+    );
 }

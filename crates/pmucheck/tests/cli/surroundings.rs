@@ -20,7 +20,14 @@ fn assert_no_failure(ran: &Ran) {
 #[case(Resource::RLIMIT_NOFILE, 9)]
 #[ignore = "needs perf events"]
 fn a_tight_limit_fails_no_row(#[case] resource: Resource, #[case] limit: u64) {
-    let mut run = command(&["run", "perf-core::side_band", "perf-core::mmap2", "perf-core::group", "--format", "json"]);
+    let mut run = command(&[
+        "run",
+        "perf-core::side_band",
+        "perf-core::mmap2",
+        "perf-core::group",
+        "--format",
+        "json",
+    ]);
     assert_no_failure(&Ran::of(process::with_limit(&mut run, resource, limit)));
 }
 
@@ -29,7 +36,13 @@ fn a_tight_limit_fails_no_row(#[case] resource: Resource, #[case] limit: u64) {
 fn blocked_signals_fail_no_row() {
     on_own_thread(|| {
         SigSet::all().thread_block().unwrap();
-        assert_no_failure(&pmucheck(&["run", "signal", "perf-core::side_band", "--format", "json"]));
+        assert_no_failure(&pmucheck(&[
+            "run",
+            "signal",
+            "perf-core::side_band",
+            "--format",
+            "json",
+        ]));
     });
 }
 
@@ -47,5 +60,6 @@ fn a_childs_trouble_with_affinity_stays_inconclusive() {
 fn an_ignored_sigchld_fails_no_row() {
     let row = "perf-core::sysfs_fixed_type::software";
     let with_default = pmucheck(&["run", row]).status;
-    Ran::of(&mut command_at("env", &["--ignore-signal=CHLD", &program(), "run", row])).exits(with_default);
+    Ran::of(&mut command_at("env", &["--ignore-signal=CHLD", &program(), "run", row]))
+        .exits(with_default);
 }

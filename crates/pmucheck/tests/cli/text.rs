@@ -25,13 +25,23 @@ fn a_run() {
 fn a_comparison(scratch: Scratch) {
     let mut later = stored_report();
     for record in &mut later.cases {
-        record.verdict = if record.verdict == Verdict::Pass { Verdict::Fail } else { Verdict::Pass };
+        record.verdict =
+            if record.verdict == Verdict::Pass { Verdict::Fail } else { Verdict::Pass };
     }
-    let files = [scratch.write("before.json", stored_report().to_json()), scratch.write("after.json", later.to_json())];
-    assert_snapshot!(pmucheck(&["compare", &files[0], &files[1]]).exits(1).stdout.replace(&scratch.path(""), ""));
+    let files = [
+        scratch.write("before.json", stored_report().to_json()),
+        scratch.write("after.json", later.to_json()),
+    ];
+    assert_snapshot!(
+        pmucheck(&["compare", &files[0], &files[1]]).exits(1).stdout.replace(&scratch.path(""), "")
+    );
 }
 
 #[test]
 fn a_power_event_code() {
-    assert_snapshot!(pmucheck(&["decode", "0x35340401e0", "--cpu", "power10", "--config1", "1000"]).exits(0).stdout);
+    assert_snapshot!(
+        pmucheck(&["decode", "0x35340401e0", "--cpu", "power10", "--config1", "1000"])
+            .exits(0)
+            .stdout
+    );
 }

@@ -1,4 +1,5 @@
-//! What a reproducer includes. It must build with the headers of Linux 5.10, so it defines newer names itself.
+//! What a reproducer includes. It must build with the headers of Linux 5.10, so it defines newer
+//! names itself.
 
 use harness::prelude::{branch, flag, format, sample, software};
 
@@ -38,11 +39,13 @@ const NEWER_FLAGS: [(&str, u64); 6] = [
 pub fn preamble(main: &str) -> String {
     let includes = HEADERS.map(|header| format!("#include <{header}>\n")).concat();
     let used = NEWER_NAMES.iter().filter(|(name, _)| main.contains(name));
-    let definitions: String = used.map(|(name, value)| format!("#define {name} {value:#x}\n")).collect();
+    let definitions: String =
+        used.map(|(name, value)| format!("#define {name} {value:#x}\n")).collect();
     format!("#define _GNU_SOURCE\n{includes}{definitions}")
 }
 
-/// For a flag that older headers lack, the statement that sets it in `attr`. The flags follow `read_format`.
+/// For a flag that older headers lack, the statement that sets it in `attr`. The flags follow
+/// `read_format`.
 pub fn set_newer_flag(attr: &str, name: &str) -> Option<String> {
     let (_, bit) = NEWER_FLAGS.iter().find(|(newer, _)| *newer == name)?;
     let bit = if cfg!(target_endian = "big") { bit.reverse_bits() } else { *bit };

@@ -40,31 +40,47 @@ fn checked_call(claim: &Claim, steps: &[Step]) -> Option<usize> {
         Claim::Answer(_) => steps[..last(|step| *step == Step::Judged)?].iter().rposition(is_call),
         Claim::Poll(_) => last(|step| matches!(step, Step::Poll { .. })),
         Claim::Text(_) => last(|step| matches!(step, Step::Sysfs { .. })),
-        _ => last(|step| matches!(step, Step::Ioctl { request, .. } if request.ends_with("REFRESH"))),
+        _ => {
+            last(|step| matches!(step, Step::Ioctl { request, .. } if request.ends_with("REFRESH")))
+        }
     }
 }
 
-/// Whether the row returned just what that step gave. If it worked its result out, a reproducer would check another thing.
+/// Whether the row returned just what that step gave. If it worked its result out, a reproducer
+/// would check another thing.
 fn is_returned_as_it_is(step: &Step, returned: &str) -> bool {
     match step {
-        Step::Ioctl { request, .. } if request.ends_with("REFRESH") && returned.starts_with(char::is_lowercase) => true,
-        Step::Open { outcome, .. } | Step::Ioctl { outcome, .. } | Step::Map { outcome, .. } => match outcome {
-            Ok(_) => returned == format!("{:?}", Answer::Accepted),
-            Err(errno) => returned == format!("Refused({errno})"),
-        },
-        Step::Poll { revents, .. } => returned == format!("{:?}", nix::poll::PollFlags::from_bits_retain(*revents)),
-        Step::Sysfs { text, .. } => returned == format!("{:?}", text.as_deref().unwrap_or("absent")),
+        Step::Ioctl { request, .. }
+            if request.ends_with("REFRESH") && returned.starts_with(char::is_lowercase) =>
+        {
+            true
+        }
+        Step::Open { outcome, .. } | Step::Ioctl { outcome, .. } | Step::Map { outcome, .. } => {
+            match outcome {
+                Ok(_) => returned == format!("{:?}", Answer::Accepted),
+                Err(errno) => returned == format!("Refused({errno})"),
+            }
+        }
+        Step::Poll { revents, .. } => {
+            returned == format!("{:?}", nix::poll::PollFlags::from_bits_retain(*revents))
+        }
+        Step::Sysfs { text, .. } => {
+            returned == format!("{:?}", text.as_deref().unwrap_or("absent"))
+        }
         _ => false,
     }
 }
 
-/// Leaves out events that were closed again, which were controls and rehearsals. The twin, closed last of all, stays.
+/// Leaves out events that were closed again, which were controls and rehearsals. The twin, closed
+/// last of all, stays.
 fn without_closed_events(steps: Vec<Step>) -> Vec<Step> {
     let twin_closed_at = steps.len().saturating_sub(1);
     let mut kept: Vec<Step> = Vec::new();
     for (index, step) in steps.into_iter().enumerate() {
         match step {
-            Step::Close { fd } if index != twin_closed_at => kept.retain(|earlier| descriptor(earlier) != Some(fd)),
+            Step::Close { fd } if index != twin_closed_at => {
+                kept.retain(|earlier| descriptor(earlier) != Some(fd))
+            }
             Step::Pin { .. } if kept.contains(&step) => {}
             Step::Judged | Step::Read { .. } | Step::Record { .. } | Step::Sysfs { .. } => {}
             step => kept.push(step),
@@ -77,15 +93,21 @@ impl Plot {
     /// The error completes the sentence "It ...".
     pub fn of(claim: Option<&Claim>, entries: Vec<Entry>) -> Result<Self, String> {
         let claim = claim.ok_or(
-            "judges something other than a call's answer, a poll, a sysfs file, or the periods or raw bits of samples",
+            "judges something other than a call's answer, a poll, a sysfs file, or the periods or \
+             raw bits of samples",
         )?;
-        let (pids, mut steps): (Vec<u32>, Vec<Step>) = entries.into_iter().map(|entry| (entry.pid, entry.step)).unzip();
-        let Some(Step::Returned(returned)) = steps.last().cloned() else { return Err("did not run to its end".into()) };
+        let (pids, mut steps): (Vec<u32>, Vec<Step>) =
+            entries.into_iter().map(|entry| (entry.pid, entry.step)).unzip();
+        let Some(Step::Returned(returned)) = steps.last().cloned() else {
+            return Err("did not run to its end".into());
+        };
         if let Some(Step::Other(what)) = steps.iter().find(|step| matches!(step, Step::Other(_))) {
             return Err(what.clone());
         }
         let raw_bits = steps.iter().rev().find_map(|step| match step {
-            Step::RawBits { offset, mask, is_seen } if returned == is_seen.to_string() => Some((*offset, *mask)),
+            Step::RawBits { offset, mask, is_seen } if returned == is_seen.to_string() => {
+                Some((*offset, *mask))
+            }
             _ => None,
         });
         let is_judged = |at: &usize| match claim {
@@ -98,9 +120,18 @@ impl Plot {
         if (0..at).any(|earlier| pids[earlier] != pids[at] && is_call(&steps[earlier])) {
             return Err("makes its calls in more than one process".into());
         }
-        let samples = steps[at..].iter().filter(|step| matches!(step, Step::Record { is_sample: true, .. })).count();
+        let samples = steps[at..]
+            .iter()
+            .filter(|step| matches!(step, Step::Record { is_sample: true, .. }))
+            .count();
         let checked_call = steps.remove(at);
         steps.truncate(at);
-        Ok(Self { claim: claim.clone(), setup: without_closed_events(steps), checked_call, samples, raw_bits })
+        Ok(Self {
+            claim: claim.clone(),
+            setup: without_closed_events(steps),
+            checked_call,
+            samples,
+            raw_bits,
+        })
     }
 }

@@ -15,7 +15,9 @@ type Mask = [libc::c_ulong; MAX_CPUS / WORD_BITS];
 pub fn allowed() -> io::Result<Vec<usize>> {
     let mut mask: Mask = [0; MAX_CPUS / WORD_BITS];
     // SAFETY: the kernel writes no more than the given number of bytes.
-    Errno::result(unsafe { libc::sched_getaffinity(0, size_of::<Mask>(), mask.as_mut_ptr().cast()) })?;
+    Errno::result(unsafe {
+        libc::sched_getaffinity(0, size_of::<Mask>(), mask.as_mut_ptr().cast())
+    })?;
     let words = mask.into_iter().enumerate().filter(|(_, word)| *word != 0);
     let cpus = words.flat_map(|(n, word)| {
         (0..WORD_BITS).filter(move |bit| word >> bit & 1 == 1).map(move |bit| n * WORD_BITS + bit)
@@ -62,7 +64,10 @@ pub fn parse_list(list: &str) -> Option<Vec<usize>> {
     for item in list.trim().split(',').filter(|item| !item.is_empty()) {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
-        if last >= MAX_CPUS || first > last || cpus.last().is_some_and(|previous| *previous >= first) {
+        if last >= MAX_CPUS
+            || first > last
+            || cpus.last().is_some_and(|previous| *previous >= first)
+        {
             return None;
         }
         cpus.extend(first..=last);

@@ -42,12 +42,15 @@ impl Cpuid {
         #[allow(unused_unsafe, reason = "the intrinsic is safe only in newer compilers")]
         let ask = |number| {
             // SAFETY: every x86-64 processor has the instruction.
-            let std::arch::x86_64::CpuidResult { eax, ebx, ecx, edx } = unsafe { std::arch::x86_64::__cpuid(number) };
+            let std::arch::x86_64::CpuidResult { eax, ebx, ecx, edx } =
+                unsafe { std::arch::x86_64::__cpuid(number) };
             Leaf { eax, ebx, ecx, edx }
         };
         // Beyond the last leaf of its range a processor answers with junk.
         let exists = |number: &u32| match *number {
-            Self::HYPERVISOR | Self::SECOND_HYPERVISOR => ask(Self::FEATURES).ecx & UNDER_HYPERVISOR != 0,
+            Self::HYPERVISOR | Self::SECOND_HYPERVISOR => {
+                ask(Self::FEATURES).ecx & UNDER_HYPERVISOR != 0
+            }
             number => number <= ask(number & RANGE).eax,
         };
         let wanted = [
@@ -80,11 +83,13 @@ impl Cpuid {
 
     /// Whether the hypervisor is KVM.
     pub fn is_kvm(&self) -> bool {
-        let signatures = [Self::HYPERVISOR, Self::SECOND_HYPERVISOR].map(|leaf| self.signature(leaf));
+        let signatures =
+            [Self::HYPERVISOR, Self::SECOND_HYPERVISOR].map(|leaf| self.signature(leaf));
         signatures.iter().flatten().any(|signature| signature == "KVMKVMKVM")
     }
 
-    /// Whether leaf 0xA says that Intel's architectural event with this bit number is not available.
+    /// Whether leaf 0xA says that Intel's architectural event with this bit number is not
+    /// available.
     pub fn marks_absent(&self, event_bit: u32) -> bool {
         let Leaf { eax, ebx, .. } = self.leaf(Self::ARCH_PERFMON);
         let (version, listed_events) = (eax & 0xff, eax >> 24);

@@ -59,15 +59,20 @@ impl Midr {
     /// That of one CPU, from the text of `/proc/cpuinfo`.
     pub fn of_cpu(cpuinfo: &str, cpu: usize) -> Option<Self> {
         let entries = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        let is_its_head = |(key, value): &(&str, &str)| key.trim() == "processor" && value.trim().parse() == Ok(cpu);
+        let is_its_head = |(key, value): &(&str, &str)| {
+            key.trim() == "processor" && value.trim().parse() == Ok(cpu)
+        };
         let own = entries.skip_while(|entry| !is_its_head(entry));
-        let value = |name: &str| own.clone().find(|(key, _)| key.trim() == name).map(|(_, value)| value);
+        let value =
+            |name: &str| own.clone().find(|(key, _)| key.trim() == name).map(|(_, value)| value);
         Self::parse(value("CPU implementer")?, value("CPU part")?)
     }
 
     /// Such as `Arm Neoverse N2`, with numbers in place of the names that are not known.
     pub fn name(self) -> String {
-        let Some((_, maker, parts)) = IMPLEMENTERS.iter().find(|(number, ..)| *number == self.implementer) else {
+        let Some((_, maker, parts)) =
+            IMPLEMENTERS.iter().find(|(number, ..)| *number == self.implementer)
+        else {
             return format!("implementer {:#04x}, part {:#05x}", self.implementer, self.part);
         };
         match parts.iter().find(|(number, _)| *number == self.part) {

@@ -52,7 +52,8 @@ impl Pvr {
         (self.0 >> 16) as u16
     }
 
-    /// Major and minor revision as the drivers read them. The decimal that cpuinfo prints can differ.
+    /// Major and minor revision as the drivers read them. The decimal that cpuinfo prints can
+    /// differ.
     pub fn revision(self) -> (u32, u32) {
         (self.0 >> 8 & 0xf, self.0 & 0xf)
     }
@@ -64,11 +65,13 @@ impl fmt::Display for Pvr {
     }
 }
 
-/// The keys under which architectures name the processor: x86 and 32-bit Arm, LoongArch, MIPS, POWER and SPARC, and RISC-V.
+/// The keys under which architectures name the processor: x86 and 32-bit Arm, LoongArch, MIPS,
+/// POWER and SPARC, and RISC-V.
 const NAME_KEYS: [&str; 6] = ["model name", "Model Name", "cpu model", "cpu", "uarch", "isa"];
 /// Every other key that is read, or that helps with a report of a bug.
-const OTHER_KEYS: &str = "processor|vendor_id|cpu family|model|stepping|microcode|flags|bugs|revision|platform|clock|\
-    machine|Features|CPU implementer|CPU variant|CPU part|CPU revision";
+const OTHER_KEYS: &str = "processor|vendor_id|cpu \
+     family|model|stepping|microcode|flags|bugs|revision|platform|clock|machine|Features|CPU \
+     implementer|CPU variant|CPU part|CPU revision";
 
 /// The first value of each key in `/proc/cpuinfo`. Any text parses; what is not there is absent.
 #[derive(Clone, Debug, Default)]
@@ -89,7 +92,8 @@ impl CpuInfo {
     /// Whether a line of the file is of any use here. Among the others are serial numbers.
     pub fn is_read_from(line: &str) -> bool {
         let key = line.split(':').next().unwrap_or_default().trim();
-        key.is_empty() || NAME_KEYS.into_iter().chain(OTHER_KEYS.split('|')).any(|known| known == key)
+        key.is_empty()
+            || NAME_KEYS.into_iter().chain(OTHER_KEYS.split('|')).any(|known| known == key)
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -110,7 +114,9 @@ impl CpuInfo {
     /// The processor's name.
     pub fn name(&self) -> Option<String> {
         // s390 has only its maker, and from Linux 5.7 its machine type.
-        let of_s390 = || Some(format!("{} {}", self.get("vendor_id")?, self.get("machine").unwrap_or_default()));
+        let of_s390 = || {
+            Some(format!("{} {}", self.get("vendor_id")?, self.get("machine").unwrap_or_default()))
+        };
         let named = NAME_KEYS.iter().find_map(|key| self.get(key).filter(|name| !name.is_empty()));
         named.map(String::from).or_else(of_s390).map(|name| name.trim().into())
     }
@@ -192,9 +198,11 @@ mod tests {
 
     #[test]
     fn the_platform_follows_thousands_of_processors() {
-        let stanzas: String =
-            (0..4096).map(|n| format!("processor : {n}\nrevision : 2.0 (pvr 0080 0200)\n\n")).collect();
-        let info = CpuInfo::parse(&(stanzas + "platform : pSeries\nmodel : Mambo,Simulated-System\n"));
+        let stanzas: String = (0..4096)
+            .map(|n| format!("processor : {n}\nrevision : 2.0 (pvr 0080 0200)\n\n"))
+            .collect();
+        let info =
+            CpuInfo::parse(&(stanzas + "platform : pSeries\nmodel : Mambo,Simulated-System\n"));
         assert!(info.is_pseries() && info.is_mambo() && info.vendor() == Vendor::Power);
     }
 

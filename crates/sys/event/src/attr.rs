@@ -124,7 +124,8 @@ impl Attr {
     /// The bytes that the kernel reads: never fewer than `size` says.
     pub(crate) fn to_bytes(self) -> Vec<u8> {
         // Big-endian ABIs allocate bit fields from the top of the word.
-        let flags = if cfg!(target_endian = "big") { self.flags.reverse_bits() } else { self.flags };
+        let flags =
+            if cfg!(target_endian = "big") { self.flags.reverse_bits() } else { self.flags };
         const AUX_WATERMARK: u32 = 0;
         let mut bytes = [
             &self.kind.to_ne_bytes()[..],
@@ -162,12 +163,25 @@ mod tests {
 
     #[test]
     fn fields_land_where_the_kernels_struct_has_them() {
-        let attr = Attr::raw(1).size(size_of::<perf_event_attr>() as u32).sample(2).read_format(3).bp_type(4);
-        let attr = attr.branch_sample_type(5).regs_user(6).stack_user(7).clock(8).regs_intr(9).max_stack(10);
+        let attr = Attr::raw(1)
+            .size(size_of::<perf_event_attr>() as u32)
+            .sample(2)
+            .read_format(3)
+            .bp_type(4);
+        let attr = attr
+            .branch_sample_type(5)
+            .regs_user(6)
+            .stack_user(7)
+            .clock(8)
+            .regs_intr(9)
+            .max_stack(10);
         let bytes = attr.with(flag::SIGTRAP | flag::precise_ip(2)).to_bytes();
         // SAFETY: the buffer is as long as the struct, for which every bit pattern is valid.
         let c = unsafe { bytes.as_ptr().cast::<perf_event_attr>().read_unaligned() };
-        assert_eq!((c.type_, c.config, c.sample_type, c.read_format, c.bp_type), (kind::RAW, 1, 2, 3, 4));
+        assert_eq!(
+            (c.type_, c.config, c.sample_type, c.read_format, c.bp_type),
+            (kind::RAW, 1, 2, 3, 4)
+        );
         assert_eq!((c.branch_sample_type, c.sample_regs_user, c.sample_stack_user), (5, 6, 7));
         assert_eq!((c.clockid, c.sample_regs_intr, c.sample_max_stack), (8, 9, 10));
         assert_eq!((c.sigtrap(), c.precise_ip(), c.use_clockid(), c.disabled()), (1, 2, 1, 0));

@@ -1,4 +1,5 @@
-//! The smallest BPF programs: each returns a constant. That is enough to see what attaching one does to an event.
+//! The smallest BPF programs: each returns a constant. That is enough to see what attaching one
+//! does to an event.
 
 use nix::errno::Errno;
 use std::io;
@@ -43,7 +44,8 @@ impl Program {
         const BPF_PROG_LOAD: i32 = 5;
         const MOVE_IMMEDIATE: u8 = 0xb7;
         const EXIT: u8 = 0x95;
-        let instruction = |code, immediate| Instruction { code, registers: 0, offset: 0, immediate };
+        let instruction =
+            |code, immediate| Instruction { code, registers: 0, offset: 0, immediate };
         let instructions = [instruction(MOVE_IMMEDIATE, value), instruction(EXIT, 0)];
         let request = LoadRequest {
             kind: kind as u32,
@@ -51,8 +53,16 @@ impl Program {
             instructions: instructions.as_ptr() as u64,
             license: c"GPL".as_ptr() as u64,
         };
-        // SAFETY: the kernel only reads the request and what it points to, all of which outlives the call.
-        let fd = unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_LOAD, &raw const request, size_of::<LoadRequest>()) };
+        // SAFETY: the kernel only reads the request and what it points to, all of which outlives
+        // the call.
+        let fd = unsafe {
+            libc::syscall(
+                libc::SYS_bpf,
+                BPF_PROG_LOAD,
+                &raw const request,
+                size_of::<LoadRequest>(),
+            )
+        };
         let fd = Errno::result(fd)? as i32;
         // SAFETY: the descriptor is new, so nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
@@ -62,7 +72,10 @@ impl Program {
     pub fn info(&self, name: &str) -> io::Result<String> {
         let text = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.0.as_raw_fd()))?;
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        Ok(value.ok_or_else(|| io::Error::other(format!("the program's fdinfo has no {name}")))?.trim().into())
+        Ok(value
+            .ok_or_else(|| io::Error::other(format!("the program's fdinfo has no {name}")))?
+            .trim()
+            .into())
     }
 }
 

@@ -8,7 +8,9 @@ use os::trace;
 fn bits(value: u64, names: &[(&str, u64)]) -> String {
     let known = names.iter().filter(|(_, bit)| value & bit != 0);
     let others = known.clone().fold(value, |others, (_, bit)| others & !bit);
-    let words = known.map(|(name, _)| name.to_string()).chain((others != 0).then(|| format!("{others:#x}")));
+    let words = known
+        .map(|(name, _)| name.to_string())
+        .chain((others != 0).then(|| format!("{others:#x}")));
     words.collect::<Vec<_>>().join(" | ")
 }
 
@@ -39,7 +41,10 @@ impl Attr {
             (if has(flag::FREQ) { "sample_freq" } else { "sample_period" }, hex(self.period)),
             ("sample_type", bits(self.sample_type, sample::NAMES)),
             ("read_format", bits(self.read_format, format::NAMES)),
-            (if has(flag::WATERMARK) { "wakeup_watermark" } else { "wakeup_events" }, hex(self.wakeup.into())),
+            (
+                if has(flag::WATERMARK) { "wakeup_watermark" } else { "wakeup_events" },
+                hex(self.wakeup.into()),
+            ),
             ("bp_type", hex(self.bp_type.into())),
             ("branch_sample_type", bits(self.branch_sample_type, branch::NAMES)),
             ("sample_regs_user", hex(self.regs_user)),
@@ -49,8 +54,14 @@ impl Attr {
             ("sample_max_stack", hex(self.max_stack.into())),
             ("precise_ip", hex((self.flags & flag::precise_ip(3)) / flag::precise_ip(1))),
         ];
-        let set = values.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value));
-        let flags = flag::NAMES.iter().filter(|(_, bit)| has(*bit)).map(|(name, _)| (name.to_lowercase(), "1".into()));
+        let set = values
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name.into(), value));
+        let flags = flag::NAMES
+            .iter()
+            .filter(|(_, bit)| has(*bit))
+            .map(|(name, _)| (name.to_lowercase(), "1".into()));
         set.chain(flags).collect()
     }
 
@@ -67,9 +78,12 @@ mod tests {
 
     #[test]
     fn only_fields_that_are_set_are_named() {
-        let attr =
-            Attr::hardware(hardware::CYCLES).frequency(16).sample(sample::IP | 1 << 60).with(flag::precise_ip(2));
-        let words: Vec<String> = attr.fields().iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let attr = Attr::hardware(hardware::CYCLES)
+            .frequency(16)
+            .sample(sample::IP | 1 << 60)
+            .with(flag::precise_ip(2));
+        let words: Vec<String> =
+            attr.fields().iter().map(|(name, value)| format!("{name}={value}")).collect();
         let wanted = "size=112, config=PERF_COUNT_HW_CPU_CYCLES, sample_freq=0x10, \
                       sample_type=PERF_SAMPLE_IP | 0x1000000000000000, precise_ip=0x2, freq=1";
         assert_eq!(words.join(", "), wanted);

@@ -68,9 +68,18 @@ fn checked_ioctl(request: &'static str, returned: i32) -> Result<i32> {
 }
 
 fn perf_event_open(attr: &mut [u8], target: Target, group: RawFd, flags: u64) -> Result<OwnedFd> {
-    // SAFETY: `to_bytes` makes the buffer as long as its size field says; the kernel may write that field.
-    let fd =
-        unsafe { libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), target.pid, target.cpu, group, flags) };
+    // SAFETY: `to_bytes` makes the buffer as long as its size field says; the kernel may write that
+    // field.
+    let fd = unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            attr.as_mut_ptr(),
+            target.pid,
+            target.cpu,
+            group,
+            flags,
+        )
+    };
     let fd = checked("perf_event_open", fd as i32)?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
@@ -90,11 +99,14 @@ impl Attr {
     /// Opens the event with all of the system call's arguments given.
     pub fn open_with(self, target: Target, group: RawFd, flags: u64) -> Result<Event> {
         if !self.has_only_named_fields() {
-            trace::step(|| Step::Other("sets a byte or a flag of the attr that has no name".into()));
+            trace::step(|| {
+                Step::Other("sets a byte or a flag of the attr that has no name".into())
+            });
         }
         let opened = perf_event_open(&mut self.to_bytes(), target, group, flags);
         trace::step(|| {
-            let outcome = outcome(opened.as_ref().map(|fd| fd.as_raw_fd().into()).map_err(|error| *error));
+            let outcome =
+                outcome(opened.as_ref().map(|fd| fd.as_raw_fd().into()).map_err(|error| *error));
             Step::Open {
                 kind: self.kind,
                 fields: self.fields(),
@@ -121,7 +133,12 @@ impl Event {
     fn after_ioctl(&self, request: &'static str, argument: u64, returned: i32) -> Result<()> {
         let result = checked_ioctl(request, returned);
         let fd = self.as_raw_fd();
-        trace::step(|| Step::Ioctl { fd, request: request.into(), argument, outcome: outcome(result.map(i64::from)) });
+        trace::step(|| Step::Ioctl {
+            fd,
+            request: request.into(),
+            argument,
+            outcome: outcome(result.map(i64::from)),
+        });
         result.map(drop)
     }
 
@@ -190,7 +207,9 @@ impl Event {
     pub fn set_output(&self, output: RawFd) -> Result<()> {
         // The kernel compares the whole register with -1, so it must be sign-extended.
         // SAFETY: the argument is a plain number.
-        let returned = unsafe { libc::ioctl(self.as_raw_fd(), bindings::SET_OUTPUT as _, libc::c_long::from(output)) };
+        let returned = unsafe {
+            libc::ioctl(self.as_raw_fd(), bindings::SET_OUTPUT as _, libc::c_long::from(output))
+        };
         self.after_ioctl("PERF_EVENT_IOC_SET_OUTPUT", output as u64, returned)
     }
 
@@ -205,9 +224,12 @@ impl Event {
     pub fn modify(&self, attr: Attr) -> Result<()> {
         let mut bytes = attr.to_bytes();
         // SAFETY: the buffer is as long as its size field says, and only the kernel looks into it.
-        let returned = unsafe { ioctls::MODIFY_ATTRIBUTES(self.as_raw_fd(), bytes.as_mut_ptr().cast()) };
+        let returned =
+            unsafe { ioctls::MODIFY_ATTRIBUTES(self.as_raw_fd(), bytes.as_mut_ptr().cast()) };
         let result = checked_ioctl("PERF_EVENT_IOC_MODIFY_ATTRIBUTES", returned);
-        trace::step(|| Step::Other(format!("modifies the attributes to {:?}: {result:?}", attr.fields())));
+        trace::step(|| {
+            Step::Other(format!("modifies the attributes to {:?}: {result:?}", attr.fields()))
+        });
         result.map(drop)
     }
 
@@ -223,7 +245,8 @@ impl Event {
     /// Attaches a BPF program.
     pub fn set_bpf(&self, program: impl AsFd) -> Result<()> {
         // SAFETY: the argument is a plain number.
-        let returned = unsafe { ioctls::SET_BPF(self.as_raw_fd(), program.as_fd().as_raw_fd() as u32) };
+        let returned =
+            unsafe { ioctls::SET_BPF(self.as_raw_fd(), program.as_fd().as_raw_fd() as u32) };
         let result = checked_ioctl("PERF_EVENT_IOC_SET_BPF", returned);
         trace::step(|| Step::Other(format!("attaches a BPF program: {result:?}")));
         result.map(drop)
@@ -247,7 +270,9 @@ impl Event {
         const F_SETSIG: i32 = 10;
         trace::step(|| Step::Other("asks for SIGIO".into()));
         let owner = std::process::id() as i32;
-        for (command, argument) in [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGIO), (libc::F_SETFL, libc::O_ASYNC)] {
+        for (command, argument) in
+            [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGIO), (libc::F_SETFL, libc::O_ASYNC)]
+        {
             // SAFETY: each of these commands takes a plain number.
             checked("fcntl", unsafe { libc::fcntl(self.as_raw_fd(), command, argument) })?;
         }
@@ -259,14 +284,20 @@ impl Event {
         let mut fds = [PollFd::new(self.as_fd(), wanted)];
         poll(&mut fds, PollTimeout::from(millis)).map_err(|errno| Error { call: "poll", errno })?;
         let revents = fds[0].revents().unwrap_or(PollFlags::empty());
-        trace::step(|| Step::Poll { fd: self.as_raw_fd(), events: wanted.bits(), millis, revents: revents.bits() });
+        trace::step(|| Step::Poll {
+            fd: self.as_raw_fd(),
+            events: wanted.bits(),
+            millis,
+            revents: revents.bits(),
+        });
         Ok(revents)
     }
 
     /// One `read` into a buffer of `capacity` bytes.
     pub fn read_bytes(&self, capacity: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; capacity];
-        let len = nix::unistd::read(&self.fd, &mut bytes).map_err(|errno| Error { call: "read", errno })?;
+        let len = nix::unistd::read(&self.fd, &mut bytes)
+            .map_err(|errno| Error { call: "read", errno })?;
         bytes.truncate(len);
         trace::step(|| Step::Read {
             fd: self.as_raw_fd(),
@@ -279,13 +310,15 @@ impl Event {
     pub fn try_read(&self) -> Result<Option<Reading>> {
         const ROOM_FOR_A_GROUP: usize = 512;
         let bytes = self.read_bytes(ROOM_FOR_A_GROUP)?;
-        let reading = (!bytes.is_empty()).then(|| Reading::parse(&mut Cursor(&bytes), self.attr.read_format));
+        let reading =
+            (!bytes.is_empty()).then(|| Reading::parse(&mut Cursor(&bytes), self.attr.read_format));
         reading.transpose().map_err(|_| Error { call: "a short read", errno: Errno::EBADMSG })
     }
 
     /// Reads an event that is expected to be readable.
     pub fn read(&self) -> Result<Reading> {
-        self.try_read()?.ok_or(Error { call: "reading an event that lost its counter", errno: Errno::ENODATA })
+        self.try_read()?
+            .ok_or(Error { call: "reading an event that lost its counter", errno: Errno::ENODATA })
     }
 
     /// The count so far.
@@ -296,8 +329,11 @@ impl Event {
 
 /// Enables or disables every event that the calling thread has opened, with `prctl`.
 pub fn switch_own_events(enable: bool) -> Result<()> {
-    let option = if enable { libc::PR_TASK_PERF_EVENTS_ENABLE } else { libc::PR_TASK_PERF_EVENTS_DISABLE };
-    trace::step(|| Step::Other(format!("switches its events {} with prctl", if enable { "on" } else { "off" })));
+    let option =
+        if enable { libc::PR_TASK_PERF_EVENTS_ENABLE } else { libc::PR_TASK_PERF_EVENTS_DISABLE };
+    trace::step(|| {
+        Step::Other(format!("switches its events {} with prctl", if enable { "on" } else { "off" }))
+    });
     // SAFETY: neither option takes an argument.
     checked("prctl", unsafe { libc::prctl(option) }).map(drop)
 }

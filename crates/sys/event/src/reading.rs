@@ -116,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_group_has_a_value_a_member() {
-        let reading = parse(&[2, 100, 7, 70, 8, 80], format::GROUP | format::ENABLED | format::ID).unwrap();
+        let reading =
+            parse(&[2, 100, 7, 70, 8, 80], format::GROUP | format::ENABLED | format::ID).unwrap();
         assert_eq!(reading.values[1], Value { count: 8, id: Some(80), lost: None });
     }
 

@@ -34,7 +34,8 @@ pub(crate) fn errno(error: &io::Error) -> Errno {
 
 impl Error {
     /// The files, below the root, that say whether writes are allowed.
-    pub const POLICY_FILES: [&str; 2] = ["sys/kernel/security/lockdown", "sys/module/msr/parameters/allow_writes"];
+    pub const POLICY_FILES: [&str; 2] =
+        ["sys/kernel/security/lockdown", "sys/module/msr/parameters/allow_writes"];
 
     /// What a failure to open the device means.
     pub fn from_open(errno: Errno) -> Self {
@@ -54,7 +55,8 @@ impl Error {
         }
     }
 
-    /// Whether the kernel whose files are under `root` allows writes. Finding out by trying would taint it.
+    /// Whether the kernel whose files are under `root` allows writes. Finding out by trying would
+    /// taint it.
     pub fn write_policy(root: &Path) -> Result<(), Self> {
         let [lockdown, allow_writes] =
             Self::POLICY_FILES.map(|file| fs::read_to_string(root.join(file)).unwrap_or_default());
@@ -78,7 +80,9 @@ impl Error {
             Self::NoPermission => "run as root, with CAP_SYS_RAWIO",
             Self::Lockdown => "boot without Secure Boot and without lockdown=",
             Self::WritesOff => "echo on > /sys/module/msr/parameters/allow_writes",
-            Self::Faulted(_) => "check that the processor or hypervisor has this register and takes this value",
+            Self::Faulted(_) => {
+                "check that the processor or hypervisor has this register and takes this value"
+            }
             Self::NotBorrowed(_) => "name the register when taking the loan",
             Self::Other(_) => "see the kernel log",
         }

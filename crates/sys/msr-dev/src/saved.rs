@@ -38,8 +38,8 @@ impl Restore {
 
 /// Write access to a few registers, which get their old values back afterwards.
 ///
-/// A helper process does the restoring when this one lets go, panics or is killed. No destructor could do
-/// that after SIGKILL, which is how a case that overruns its deadline ends.
+/// A helper process does the restoring when this one lets go, panics or is killed. No destructor
+/// could do that after SIGKILL, which is how a case that overruns its deadline ends.
 #[derive(Debug)]
 pub struct SavedMsrs {
     device: Msr,
@@ -48,15 +48,19 @@ pub struct SavedMsrs {
 }
 
 impl SavedMsrs {
-    /// Saves `registers` of `cpu`. They are restored in this order, so name controls before their counters.
+    /// Saves `registers` of `cpu`. They are restored in this order, so name controls before their
+    /// counters.
     pub fn take(cpu: usize, registers: &[Restore]) -> Result<Self, Error> {
         const TIME_TO_RESTORE: Duration = Duration::from_secs(5);
         let device = Msr::open_device(cpu, true)?;
-        let saved: Vec<u64> =
-            registers.iter().map(|register| device.read(register.number())).collect::<Result<_, _>>()?;
+        let saved: Vec<u64> = registers
+            .iter()
+            .map(|register| device.read(register.number()))
+            .collect::<Result<_, _>>()?;
         let restorer = Child::fork_survivor(TIME_TO_RESTORE, |link| {
             link.wait_for_close();
-            let results = registers.iter().zip(saved).map(|(register, old)| register.restore(&device, old));
+            let results =
+                registers.iter().zip(saved).map(|(register, old)| register.restore(&device, old));
             results.filter(Result::is_err).count() as i32
         });
         let restorer = restorer.map_err(|error| Error::Other(error::errno(&error)))?;
@@ -77,7 +81,8 @@ impl SavedMsrs {
         self.write_through(register, register, value)
     }
 
-    /// Writes `alias`, a register that changes the saved `register`, such as a status register's clear port.
+    /// Writes `alias`, a register that changes the saved `register`, such as a status register's
+    /// clear port.
     pub fn write_through(&self, alias: u32, register: u32, value: u64) -> Result<(), Error> {
         if !self.registers.contains(&register) {
             return Err(Error::NotBorrowed(register));

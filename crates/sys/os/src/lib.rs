@@ -11,5 +11,6 @@ use nix::unistd::{SysconfVar, sysconf};
 
 /// The size of a page of memory.
 pub fn page_size() -> usize {
-    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux always reports a page size") as usize
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux always reports a page size")
+        as usize
 }

@@ -16,23 +16,36 @@ pub struct AuxArea {
 }
 
 impl AuxArea {
-    /// Maps `bytes` at `offset`, which should be what [`crate::Ring::place_aux_area`] has told the kernel.
+    /// Maps `bytes` at `offset`, which should be what [`crate::Ring::place_aux_area`] has told the
+    /// kernel.
     pub fn map(event: &Event, offset: u64, bytes: usize, mode: Mode) -> event::Result<Self> {
-        let failure =
-            |errno| event::Error { call: if errno == Errno::EPERM { OVER_THE_LOCK_LIMIT } else { "mmap" }, errno };
+        let failure = |errno| event::Error {
+            call: if errno == Errno::EPERM { OVER_THE_LOCK_LIMIT } else { "mmap" },
+            errno,
+        };
         let len = NonZeroUsize::new(bytes).ok_or(failure(Errno::EINVAL))?;
         let write = if mode == Mode::Keep { ProtFlags::PROT_WRITE } else { ProtFlags::empty() };
         // SAFETY: the kernel picks the address, so no existing memory is replaced.
-        let base = unsafe { mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, offset as _) };
-        trace::step(|| trace::Step::Other(format!("maps {bytes} bytes of AUX area at {offset}: {:?}", base.map(drop))));
+        let base = unsafe {
+            mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, offset as _)
+        };
+        trace::step(|| {
+            trace::Step::Other(format!(
+                "maps {bytes} bytes of AUX area at {offset}: {:?}",
+                base.map(drop)
+            ))
+        });
         Ok(Self { base: base.map_err(failure)?, bytes })
     }
 
-    /// A copy of `len` bytes of the stream from position `from`, which wraps at the end of the area.
+    /// A copy of `len` bytes of the stream from position `from`, which wraps at the end of the
+    /// area.
     pub fn copy(&self, from: u64, len: u64) -> Vec<u8> {
         let byte_at = |position: u64| {
             // SAFETY: the offset lies within the mapping, which lives as long as `self`.
-            unsafe { self.base.cast::<u8>().add((position % self.bytes as u64) as usize).read_volatile() }
+            unsafe {
+                self.base.cast::<u8>().add((position % self.bytes as u64) as usize).read_volatile()
+            }
         };
         (0..len.min(self.bytes as u64)).map(|offset| byte_at(from.wrapping_add(offset))).collect()
     }

@@ -171,14 +171,19 @@ fn mmap(cursor: &mut Cursor, extended: bool, misc: u16) -> Result<Body, Truncate
         protection = Some(cursor.u32()?);
         flags = Some(cursor.u32()?);
     }
-    let mapping = Mapping { address, len, device, inode, build_id: id, protection, path: text(cursor)? };
+    let mapping =
+        Mapping { address, len, device, inode, build_id: id, protection, path: text(cursor)? };
     Ok(Body::Mmap { task, mapping, pgoff, flags, generation })
 }
 
 fn fork_or_exit(cursor: &mut Cursor, kind: u32) -> Result<Body, Truncated> {
     let ((pid, ppid), (tid, ptid), time) = (ids(cursor)?, ids(cursor)?, cursor.u64()?);
     let (task, parent) = ((pid, tid), (ppid, ptid));
-    Ok(if kind == record::FORK { Body::Fork { task, parent, time } } else { Body::Exit { task, parent, time } })
+    Ok(if kind == record::FORK {
+        Body::Fork { task, parent, time }
+    } else {
+        Body::Exit { task, parent, time }
+    })
 }
 
 fn namespaces(cursor: &mut Cursor) -> Result<Body, Truncated> {
@@ -195,16 +200,28 @@ fn bpf(cursor: &mut Cursor) -> Result<Body, Truncated> {
 
 fn text_poke(cursor: &mut Cursor) -> Result<Body, Truncated> {
     let (address, old_len, new_len) = (cursor.u64()?, cursor.u16()?, cursor.u16()?);
-    Ok(Body::TextPoke { address, old: cursor.bytes(old_len.into())?.into(), new: cursor.bytes(new_len.into())?.into() })
+    Ok(Body::TextPoke {
+        address,
+        old: cursor.bytes(old_len.into())?.into(),
+        new: cursor.bytes(new_len.into())?.into(),
+    })
 }
 
-/// Parses a record other than a sample. Fields are evaluated as written, which is the kernel's order.
-pub(crate) fn side_band(kind: u32, misc: u16, mut cursor: Cursor, attr: &Attr) -> Result<Body, Truncated> {
+/// Parses a record other than a sample. Fields are evaluated as written, which is the kernel's
+/// order.
+pub(crate) fn side_band(
+    kind: u32,
+    misc: u16,
+    mut cursor: Cursor,
+    attr: &Attr,
+) -> Result<Body, Truncated> {
     let c = &mut cursor;
     Ok(match kind {
         record::LOST => Body::Lost { id: c.u64()?, count: c.u64()? },
         record::THROTTLE => Body::Throttle { time: c.u64()?, id: c.u64()?, stream_id: c.u64()? },
-        record::UNTHROTTLE => Body::Unthrottle { time: c.u64()?, id: c.u64()?, stream_id: c.u64()? },
+        record::UNTHROTTLE => {
+            Body::Unthrottle { time: c.u64()?, id: c.u64()?, stream_id: c.u64()? }
+        }
         record::COMM => Body::Comm { task: ids(c)?, name: text(c)? },
         record::MMAP | record::MMAP2 => mmap(c, kind == record::MMAP2, misc)?,
         record::FORK | record::EXIT => fork_or_exit(c, kind)?,
@@ -214,15 +231,20 @@ pub(crate) fn side_band(kind: u32, misc: u16, mut cursor: Cursor, attr: &Attr) -
         record::SWITCH => Body::Switch,
         record::SWITCH_CPU_WIDE => Body::SwitchCpuWide { next_or_previous: ids(c)? },
         record::NAMESPACES => namespaces(c)?,
-        record::KSYMBOL => {
-            Body::Ksymbol { address: c.u64()?, len: c.u32()?, kind: c.u16()?, flags: c.u16()?, name: text(c)? }
-        }
+        record::KSYMBOL => Body::Ksymbol {
+            address: c.u64()?,
+            len: c.u32()?,
+            kind: c.u16()?,
+            flags: c.u16()?,
+            name: text(c)?,
+        },
         record::BPF_EVENT => bpf(c)?,
         record::CGROUP => Body::Cgroup { id: c.u64()?, path: text(c)? },
         record::TEXT_POKE => text_poke(c)?,
-        record::CALLCHAIN_DEFERRED => {
-            Body::DeferredCallchain { cookie: c.u64()?, ips: c.u64().and_then(|count| c.words(count))? }
-        }
+        record::CALLCHAIN_DEFERRED => Body::DeferredCallchain {
+            cookie: c.u64()?,
+            ips: c.u64().and_then(|count| c.words(count))?,
+        },
         _ => Body::Other(c.0.into()),
     })
 }

@@ -1,6 +1,7 @@
 //! A perf event's ring buffer and the records in it.
 //!
-//! The ring is mapped once. Records are copied out before they are parsed, so one that wraps needs no special case.
+//! The ring is mapped once. Records are copied out before they are parsed, so one that wraps needs
+//! no special case.
 
 #![allow(unsafe_code)]
 

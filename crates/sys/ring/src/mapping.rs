@@ -13,7 +13,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The `call` of the error for a ring that may not be locked.
-pub const OVER_THE_LOCK_LIMIT: &str = "mapping a ring beyond the lock limit (ulimit -l, kernel.perf_event_mlock_kb)";
+pub const OVER_THE_LOCK_LIMIT: &str =
+    "mapping a ring beyond the lock limit (ulimit -l, kernel.perf_event_mlock_kb)";
 
 /// What the kernel does when the ring is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +55,8 @@ pub struct UserTimes {
     pub has_time: bool,
     /// `cap_user_time_zero`: whether [`UserTimes::time_of`] means anything.
     pub has_time_zero: bool,
-    /// `cap_bit0` and `cap_bit0_is_deprecated`, by which a program tells that the capabilities have their own bits.
+    /// `cap_bit0` and `cap_bit0_is_deprecated`, by which a program tells that the capabilities have
+    /// their own bits.
     pub bit0_and_deprecated: (bool, bool),
     /// `size`: how much of the page the kernel knows.
     pub known_bytes: u32,
@@ -91,7 +93,8 @@ pub struct Ring {
     tail: u64,
 }
 
-/// The one or two stretches of a ring of `size` bytes that hold `len` bytes from stream position `from`.
+/// The one or two stretches of a ring of `size` bytes that hold `len` bytes from stream position
+/// `from`.
 fn stretches(size: usize, from: u64, len: usize) -> [Range<usize>; 2] {
     let start = from.checked_rem(size as u64).unwrap_or(0) as usize;
     let before_the_end = len.min(size - start);
@@ -101,7 +104,10 @@ fn stretches(size: usize, from: u64, len: usize) -> [Range<usize>; 2] {
 /// A record without the fields that it lacks, with its numbers in hexadecimal.
 fn in_brief(record: &Record) -> String {
     let text = format!("{:x?}", record.body);
-    let fields = text.trim_end_matches([')', '}', ' ']).split(", ").filter(|field| !field.ends_with(": None"));
+    let fields = text
+        .trim_end_matches([')', '}', ' '])
+        .split(", ")
+        .filter(|field| !field.ends_with(": None"));
     fields.collect::<Vec<_>>().join(", ").replace("Sample(Sample {", "Sample").replace("Some(", "(")
 }
 
@@ -118,7 +124,9 @@ impl Ring {
         let len = NonZeroUsize::MIN.saturating_add((data_pages + 1) * page - 1);
         let write = if mode == Mode::Keep { ProtFlags::PROT_WRITE } else { ProtFlags::empty() };
         // SAFETY: the kernel picks the address, so no existing memory is replaced.
-        let base = unsafe { mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, 0) };
+        let base = unsafe {
+            mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, 0)
+        };
         trace::step(|| Step::Map {
             fd: event.as_raw_fd(),
             data_pages,
@@ -135,27 +143,41 @@ impl Ring {
         self.base.as_ptr().cast()
     }
 
-    /// Has the kernel write a byte, on the caller's behalf, to the start of the mapping's page `number`.
+    /// Has the kernel write a byte, on the caller's behalf, to the start of the mapping's page
+    /// `number`.
     ///
     /// The byte is zero, which the first page's `version` starts with anyway.
     pub fn write_to_page(&mut self, number: usize) -> Result<(), Errno> {
         assert!(number * self.page <= self.data_size, "the ring has no page {number}");
         let (reader, writer) = nix::unistd::pipe()?;
         nix::unistd::write(&writer, &[0])?;
-        // SAFETY: the byte lies in the mapping, to which Rust holds no reference. If it cannot be written, the call fails.
-        Errno::result(unsafe { nix::libc::read(reader.as_raw_fd(), self.base.as_ptr().add(number * self.page), 1) })
-            .map(drop)
+        // SAFETY: the byte lies in the mapping, to which Rust holds no reference. If it cannot be
+        // written, the call fails.
+        Errno::result(unsafe {
+            nix::libc::read(reader.as_raw_fd(), self.base.as_ptr().add(number * self.page), 1)
+        })
+        .map(drop)
     }
 
     /// Reads the event's description.
     pub fn user_page(&self) -> UserPage {
-        // SAFETY: the first page is mapped while `self` lives, and every bit pattern is valid for the struct.
+        // SAFETY: the first page is mapped while `self` lives, and every bit pattern is valid for
+        // the struct.
         let page = unsafe { self.header().read_volatile() };
-        let perf_event_mmap_page { lock, index, offset, pmc_width: width, data_offset, data_size, .. } = page;
+        let perf_event_mmap_page {
+            lock,
+            index,
+            offset,
+            pmc_width: width,
+            data_offset,
+            data_size,
+            ..
+        } = page;
         UserPage { lock, index, offset, width, data_offset, data_size }
     }
 
-    /// Reads the event's times, as the kernel last wrote them. The kernel may be writing them: see [`UserPage::lock`].
+    /// Reads the event's times, as the kernel last wrote them. The kernel may be writing them: see
+    /// [`UserPage::lock`].
     pub fn user_times(&self) -> UserTimes {
         // SAFETY: as in `user_page`; and the union holds only bits.
         let (page, capabilities) = unsafe {
@@ -168,7 +190,10 @@ impl Ring {
             can_rdpmc: capabilities.cap_user_rdpmc() != 0,
             has_time: capabilities.cap_user_time() != 0,
             has_time_zero: capabilities.cap_user_time_zero() != 0,
-            bit0_and_deprecated: (capabilities.cap_bit0() != 0, capabilities.cap_bit0_is_deprecated() != 0),
+            bit0_and_deprecated: (
+                capabilities.cap_bit0() != 0,
+                capabilities.cap_bit0_is_deprecated() != 0,
+            ),
             known_bytes: page.size,
             shift: page.time_shift,
             mult: page.time_mult,
@@ -177,7 +202,8 @@ impl Ring {
         }
     }
 
-    /// Tells the kernel, in bytes, where the AUX area will be mapped. The ring's mode must be [`Mode::Keep`].
+    /// Tells the kernel, in bytes, where the AUX area will be mapped. The ring's mode must be
+    /// [`Mode::Keep`].
     pub fn place_aux_area(&mut self, offset: u64, size: u64) {
         assert_eq!(self.mode, Mode::Keep);
         // SAFETY: the first page is mapped, and in this mode writable.
@@ -190,7 +216,8 @@ impl Ring {
     /// The kernel's position in the AUX area's stream.
     pub fn aux_head(&self) -> u64 {
         // SAFETY: the field is aligned and mapped. A relaxed load is allowed on read-only memory.
-        let head = unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).aux_head) }.load(Ordering::Relaxed);
+        let head = unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).aux_head) }
+            .load(Ordering::Relaxed);
         std::sync::atomic::fence(Ordering::Acquire);
         head
     }
@@ -199,7 +226,8 @@ impl Ring {
     pub fn set_aux_tail(&mut self, tail: u64) {
         assert_eq!(self.mode, Mode::Keep);
         // SAFETY: the field is aligned, and in this mode the mapping is writable.
-        unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).aux_tail) }.store(tail, Ordering::Release);
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).aux_tail) }
+            .store(tail, Ordering::Release);
     }
 
     /// The bytes that are mapped, which is the least offset that an AUX area can have.
@@ -215,7 +243,8 @@ impl Ring {
     /// The kernel's position in the stream of records.
     pub fn head(&self) -> u64 {
         // SAFETY: the field is aligned and mapped. A relaxed load is allowed on read-only memory.
-        let head = unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).data_head) }.load(Ordering::Relaxed);
+        let head = unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).data_head) }
+            .load(Ordering::Relaxed);
         std::sync::atomic::fence(Ordering::Acquire);
         head
     }
@@ -255,11 +284,16 @@ impl Ring {
         self.tail = head;
         if self.mode == Mode::Keep {
             // SAFETY: the field is aligned, and in this mode the mapping is writable.
-            unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).data_tail) }.store(head, Ordering::Release);
+            unsafe { AtomicU64::from_ptr(&raw mut (*self.header()).data_tail) }
+                .store(head, Ordering::Release);
         }
-        let records: Vec<Record> = record::parse(&bytes, &self.attr).into_iter().collect::<Result<_, _>>()?;
+        let records: Vec<Record> =
+            record::parse(&bytes, &self.attr).into_iter().collect::<Result<_, _>>()?;
         for record in &records {
-            trace::step(|| Step::Record { is_sample: matches!(record.body, Body::Sample(_)), text: in_brief(record) });
+            trace::step(|| Step::Record {
+                is_sample: matches!(record.body, Body::Sample(_)),
+                text: in_brief(record),
+            });
         }
         Ok(records)
     }
@@ -269,7 +303,8 @@ impl Ring {
         Ok(self.drain()?.into_iter().filter_map(Record::into_sample).collect())
     }
 
-    /// The records of a ring that is written backward, newest first, up to the first that was overwritten.
+    /// The records of a ring that is written backward, newest first, up to the first that was
+    /// overwritten.
     pub fn newest_first(&self) -> Vec<Record> {
         let head = self.head();
         let bytes = self.copy(head, head.wrapping_neg().min(self.data_size as u64) as usize);

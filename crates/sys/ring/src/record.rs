@@ -9,15 +9,23 @@ const HEADER_SIZE: usize = 8;
 
 fn next(stream: &mut Cursor, attr: &Attr) -> Result<Record, Malformed> {
     let (kind, misc, size) = (stream.u32()?, stream.u16()?, stream.u16()?);
-    let mut cursor = Cursor(stream.bytes(usize::from(size).checked_sub(HEADER_SIZE).ok_or(Truncated)?)?);
+    let mut cursor =
+        Cursor(stream.bytes(usize::from(size).checked_sub(HEADER_SIZE).ok_or(Truncated)?)?);
     if kind == record::SAMPLE {
         let body = Body::Sample(Box::new(Sample::parse(cursor, misc, attr)?));
         return Ok(Record { kind, misc, body, sample_id: vec![] });
     }
-    const IDENTIFYING: u64 =
-        sample::TID | sample::TIME | sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER;
-    let id_words =
-        if attr.flags & flag::SAMPLE_ID_ALL == 0 { 0 } else { (attr.sample_type & IDENTIFYING).count_ones() };
+    const IDENTIFYING: u64 = sample::TID
+        | sample::TIME
+        | sample::ID
+        | sample::STREAM_ID
+        | sample::CPU
+        | sample::IDENTIFIER;
+    let id_words = if attr.flags & flag::SAMPLE_ID_ALL == 0 {
+        0
+    } else {
+        (attr.sample_type & IDENTIFYING).count_ones()
+    };
     let own = cursor.bytes(cursor.0.len().checked_sub(8 * id_words as usize).ok_or(Truncated)?)?;
     Ok(Record {
         kind,
@@ -50,8 +58,14 @@ mod tests {
     fn any_record() -> impl Strategy<Value = (Vec<u8>, Body)> {
         (0..4, any::<u64>(), any::<u64>()).prop_map(|(choice, a, b)| match choice {
             0 => (encode(record::LOST, &[a, b]), Body::Lost { id: a, count: b }),
-            1 => (encode(record::THROTTLE, &[a, b, b]), Body::Throttle { time: a, id: b, stream_id: b }),
-            2 => (encode(record::UNTHROTTLE, &[a, b, b]), Body::Unthrottle { time: a, id: b, stream_id: b }),
+            1 => (
+                encode(record::THROTTLE, &[a, b, b]),
+                Body::Throttle { time: a, id: b, stream_id: b },
+            ),
+            2 => (
+                encode(record::UNTHROTTLE, &[a, b, b]),
+                Body::Unthrottle { time: a, id: b, stream_id: b },
+            ),
             _ => {
                 let sample = Sample { ip: Some(a), period: Some(b), ..Sample::default() };
                 (encode(record::SAMPLE, &[a, b]), Body::Sample(Box::new(sample)))

@@ -104,9 +104,16 @@ impl Sample {
             cpu: has(sample::CPU).then(|| pair(c)).transpose()?.map(|(cpu, _reserved)| cpu),
             period: c.u64_if(has(sample::PERIOD))?,
             reading: has(sample::READ).then(|| Reading::parse(c, attr.read_format)).transpose()?,
-            callchain: has(sample::CALLCHAIN).then(|| c.u64().and_then(|len| c.words(len))).transpose()?,
-            raw: has(sample::RAW).then(|| c.u32().and_then(|len| c.bytes(len as usize))).transpose()?.map(Vec::from),
-            branches: has(sample::BRANCH_STACK).then(|| branches(c, attr.branch_sample_type)).transpose()?,
+            callchain: has(sample::CALLCHAIN)
+                .then(|| c.u64().and_then(|len| c.words(len)))
+                .transpose()?,
+            raw: has(sample::RAW)
+                .then(|| c.u32().and_then(|len| c.bytes(len as usize)))
+                .transpose()?
+                .map(Vec::from),
+            branches: has(sample::BRANCH_STACK)
+                .then(|| branches(c, attr.branch_sample_type))
+                .transpose()?,
             regs_user: has(sample::REGS_USER).then(|| registers(c, attr.regs_user)).transpose()?,
             stack_user: has(sample::STACK_USER).then(|| stack(c)).transpose()?,
             weight: c.u64_if(has(sample::WEIGHT | sample::WEIGHT_STRUCT))?,

@@ -1,7 +1,8 @@
 //! A small KVM virtual machine, for testing the PMU that KVM gives it.
 //!
-//! It has no operating system. The host sets a vCPU's registers and starts it at one of a few routines, each of which ends by
-//! returning to the host. So a row reads as a list of what the guest does.
+//! It has no operating system. The host sets a vCPU's registers and starts it at one of a few
+//! routines, each of which ends by returning to the host. So a row reads as a list of what the
+//! guest does.
 
 #![allow(unsafe_code)]
 

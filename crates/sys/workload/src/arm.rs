@@ -10,7 +10,8 @@ pub const CYCLE_COUNTER: u32 = 31;
 /// If there can be no such counter, and on any architecture but AArch64.
 #[cfg(target_arch = "aarch64")]
 pub fn read_counter(number: u32) -> u64 {
-    // The counter is part of the instruction. `PMSELR_EL0` could choose it instead, but a context switch may clear that.
+    // The counter is part of the instruction. `PMSELR_EL0` could choose it instead, but a context
+    // switch may clear that.
     macro_rules! read_one_of {
         ($($n:literal)*) => {{
             let value;
@@ -29,7 +30,8 @@ pub fn read_counter(number: u32) -> u64 {
     read_one_of!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30)
 }
 
-/// Stands in for that, so that Arm's rows compile everywhere. Their requirements keep them from running.
+/// Stands in for that, so that Arm's rows compile everywhere. Their requirements keep them from
+/// running.
 #[cfg(not(target_arch = "aarch64"))]
 pub fn read_counter(_: u32) -> u64 {
     unreachable!("an Arm row ran on another architecture")

@@ -42,11 +42,13 @@ impl Path {
 
     /// Whether an address lies in the loop or in its two functions, which come before it.
     pub fn contains(&self, address: u64) -> bool {
-        (self.0[Step::Return as usize][0]..=self.0[Step::Conditional as usize][0]).contains(&address)
+        (self.0[Step::Return as usize][0]..=self.0[Step::Conditional as usize][0])
+            .contains(&address)
     }
 }
 
-/// The instructions of `marked_loop` that an event can single out. The load is the first of the loop.
+/// The instructions of `marked_loop` that an event can single out. The load is the first of the
+/// loop.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 #[allow(missing_docs, reason = "each is the address of the instruction that it is named after")]
@@ -59,7 +61,8 @@ pub struct MarkedLoop {
 impl MarkedLoop {
     /// Instructions in one turn.
     pub const TURN: u64 = 32;
-    /// Throughout the loop, `rcx`, `rdx` and `r8` to `r15` each hold this plus their number in an instruction's encoding.
+    /// Throughout the loop, `rcx`, `rdx` and `r8` to `r15` each hold this plus their number in an
+    /// instruction's encoding.
     pub const MARK: u64 = 0x1234_5678_0000;
     /// The lower half of `xmm5` holds this, and the upper half zero.
     pub const XMM5: u64 = Self::MARK + 15;

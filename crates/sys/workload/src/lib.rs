@@ -1,4 +1,5 @@
-//! Work whose instructions, branches and page faults are known exactly. None of it needs writable code.
+//! Work whose instructions, branches and page faults are known exactly. None of it needs writable
+//! code.
 
 #![allow(unsafe_code)]
 

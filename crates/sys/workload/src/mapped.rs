@@ -20,8 +20,18 @@ fn length(pages: usize) -> nix::Result<NonZeroUsize> {
 
 impl Mapped {
     /// Maps `pages` of `file`, from page `first`.
-    pub fn file(file: impl AsFd, first: usize, pages: usize, access: ProtFlags, flags: MapFlags) -> nix::Result<Self> {
-        trace::step(|| trace::Step::Other(format!("maps {pages} pages from page {first}, {access:?}, {flags:?}")));
+    pub fn file(
+        file: impl AsFd,
+        first: usize,
+        pages: usize,
+        access: ProtFlags,
+        flags: MapFlags,
+    ) -> nix::Result<Self> {
+        trace::step(|| {
+            trace::Step::Other(format!(
+                "maps {pages} pages from page {first}, {access:?}, {flags:?}"
+            ))
+        });
         let (len, offset) = (length(pages)?, (first * ring::page_size()) as _);
         // SAFETY: the kernel picks the address, so no existing memory is replaced.
         let base = unsafe { mmap(None, len, access, flags - MapFlags::MAP_FIXED, file, offset) }?;
@@ -46,7 +56,8 @@ impl Mapped {
     pub fn relocate(&mut self) -> nix::Result<()> {
         let len = length(self.bytes / ring::page_size())?;
         let flags = MRemapFlags::MREMAP_MAYMOVE | MRemapFlags::MREMAP_FIXED;
-        // SAFETY: the mapping replaces only the room that is reserved for it here, and nothing refers into it.
+        // SAFETY: the mapping replaces only the room that is reserved for it here, and nothing
+        // refers into it.
         self.base = unsafe {
             let room = mmap_anonymous(None, len, ProtFlags::PROT_NONE, MapFlags::MAP_PRIVATE)?;
             mremap(self.base, self.bytes, self.bytes, flags, Some(room))?

@@ -25,8 +25,11 @@ impl Pages {
         let page_size = ring::page_size();
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: the kernel picks the address, so no existing memory is replaced.
-        let base = unsafe { mmap_anonymous(None, length(count * page_size)?, access, MapFlags::MAP_PRIVATE) }?;
-        // One fault on a huge page would serve many of ours. A kernel that refuses the advice has none.
+        let base = unsafe {
+            mmap_anonymous(None, length(count * page_size)?, access, MapFlags::MAP_PRIVATE)
+        }?;
+        // One fault on a huge page would serve many of ours. A kernel that refuses the advice has
+        // none.
         // SAFETY: the advice changes no contents.
         let _ = unsafe { madvise(base, count * page_size, MmapAdvise::MADV_NOHUGEPAGE) };
         Ok(Self { base, count, page_size })
@@ -89,7 +92,8 @@ pub struct Code(NonNull<c_void>);
 impl Code {
     /// Maps `file`.
     pub fn map(file: &File) -> io::Result<Self> {
-        let (len, access) = (length(ring::page_size())?, ProtFlags::PROT_READ | ProtFlags::PROT_EXEC);
+        let (len, access) =
+            (length(ring::page_size())?, ProtFlags::PROT_READ | ProtFlags::PROT_EXEC);
         // SAFETY: the kernel picks the address, and the memory is never accessed.
         Ok(Self(unsafe { mmap(None, len, access, MapFlags::MAP_PRIVATE, file, 0) }?))
     }

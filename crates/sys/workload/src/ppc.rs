@@ -1,7 +1,8 @@
 //! Encodes the few POWER instructions that the project needs.
 //!
-//! Inline assembly for POWER needs a newer compiler than the project asks for, and a `.S` file would need a
-//! cross assembler even for `cargo check`. An array of these words in the text section needs neither.
+//! Inline assembly for POWER needs a newer compiler than the project asks for, and a `.S` file
+//! would need a cross assembler even for `cargo check`. An array of these words in the text section
+//! needs neither.
 
 /// The stack pointer.
 pub const SP: u32 = 1;
@@ -71,12 +72,14 @@ pub const fn bdnz(instructions: i16) -> u32 {
 /// On any architecture but ppc64le.
 ///
 /// # Safety
-/// `code` must lie in an executable section, keep to the ELFv2 calling convention, and be sound with this argument.
+/// `code` must lie in an executable section, keep to the ELFv2 calling convention, and be sound
+/// with this argument.
 pub unsafe fn call(code: &'static [u32], argument: u64) -> u64 {
     if !cfg!(all(target_arch = "powerpc64", target_endian = "little")) {
         unreachable!("a POWER row ran on another architecture");
     }
-    // SAFETY: under ELFv2 a function pointer is the code's address. The caller vouches for the code.
+    // SAFETY: under ELFv2 a function pointer is the code's address. The caller vouches for the
+    // code.
     unsafe { std::mem::transmute::<*const u32, extern "C" fn(u64) -> u64>(code.as_ptr())(argument) }
 }
 
@@ -92,7 +95,10 @@ mod tests {
             [NOP, mfspr(0, LR), mtspr(CTR, 3), mfspr(3, 806)],
             [0x6000_0000, 0x7c08_02a6, 0x7c69_03a6, 0x7c66_caa6]
         );
-        assert_eq!([std(0, 16, SP), stdu(SP, -32, SP), ld(0, 16, SP)], [0xf801_0010, 0xf821_ffe1, 0xe801_0010]);
+        assert_eq!(
+            [std(0, 16, SP), stdu(SP, -32, SP), ld(0, 16, SP)],
+            [0xf801_0010, 0xf821_ffe1, 0xe801_0010]
+        );
         assert_eq!([addi(SP, SP, 32), bdnz(-1)], [0x3821_0020, 0x4200_fffc]);
     }
 }

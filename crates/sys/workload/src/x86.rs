@@ -8,7 +8,8 @@ pub const REFERENCE_TURN: u64 = 10;
 /// Bytes in a cache line.
 pub const CACHE_LINE: usize = 64;
 
-/// Runs `turns` of ten instructions: a load from the next cache line of `memory`, an add, six no-ops, a decrement and a branch.
+/// Runs `turns` of ten instructions: a load from the next cache line of `memory`, an add, six
+/// no-ops, a decrement and a branch.
 pub fn reference_loop(memory: &Pages, turns: u64) {
     assert!(turns > 0 && turns as usize <= memory.bytes() / CACHE_LINE);
     // SAFETY: the assertion keeps every load within `memory`.
@@ -31,10 +32,13 @@ pub fn reference_loop(memory: &Pages, turns: u64) {
 /// Takes the start of `memory` out of every cache.
 pub fn flush_first_line(memory: &Pages) {
     // SAFETY: the address is mapped, and flushing changes no contents.
-    unsafe { asm!("clflush [{}]", "mfence", in(reg) memory.address(0), options(readonly, nostack)) };
+    unsafe {
+        asm!("clflush [{}]", "mfence", in(reg) memory.address(0), options(readonly, nostack))
+    };
 }
 
-/// Loads `word` `turns` times, flushing it from every cache in between. A turn has five instructions.
+/// Loads `word` `turns` times, flushing it from every cache in between. A turn has five
+/// instructions.
 pub fn load_from_memory(word: &u64, turns: u64) {
     // SAFETY: the only memory touched is `word`, which is not written.
     unsafe {
@@ -75,7 +79,8 @@ pub fn mostly_loads(word: &u64, turns: u64) {
     }
 }
 
-/// Retires `instructions`, rounded up to turns of 256: too many for a loop buffer, so that they must be fetched.
+/// Retires `instructions`, rounded up to turns of 256: too many for a loop buffer, so that they
+/// must be fetched.
 pub fn long_loop(instructions: u64) {
     // SAFETY: only the named registers and the flags are written.
     unsafe {
@@ -135,7 +140,8 @@ pub fn fetch_from_memory(turns: u64) {
 
 /// Stores to `word` `turns` times, past the caches. A turn has three instructions.
 pub fn store_streaming(word: &mut u64, turns: u64) {
-    // SAFETY: the only memory written is `word`, and the fence orders the stores before later accesses.
+    // SAFETY: the only memory written is `word`, and the fence orders the stores before later
+    // accesses.
     unsafe {
         asm!(
             "2: movnti [rsi], rcx",
@@ -149,11 +155,14 @@ pub fn store_streaming(word: &mut u64, turns: u64) {
     }
 }
 
-/// Reads a counter. The process dies of SIGSEGV if it has no mapped event, or there is no such counter.
+/// Reads a counter. The process dies of SIGSEGV if it has no mapped event, or there is no such
+/// counter.
 pub fn rdpmc(number: u32) -> u64 {
     let (low, high): (u64, u64);
     // SAFETY: the instruction writes only these two registers.
-    unsafe { asm!("rdpmc", in("ecx") number, out("rax") low, out("rdx") high, options(nostack, preserves_flags)) };
+    unsafe {
+        asm!("rdpmc", in("ecx") number, out("rax") low, out("rdx") high, options(nostack, preserves_flags))
+    };
     high << 32 | low
 }
 
@@ -163,7 +172,8 @@ pub fn less_across_rdpmc(number: u32, a: u64, b: u64) -> bool {
     // SAFETY: only the named registers and the flags are written.
     unsafe {
         asm!(
-            // Leaves flags of another kind behind, in a block of its own, for an emulator to mix up.
+            // Leaves flags of another kind behind, in a block of its own, for an emulator to mix
+            // up.
             "add {a}, 0",
             "jmp 2f",
             "2: cmp {a}, {b}",
@@ -187,15 +197,18 @@ pub fn rdtsc() -> u64 {
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
-/// Writes to the first of `pages` while the frame pointer leads through frames with these return addresses.
+/// Writes to the first of `pages` while the frame pointer leads through frames with these return
+/// addresses.
 #[inline(never)]
 pub fn touch_under_frames(pages: &Pages, return_addresses: [u64; 4]) {
-    // A frame is the address of the next, and a return address. Unwinders want them on the stack, in ascending order.
+    // A frame is the address of the next, and a return address. Unwinders want them on the stack,
+    // in ascending order.
     let mut frames = return_addresses.map(|address| [0, address]);
     for next in 1..frames.len() {
         frames[next - 1][0] = &raw const frames[next] as u64;
     }
-    // SAFETY: the word is within `pages`, to which no reference exists, and the frame pointer is restored.
+    // SAFETY: the word is within `pages`, to which no reference exists, and the frame pointer is
+    // restored.
     unsafe {
         asm!(
             "push rbp",

@@ -1,13 +1,16 @@
-//! x86-64 workloads that tell where their own instructions are, for rows about branch records and precise samples.
+//! x86-64 workloads that tell where their own instructions are, for rows about branch records and
+//! precise samples.
 
 use crate::landmarks::{MarkedLoop, Path};
 use std::arch::asm;
 
-/// Runs `turns` of a loop that takes one branch of each near kind. With no turns it only gives their addresses.
+/// Runs `turns` of a loop that takes one branch of each near kind. With no turns it only gives
+/// their addresses.
 #[inline(never)]
 pub fn known_path(turns: u64) -> Path {
     let mut path = Path::default();
-    // SAFETY: the stores fill `path`, each call returns at once, and only the named registers and the flags are written.
+    // SAFETY: the stores fill `path`, each call returns at once, and only the named registers and
+    // the flags are written.
     unsafe {
         asm!(
             ".irp label, 30,20, 20,31, 31,21, 21,32, 32,33, 33,34, 35,30",
@@ -44,13 +47,15 @@ pub fn known_path(turns: u64) -> Path {
     path
 }
 
-/// Makes three nested calls, the second of them indirect. In the last it sleeps for `nanoseconds` unless that is zero,
-/// and then runs `turns` of 32 instructions. Gives the addresses of the calls, the innermost first.
+/// Makes three nested calls, the second of them indirect. In the last it sleeps for `nanoseconds`
+/// unless that is zero, and then runs `turns` of 32 instructions. Gives the addresses of the calls,
+/// the innermost first.
 #[inline(never)]
 pub fn nested_calls(nanoseconds: u32, turns: u64) -> [u64; 3] {
     const NANOSLEEP: u32 = 35;
     let (timespec, mut calls) = ([0, u64::from(nanoseconds)], [0; 3]);
-    // SAFETY: every call returns, the system call only reads `timespec`, and only the named registers are written.
+    // SAFETY: every call returns, the system call only reads `timespec`, and only the named
+    // registers are written.
     unsafe {
         asm!(
             "lea r8, [rip + 32f]",
@@ -89,7 +94,8 @@ pub fn nested_calls(nanoseconds: u32, turns: u64) -> [u64; 3] {
     calls
 }
 
-/// Runs `turns` of a loop with one load from `word`, one store to it, and one branch, while its registers hold marks.
+/// Runs `turns` of a loop with one load from `word`, one store to it, and one branch, while its
+/// registers hold marks.
 #[inline(never)]
 pub fn marked_loop(word: &mut u64, turns: u64) -> MarkedLoop {
     const MARK: u64 = MarkedLoop::MARK;
@@ -98,7 +104,8 @@ pub fn marked_loop(word: &mut u64, turns: u64) -> MarkedLoop {
     unsafe {
         asm!(
             "movq xmm5, r15",
-            // The loop starts a block of its own, so that an emulator sees the marks in its first turn too.
+            // The loop starts a block of its own, so that an emulator sees the marks in its first
+            // turn too.
             "jmp 20f",
             "20: mov rax, [rsi]",
             "21: mov [rsi], rax",

@@ -3,7 +3,8 @@
 use crate::support::events::*;
 use harness::prelude::*;
 
-/// The largest group of `member` that the driver accepts behind `leader`, with the answer to one more.
+/// The largest group of `member` that the driver accepts behind `leader`, with the answer to one
+/// more.
 pub fn fill(leader: &Event, member: Attr) -> Result<(Vec<Event>, Errno)> {
     const MORE_THAN_ANY_PMU_HAS: usize = 40;
     let mut members = Vec::new();
@@ -17,7 +18,8 @@ pub fn fill(leader: &Event, member: Attr) -> Result<(Vec<Event>, Errno)> {
     bail!("the driver accepts a group of {MORE_THAN_ANY_PMU_HAS}")
 }
 
-/// A leader that needs no counter. The driver passes over disabled events when it checks a group, and this one never runs.
+/// A leader that needs no counter. The driver passes over disabled events when it checks a group,
+/// and this one never runs.
 pub fn idle_leader() -> Result<Event> {
     Ok(pmu_event(SW_INCR).with(flag::DISABLED).open(Target::SELF)?)
 }
@@ -36,16 +38,26 @@ pub fn event_counters() -> Result<u64> {
 
 /// The PMU has at least so many event counters. A hypervisor may give its guest as few as it likes.
 pub fn has_counters(host: &Host, wanted: u64) -> Gate {
-    let has_fewer = host.is_live && capacity(pmu_event(SW_INCR)).is_ok_and(|counters| counters < wanted);
-    require(!has_fewer, format!("the PMU has fewer than {wanted} event counters"), use_the_lab("neoverse-n2"))
+    let has_fewer =
+        host.is_live && capacity(pmu_event(SW_INCR)).is_ok_and(|counters| counters < wanted);
+    require(
+        !has_fewer,
+        format!("the PMU has fewer than {wanted} event counters"),
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// The kernel can let a task read its own counters.
 pub fn user_access(host: &Host) -> Gate {
-    require(host.core_pmu()?.format("rdpmc").is_some(), "the kernel lacks user access", "boot 5.17 or later")
+    require(
+        host.core_pmu()?.format("rdpmc").is_some(),
+        "the kernel lacks user access",
+        "boot 5.17 or later",
+    )
 }
 
-/// Only with PMUv3p5 can a task read a long event on an event counter, so the driver's answer to that tells the version.
+/// Only with PMUv3p5 can a task read a long event on an event counter, so the driver's answer to
+/// that tells the version.
 fn is_pmuv3p5(host: &Host) -> Option<bool> {
     let probe = pmu_event(SW_INCR).config1(LONG | RDPMC).with(flag::DISABLED);
     host.is_live.then(|| Answer::of(probe.open(Target::SELF)) != Refused(EOPNOTSUPP))
@@ -54,21 +66,31 @@ fn is_pmuv3p5(host: &Host) -> Option<bool> {
 /// Event counters have 64 bits.
 pub fn long_counters(host: &Host) -> Gate {
     user_access(host)?;
-    require(is_pmuv3p5(host) != Some(false), "the PMU is older than PMUv3p5", use_the_lab("neoverse-n2"))
+    require(
+        is_pmuv3p5(host) != Some(false),
+        "the PMU is older than PMUv3p5",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// They have 32, so a long event takes two.
 pub fn short_counters(host: &Host) -> Gate {
     user_access(host)?;
-    require(is_pmuv3p5(host) != Some(true), "the PMU has the 64-bit counters of PMUv3p5", use_the_lab("neoverse-n1"))
+    require(
+        is_pmuv3p5(host) != Some(true),
+        "the PMU has the 64-bit counters of PMUv3p5",
+        use_the_lab("neoverse-n1"),
+    )
 }
 
 /// Event counters have 32 bits, as told by a long event's taking two.
 ///
-/// [`short_counters`] asks whether `rdpmc` is refused for a long event, so it cannot guard the row that checks that refusal.
+/// [`short_counters`] asks whether `rdpmc` is refused for a long event, so it cannot guard the row
+/// that checks that refusal.
 pub fn paired_counters(host: &Host) -> Gate {
     user_access(host)?;
-    let takes_one = || Ok::<_, Error>(capacity(pmu_event(SW_INCR).config1(LONG))? == event_counters()?);
+    let takes_one =
+        || Ok::<_, Error>(capacity(pmu_event(SW_INCR).config1(LONG))? == event_counters()?);
     let is_paired = !host.is_live || !takes_one().unwrap_or(false);
     require(is_paired, "the PMU has the 64-bit counters of PMUv3p5", use_the_lab("neoverse-n1"))
 }
@@ -79,12 +101,18 @@ pub fn long_events(host: &Host) -> Gate {
     long_counters(host).or_else(|_| without_qemu_arm_erratum(host, "has no CHAIN event"))
 }
 
-/// The driver uses `PMCCNTR_EL0`, as it does unless that would count something else than `CPU_CYCLES`.
+/// The driver uses `PMCCNTR_EL0`, as it does unless that would count something else than
+/// `CPU_CYCLES`.
 pub fn cycle_counter(host: &Host) -> Gate {
     const NVIDIA_OLYMPUS: (u8, u16) = (0x4e, 0x010);
     let lab = use_the_lab("neoverse-n2");
-    require(host.has_smt() == Some(false), "the core has several threads, or may have", lab.clone())?;
-    let is_olympus = host.midr().is_some_and(|midr| (midr.implementer, midr.part) == NVIDIA_OLYMPUS);
+    require(
+        host.has_smt() == Some(false),
+        "the core has several threads, or may have",
+        lab.clone(),
+    )?;
+    let is_olympus =
+        host.midr().is_some_and(|midr| (midr.implementer, midr.part) == NVIDIA_OLYMPUS);
     require(!is_olympus, "the driver avoids this core's cycle counter", lab)
 }
 

@@ -45,7 +45,8 @@ pub fn pmu_event(code: u64) -> Attr {
     in_user_mode(Attr::new(host::current().core_pmu().map_or(kind::RAW, |pmu| pmu.kind), code))
 }
 
-/// Pins the row, and opens a disabled leader. It is pinned, so that it goes before another profiler's flexible events.
+/// Pins the row, and opens a disabled leader. It is pinned, so that it goes before another
+/// profiler's flexible events.
 pub fn leader(attr: Attr) -> Result<Event> {
     pin()?;
     Ok(attr.with(flag::DISABLED | flag::PINNED).open(Target::SELF)?)
@@ -58,8 +59,8 @@ pub fn count_of(attr: Attr) -> Result<u64> {
     undisturbed_count(&event)
 }
 
-/// This count, to within a hundredth. The architecture promises only reasonable accuracy, and the row has a few
-/// instructions of its own around the loop.
+/// This count, to within a hundredth. The architecture promises only reasonable accuracy, and the
+/// row has a few instructions of its own around the loop.
 pub struct About(pub u64);
 
 impl fmt::Debug for About {

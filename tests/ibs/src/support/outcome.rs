@@ -29,8 +29,12 @@ impl fmt::Debug for Outcome {
         };
         match periods.iter().min().zip(periods.iter().max()) {
             None => write!(f, "no sample, though the event ran: was the interrupt lost?"),
-            Some((least, most)) if least == most => write!(f, "period {least:#x} in {} of {0} samples", periods.len()),
-            Some((least, most)) => write!(f, "periods from {least:#x} to {most:#x} in {} samples", periods.len()),
+            Some((least, most)) if least == most => {
+                write!(f, "period {least:#x} in {} of {0} samples", periods.len())
+            }
+            Some((least, most)) => {
+                write!(f, "periods from {least:#x} to {most:#x} in {} samples", periods.len())
+            }
         }
     }
 }
@@ -80,7 +84,9 @@ impl Matcher<Outcome> for Periods {
             Samples(wanted) | Late(wanted) => periods.all(|period| period == wanted),
             AtLeast(floor) => periods.all(|period| period >= floor),
             Below(floor) => periods.any(|period| period < floor),
-            SinksBelow(floor) => periods.skip_while(|period| *period < floor).any(|period| period < floor),
+            SinksBelow(floor) => {
+                periods.skip_while(|period| *period < floor).any(|period| period < floor)
+            }
         }
     }
 
@@ -99,8 +105,15 @@ mod tests {
 
     #[test]
     fn silence_satisfies_no_rule_that_a_row_expects() {
-        assert!(![Samples(0x90), AtLeast(0x90)].iter().any(|rule| rule.matches(&Outcome::Periods(vec![]))));
-        assert!(!Accepted.matches(&Outcome::Periods(vec![])) && !Late(0x90).matches(&Outcome::Answered(Accepted)));
+        assert!(
+            ![Samples(0x90), AtLeast(0x90)]
+                .iter()
+                .any(|rule| rule.matches(&Outcome::Periods(vec![])))
+        );
+        assert!(
+            !Accepted.matches(&Outcome::Periods(vec![]))
+                && !Late(0x90).matches(&Outcome::Answered(Accepted))
+        );
     }
 
     #[test]

@@ -9,19 +9,23 @@ use workload::x86::{fetch_from_memory, load_from_memory, long_loop};
 pub const L3_MISS_HERTZ: u64 = 10_000;
 /// From this frequency up, the kernel adjusts the period at every sample.
 const FAST_HERTZ: u64 = 1000;
-/// A frequency event starts at the minimum period, so only later samples say anything about the clamp.
+/// A frequency event starts at the minimum period, so only later samples say anything about the
+/// clamp.
 const ADJUSTMENTS: usize = 10;
-/// Enough for the shortest periods, whose interrupts come faster than the kernel can return from them.
+/// Enough for the shortest periods, whose interrupts come faster than the kernel can return from
+/// them.
 const BURST: usize = 3;
 const ADJUSTING_LIMIT: usize = 256;
 
-/// Inconclusive if the kernel has lowered its limit below `hertz` since the row's requirements were checked.
+/// Inconclusive if the kernel has lowered its limit below `hertz` since the row's requirements were
+/// checked.
 pub fn still_allowed(hertz: u64) -> Result<()> {
     sample_rate(host::current(), hertz)
         .map_err(|unmet| inconclusive(format!("the limit dropped during the row: {}", unmet.cause)))
 }
 
-/// Samples of an event that asks for `period`. One that asks for less than the hardware supports is not run.
+/// Samples of an event that asks for `period`. One that asks for less than the hardware supports is
+/// not run.
 pub fn at_period(unit: Unit, attr: Attr, period: u64) -> Result<Outcome> {
     match attr.open(prepare(unit)?) {
         Ok(event) if period >= unit.min_period() => {
@@ -59,7 +63,8 @@ pub fn at_frequency(unit: Unit, hertz: u64) -> Result<Outcome> {
             return Ok(Outcome::Answered(Answer::of(opened)));
         }
     };
-    let mut sampler = Sampler::start(event, if hertz < FAST_HERTZ { BURST } else { ADJUSTING_LIMIT })?;
+    let mut sampler =
+        Sampler::start(event, if hertz < FAST_HERTZ { BURST } else { ADJUSTING_LIMIT })?;
     sampler.await_first(CALM_PERIOD)?;
     if hertz < FAST_HERTZ || sampler.samples.is_empty() {
         return Ok(Outcome::Periods(sampler.periods()));
@@ -95,13 +100,16 @@ pub fn with_l3_filter(unit: Unit, misses: Misses) -> Result<Outcome> {
         long_loop(other_instructions);
     };
     let floor = unit.min_period();
-    let has_risen = |periods: &[u64]| adjustments(unit, periods) >= ADJUSTMENTS && periods.last() > Some(&floor);
+    let has_risen = |periods: &[u64]| {
+        adjustments(unit, periods) >= ADJUSTMENTS && periods.last() > Some(&floor)
+    };
     while sampler.poll()? && !has_risen(&sampler.periods()) {
         work(128, 0x1_0000);
     }
     if misses == Misses::Dwindling && !sampler.samples.is_empty() {
         let risen = sampler.samples.len();
-        let at_the_floor = |periods: &[u64]| periods[risen..].iter().filter(|period| **period <= floor).count();
+        let at_the_floor =
+            |periods: &[u64]| periods[risen..].iter().filter(|period| **period <= floor).count();
         // The gaps vary, so that the misses cannot keep falling between two tags.
         let mut gaps = (0..16).cycle().map(|step| 0x4_0000 + step * 256);
         while sampler.poll()? && at_the_floor(&sampler.periods()) < ADJUSTMENTS {

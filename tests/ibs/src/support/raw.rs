@@ -1,4 +1,5 @@
-//! The raw record of a sample: the capability word, then the unit's registers in the order of their numbers.
+//! The raw record of a sample: the capability word, then the unit's registers in the order of their
+//! numbers.
 
 use crate::support::unit::*;
 use event::Cursor;
@@ -27,23 +28,30 @@ const LOAD: u64 = 1 << 0;
 pub const LINEAR_VALID: u64 = 1 << 17;
 pub const PHYSICAL_VALID: u64 = 1 << 18;
 
-/// Whether an op record has nine registers here. The driver's buffer on the stack has eight: see `docs/findings.md`.
+/// Whether an op record has nine registers here. The driver's buffer on the stack has eight: see
+/// `docs/findings.md`.
 fn overflows(host: &Host, unit: Unit) -> bool {
     unit == Op && BRANCH_TARGET.is_on(host) && OP_DATA4.is_on(host)
 }
 
 /// Raw samples of this unit do not crash the kernel.
 ///
-/// From 6.14 until commit b0a09142622a, each raw sample calls security hooks from the NMI handler, where they are not
-/// safe. So the machine must be disposable. Where the record overflows, one row shows that crash, and the others run
-/// only if the kernel was booted with `pmucheck.provoke`.
+/// From 6.14 until commit b0a09142622a, each raw sample calls security hooks from the NMI handler,
+/// where they are not safe. So the machine must be disposable. Where the record overflows, one row
+/// shows that crash, and the others run only if the kernel was booted with `pmucheck.provoke`.
 pub fn safe_to_record(host: &Host, unit: Unit) -> Gate {
     disposable(host)?;
-    let is_asked_for = host.read(host::path::CMDLINE).is_some_and(|line| line.contains("pmucheck.provoke"));
+    let is_asked_for =
+        host.read(host::path::CMDLINE).is_some_and(|line| line.contains("pmucheck.provoke"));
     require(
         !overflows(host, unit) || is_asked_for,
-        "raw op samples overflow the driver's stack buffer on an IBS that has both branch targets and OpData4",
-        Remedy::in_the_lab(Lack::Other, "on a kernel that has the fix", "--machine ibs-all --append pmucheck.provoke"),
+        "raw op samples overflow the driver's stack buffer on an IBS that has both branch targets \
+         and OpData4",
+        Remedy::in_the_lab(
+            Lack::Other,
+            "on a kernel that has the fix",
+            "--machine ibs-all --append pmucheck.provoke",
+        ),
     )
 }
 

@@ -14,11 +14,14 @@ const OVERDUE: u64 = 4;
 
 /// Pins the row, and sees the unit accept a valid event and run at a long period.
 ///
-/// That is every row's twin. It also warms the unit: on silicon a first fetch event at the shortest period
-/// has been seen to give no samples.
+/// That is every row's twin. It also warms the unit: on silicon a first fetch event at the shortest
+/// period has been seen to give no samples.
 pub fn prepare(unit: Unit) -> Result<Target> {
     let target = Target::cpu(pin()?);
-    unit.calm()?.open(target).context("the valid twin was refused")?.during(|| long_loop(2 * CALM_PERIOD))?;
+    unit.calm()?
+        .open(target)
+        .context("the valid twin was refused")?
+        .during(|| long_loop(2 * CALM_PERIOD))?;
     Ok(target)
 }
 
@@ -30,9 +33,11 @@ fn ensure_on_unit(event: &Event) -> Result<()> {
     }
 }
 
-/// Fails at once if the unit gives no sample even for the plainest event, so that no row waits for its own.
+/// Fails at once if the unit gives no sample even for the plainest event, so that no row waits for
+/// its own.
 pub fn ensure_samples(unit: Unit) -> Result<()> {
-    /// Even a core that needs one fetch for sixteen instructions is many periods further on by then.
+    /// Even a core that needs one fetch for sixteen instructions is many periods further on by
+    /// then.
     const TIMEOUT_IN_PERIODS: u64 = 128;
     if system_wide(host::current()).is_err() {
         return Ok(());
@@ -64,10 +69,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Starts the event. The kernel stops it after `limit` samples, which keeps an interrupt storm short.
+    /// Starts the event. The kernel stops it after `limit` samples, which keeps an interrupt storm
+    /// short.
     pub fn start(event: Event, limit: usize) -> Result<Self> {
         let is_fetch = Fetch.pmu().is_ok_and(|pmu| pmu.kind == event.attr().kind);
-        // An ordinary user's event has `swfilt` set. That row has made the check while it still could.
+        // An ordinary user's event has `swfilt` set. That row has made the check while it still
+        // could.
         if event.attr().config2 == 0 || event.target() != Target::SELF {
             ensure_samples(if is_fetch { Fetch } else { Op })?;
         }
@@ -90,7 +97,8 @@ impl Sampler {
         let in_time = self.start.elapsed() < TIME_LIMIT;
         if !in_time {
             ensure_on_unit(&self.event)?;
-            let waited = process::scheduling::time_kept_waiting(std::process::id() as i32).unwrap_or_default();
+            let waited = process::scheduling::time_kept_waiting(std::process::id() as i32)
+                .unwrap_or_default();
             if waited > TIME_LIMIT / 2 {
                 disturbed("other tasks had the CPU for most of the time");
             }
@@ -119,7 +127,8 @@ impl Sampler {
         while self.poll()? && self.samples.is_empty() {
             long_loop(period.max(CALM_PERIOD / 16) / STEPS_PER_PERIOD);
             steps += 1;
-            // Only a model makes instructions equal the unit's events, and the driver counts those only when it stops.
+            // Only a model makes instructions equal the unit's events, and the driver counts those
+            // only when it stops.
             if steps % (OVERDUE * STEPS_PER_PERIOD) == 0 && self.ring.is_empty() {
                 ensure_on_unit(&self.event)?;
                 self.event.disable(Scope::One)?;
@@ -138,7 +147,12 @@ impl Sampler {
 }
 
 /// `count` samples of `attr`, taken while `work` repeats.
-pub fn samples_of(attr: Attr, target: Target, count: usize, work: impl FnMut()) -> Result<Vec<Sample>> {
+pub fn samples_of(
+    attr: Attr,
+    target: Target,
+    count: usize,
+    work: impl FnMut(),
+) -> Result<Vec<Sample>> {
     Sampler::start(attr.open(target)?, count)?.fill(work)
 }
 

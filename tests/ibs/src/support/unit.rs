@@ -40,7 +40,12 @@ impl Unit {
     ///
     /// It is pinned, so that it has the unit all the time or says that it lost it.
     pub fn event(self) -> Result<Attr> {
-        Ok(self.pmu()?.event(0).with(flag::DISABLED | flag::PINNED).sample(sample::PERIOD).read_format(format::TIMES))
+        Ok(self
+            .pmu()?
+            .event(0)
+            .with(flag::DISABLED | flag::PINNED)
+            .sample(sample::PERIOD)
+            .read_format(format::TIMES))
     }
 
     /// An event that every kernel accepts.
@@ -88,7 +93,8 @@ pub fn ibs(host: &Host, unit: Unit) -> Gate {
     may_interrupt(host)
 }
 
-/// The unit's PMU is registered. If not, the cause tells the processor, firmware, hypervisor and driver apart.
+/// The unit's PMU is registered. If not, the cause tells the processor, firmware, hypervisor and
+/// driver apart.
 pub fn registered(host: &Host, unit: Unit) -> Gate {
     /// IBS came with family 10h. Family 11h is a K8 too.
     const BEFORE_IBS: [std::ops::RangeInclusive<u32>; 2] = [0..=0xf, 0x11..=0x11];
@@ -99,9 +105,14 @@ pub fn registered(host: &Host, unit: Unit) -> Gate {
         (Vendor::Other, ..) if procfs(host).is_err() => return procfs(host),
         (Vendor::Amd, true, _) => {
             let lacks = if lacks_interrupt(host) { Lack::Interrupt } else { Lack::Other };
-            ("the CPU has IBS but the driver did not register", Remedy::new(lacks, "look for IBS in the kernel log"))
+            (
+                "the CPU has IBS but the driver did not register",
+                Remedy::new(lacks, "look for IBS in the kernel log"),
+            )
         }
-        (Vendor::Amd, false, false) if BEFORE_IBS.iter().any(|families| families.contains(&family)) => {
+        (Vendor::Amd, false, false)
+            if BEFORE_IBS.iter().any(|families| families.contains(&family)) =>
+        {
             ("the processor has no IBS, which came with family 10h", use_the_lab("zen4"))
         }
         (Vendor::Amd, false, false) if family < 0x17 || family == 0x18 => {
@@ -118,11 +129,19 @@ pub fn registered(host: &Host, unit: Unit) -> Gate {
 
 pub fn has(host: &Host, capability: Capability) -> Gate {
     let Capability { bit, name } = capability;
-    require(capability.is_on(host), format!("this IBS lacks {name} (capability bit {bit})"), use_the_lab("ibs-all"))
+    require(
+        capability.is_on(host),
+        format!("this IBS lacks {name} (capability bit {bit})"),
+        use_the_lab("ibs-all"),
+    )
 }
 
 pub fn lacks(host: &Host, capability: Capability) -> Gate {
-    require(!capability.is_on(host), format!("the row is for an IBS without {}", capability.name), use_the_lab("k10"))
+    require(
+        !capability.is_on(host),
+        format!("the row is for an IBS without {}", capability.name),
+        use_the_lab("k10"),
+    )
 }
 
 /// The driver offers this field.

@@ -23,7 +23,8 @@ fn instructions(counter: Counter) -> Result<u64> {
     guest()?.count(counter, ON | INSTRUCTIONS, Plain)
 }
 
-/// Where nothing but the guest adds to a count, a loop that is twice as long adds exactly its own instructions.
+/// Where nothing but the guest adds to a count, a loop that is twice as long adds exactly its own
+/// instructions.
 #[pmu_case(counting, no_skid)]
 #[test_case(=> 2 * N)]
 fn exact_instructions() -> Result<u64> {
@@ -38,7 +39,8 @@ fn exact_instructions() -> Result<u64> {
     Ok(long.wrapping_sub(short))
 }
 
-/// The event, its unit mask and its counter mask reach the processor. Loads and stores may be speculative too.
+/// The event, its unit mask and its counter mask reach the processor. Loads and stores may be
+/// speculative too.
 #[pmu_case(counting)]
 #[test_case(BRANCHES, Plain => About(N))]
 #[test_case(CYCLES, Plain => N / 4..=100 * N)]
@@ -71,7 +73,8 @@ fn privilege(bit: u64, ring: Ring) -> Result<u64> {
     guest.gain(FIRST, Plain)
 }
 
-/// A counter of branches has this written to its select register between each loop and the next. The result is its total.
+/// A counter of branches has this written to its select register between each loop and the next.
+/// The result is its total.
 #[pmu_case(counting)]
 #[test_case(&[USR | OS | BRANCHES] => About(N); "stopped")]
 #[test_case(&[USR | OS | BRANCHES, ON | BRANCHES] => About(2 * N); "stopped and started")]
@@ -106,7 +109,11 @@ fn write_while_running(value: u64) -> Result<u64> {
 #[pmu_case(counting)]
 #[test_case(=> Holds)]
 fn together() -> Result<Holds> {
-    let counters = [(FIRST, ON | BRANCHES, N), (SECOND, ON | INSTRUCTIONS, 2 * N), (THIRD, ENABLE | USR | BRANCHES, 0)];
+    let counters = [
+        (FIRST, ON | BRANCHES, N),
+        (SECOND, ON | INSTRUCTIONS, 2 * N),
+        (THIRD, ENABLE | USR | BRANCHES, 0),
+    ];
     let mut guest = guest()?;
     for (counter, select, _) in counters {
         guest.start(counter, select, 0)?;
@@ -139,11 +146,13 @@ fn across_sleeps(select_meanwhile: u64) -> Result<u64> {
 }
 
 fn nested_svm(_: &Host) -> Gate {
-    let is_offered = offered(cpuinfo::Cpuid::EXTENDED_FEATURES).is_ok_and(|leaf| leaf.ecx & X86_FEATURE_SVM != 0);
+    let is_offered = offered(cpuinfo::Cpuid::EXTENDED_FEATURES)
+        .is_ok_and(|leaf| leaf.ecx & X86_FEATURE_SVM != 0);
     require(is_offered, "KVM does not offer SVM to its guests", "load kvm-amd with nested=1")
 }
 
-/// With a mediated PMU, the HostOnly and GuestOnly bits go by the guest's own `EFER.SVME`. It runs no guest of its own.
+/// With a mediated PMU, the HostOnly and GuestOnly bits go by the guest's own `EFER.SVME`. It runs
+/// no guest of its own.
 #[pmu_case(counting, mediated, nested_svm, keeps_host_and_guest_bits)]
 #[test_case(HOSTONLY, false => NOTHING)]
 #[test_case(HOSTONLY, true => About(N))]
@@ -164,7 +173,12 @@ fn host_and_guest_bits(bits: u64, has_svm_on: bool) -> Result<u64> {
 fn keeps_host_and_guest_bits(_: &Host) -> Gate {
     let probe = || -> Result<bool> {
         let guest = add_cpu(&Vm::new()?, 0, Whole)?;
-        Ok(guest.set_msr(FIRST.select(), HOSTONLY)? && guest.get_msr(FIRST.select())? == Some(HOSTONLY))
+        Ok(guest.set_msr(FIRST.select(), HOSTONLY)?
+            && guest.get_msr(FIRST.select())? == Some(HOSTONLY))
     };
-    require(probe().unwrap_or(true), "KVM does not virtualise HostOnly and GuestOnly", "boot a newer kernel")
+    require(
+        probe().unwrap_or(true),
+        "KVM does not virtualise HostOnly and GuestOnly",
+        "boot a newer kernel",
+    )
 }

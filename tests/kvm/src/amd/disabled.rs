@@ -17,7 +17,8 @@ fn guest_without_pmu(shape: Shape) -> Result<Vcpu> {
     add_cpu(&vm, 0, shape)
 }
 
-/// Without a PMU the core bank and the global registers fault, even if a careless VMM leaves them in CPUID.
+/// Without a PMU the core bank and the global registers fault, even if a careless VMM leaves them
+/// in CPUID.
 #[pmu_case(vpmu, can_disable, strict_msrs)]
 #[test_case(WithoutCore, Core(0).count() => Faults; "a counter")]
 #[test_case(Whole, Core(0).count() => Faults; "a counter that cpuid shows")]
@@ -40,12 +41,14 @@ fn legacy_counter_without_pmu() -> Result<u64> {
     guest_without_pmu(WithoutCore)?.count(FIRST, ON | BRANCHES, Plain)
 }
 
-/// A VMM can still save and restore every register that KVM lists, so that such a guest can migrate.
+/// A VMM can still save and restore every register that KVM lists, so that such a guest can
+/// migrate.
 #[pmu_case(vpmu, can_disable)]
 #[test_case(=> true.since("kvm-unsupported-pmu-msrs", false))]
 fn migration_without_pmu() -> Result<bool> {
     let guest = guest_without_pmu(WithoutCore)?;
-    let listed: Vec<u32> = vm::saved_msrs()?.into_iter().filter(|msr| is_of_the_pmu(*msr)).collect();
+    let listed: Vec<u32> =
+        vm::saved_msrs()?.into_iter().filter(|msr| is_of_the_pmu(*msr)).collect();
     ensure!(!listed.is_empty(), "KVM lists no register of the PMU");
     let mut all_work = true;
     for msr in listed {
@@ -74,7 +77,8 @@ fn saved_registers_when_off() -> Result<u64> {
     Ok(listed.into_iter().filter(|msr| is_of_the_pmu(*msr)).count() as u64)
 }
 
-/// It offers neither the core counters nor PerfMonV2 then. The result is the feature's bit, and EAX and EBX of that leaf.
+/// It offers neither the core counters nor PerfMonV2 then. The result is the feature's bit, and EAX
+/// and EBX of that leaf.
 #[pmu_case(pmu_off)]
 #[uses(NoEvent)]
 #[test_case(=> (0, 0, 0).since("kvm-perfmon-v2-cpuid", (0, 1, 6)))]

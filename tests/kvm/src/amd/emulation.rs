@@ -1,4 +1,5 @@
-//! Instructions that KVM emulates, which never retire on the processor, so that KVM must count them itself.
+//! Instructions that KVM emulates, which never retire on the processor, so that KVM must count them
+//! itself.
 
 use crate::support::guest::*;
 use crate::support::msr::*;
@@ -17,11 +18,13 @@ fn per_turn(count: u64) -> u64 {
 fn gain_over_loop(guest: &mut Vcpu, counter: Counter) -> Result<u64> {
     let before = guest.get_msr(counter.count())?;
     guest.run(Emulated, TURNS)?;
-    let (before, after) = before.zip(guest.get_msr(counter.count())?).context("KVM refuses to show the counter")?;
+    let (before, after) =
+        before.zip(guest.get_msr(counter.count())?).context("KVM refuses to show the counter")?;
     Ok(after.wrapping_sub(before))
 }
 
-/// The instructions in a turn that are no branches. Each entry to the guest counts as both, and so cancels out.
+/// The instructions in a turn that are no branches. Each entry to the guest counts as both, and so
+/// cancels out.
 #[pmu_case(counting)]
 #[test_case(Ring::Kernel, OS => 3.since("kvm-emulated-instructions", 2))]
 #[test_case(Ring::User, USR => 3.since("kvm-emulated-instructions", 2))]
@@ -37,7 +40,8 @@ fn emulated_instructions(ring: Ring, rings: u64) -> Result<u64> {
     Ok(per_turn(instructions.saturating_sub(branches)))
 }
 
-/// A counter that may not count an instruction does not count it when it is emulated either. The guest is in ring 0.
+/// A counter that may not count an instruction does not count it when it is emulated either. The
+/// guest is in ring 0.
 #[pmu_case(counting)]
 #[test_case(ENABLE | USR | INSTRUCTIONS => 0; "another ring")]
 #[test_case(ENABLE | INSTRUCTIONS => 0; "no ring")]
@@ -69,7 +73,8 @@ fn emulated_but_denied() -> Result<u64> {
     Ok(per_turn(gain_over_loop(&mut guest, FIRST)?))
 }
 
-/// An overflow gives one interrupt, on whichever instruction of the loop it falls. The result is the fewest and the most.
+/// An overflow gives one interrupt, on whichever instruction of the loop it falls. The result is
+/// the fewest and the most.
 #[pmu_case(counting)]
 #[test_case(=> (1, 1).since("kvm-one-pmi-per-exit", (1, 2)))]
 fn overflow_beside_emulation() -> Result<(u64, u64)> {
@@ -98,7 +103,10 @@ fn status_beside_emulation() -> Result<Holds> {
         guest.start(FIRST, ON | INSTRUCTIONS, short_of_overflow(headroom))?;
         guest.run(Emulated, 30)?;
         guest.run(Plain, N)?;
-        ensure!(guest.read(GLOBAL_STATUS)? == 1, "no status bit for an overflow after {headroom} instructions");
+        ensure!(
+            guest.read(GLOBAL_STATUS)? == 1,
+            "no status bit for an overflow after {headroom} instructions"
+        );
         guest.write(FIRST.select(), 0)?;
     }
     Ok(Holds)

@@ -4,7 +4,9 @@ use crate::support::guest::*;
 use crate::support::msr::*;
 use crate::support::offers::*;
 use harness::prelude::*;
-use kvm_bindings::{KVM_CAP_PMU_EVENT_MASKED_EVENTS, KVM_PMU_EVENT_ALLOW as ALLOW, KVM_PMU_EVENT_DENY as DENY};
+use kvm_bindings::{
+    KVM_CAP_PMU_EVENT_MASKED_EVENTS, KVM_PMU_EVENT_ALLOW as ALLOW, KVM_PMU_EVENT_DENY as DENY,
+};
 use vm::Filter;
 
 const KVM_PMU_EVENT_FLAG_MASKED_EVENTS: u32 = 1;
@@ -14,7 +16,8 @@ const UMASK_1: u64 = 1 << 8;
 /// Events that differ from the branches only in their high nibble, on both sides of them in a list.
 const NAMESAKES: &[u64] = &[1 << 32 | BRANCHES, BRANCHES, 2 << 32 | BRANCHES, 3 << 32 | BRANCHES];
 
-/// The branches that a guest counts under a filter. An entry matches by its event and its unit mask.
+/// The branches that a guest counts under a filter. An entry matches by its event and its unit
+/// mask.
 #[pmu_case(counting)]
 #[test_case(DENY, &[CYCLES, BRANCHES] => 0; "denied")]
 #[test_case(DENY, &[CYCLES, INSTRUCTIONS] => About(N); "others are denied")]
@@ -31,7 +34,8 @@ fn filter(action: u32, events: &'static [u64]) -> Result<u64> {
     guest.count(SECOND, ON | BRANCHES, Plain)
 }
 
-/// A new filter applies at once to a counter that is running. The first action is in force when the counter starts.
+/// A new filter applies at once to a counter that is running. The first action is in force when the
+/// counter starts.
 #[pmu_case(counting)]
 #[test_case(ALLOW, DENY => 0.since("kvm-filter-change", About(N)))]
 #[test_case(DENY, ALLOW => About(N).since("kvm-filter-change", 0))]
@@ -48,7 +52,8 @@ fn masked_events(host: &Host) -> Gate {
     capability(host, KVM_CAP_PMU_EVENT_MASKED_EVENTS, "masked events")
 }
 
-/// `KVM_PMU_ENCODE_MASKED_ENTRY`: it matches `ls_dispatch` with any unit mask whose bits in `mask` equal `wanted`.
+/// `KVM_PMU_ENCODE_MASKED_ENTRY`: it matches `ls_dispatch` with any unit mask whose bits in `mask`
+/// equal `wanted`.
 const fn include(mask: u64, wanted: u64) -> u64 {
     mask << 56 | wanted << 8 | LOADS & 0xff
 }
@@ -69,10 +74,14 @@ const fn exclude(mask: u64, wanted: u64) -> u64 {
 fn masked_filter(action: u32, entries: Vec<u64>) -> Result<(bool, bool)> {
     let mut guest = guest_that_counts()?;
     guest.vm.set_filter(&Filter::new(action, KVM_PMU_EVENT_FLAG_MASKED_EVENTS, &entries))?;
-    Ok((guest.count(SECOND, ON | LOADS, Loads)? >= N, guest.count(SECOND, ON | STORES, Stores)? >= N))
+    Ok((
+        guest.count(SECOND, ON | LOADS, Loads)? >= N,
+        guest.count(SECOND, ON | STORES, Stores)? >= N,
+    ))
 }
 
-/// A filter must have a known action and known flags, at most 300 entries, and no stray bits in a masked entry.
+/// A filter must have a known action and known flags, at most 300 entries, and no stray bits in a
+/// masked entry.
 #[pmu_case(vpmu)]
 #[test_case(2, 0, vec![] => Refused(EINVAL); "an unknown action")]
 #[test_case(DENY, 1 << 8, vec![] => Refused(EINVAL); "an unknown flag")]

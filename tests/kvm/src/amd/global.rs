@@ -33,7 +33,8 @@ fn global_control_reserved_bits() -> Result<Access> {
     Ok(if guest.wrmsr(GLOBAL_CTL, !0b0101)? { guest.rdmsr(GLOBAL_CTL)?.into() } else { Faults })
 }
 
-/// An overflow sets the bit of its own counter, with or without an interrupt, and a count that falls short sets none.
+/// An overflow sets the bit of its own counter, with or without an interrupt, and a count that
+/// falls short sets none.
 #[pmu_case(counting, perfmon_v2)]
 #[test_case(Core(0), INT, N / 2 => Hex(1 << 0); "with an interrupt")]
 #[test_case(Core(5), 0, N / 2 => Hex(1 << 5); "without one")]
@@ -51,14 +52,19 @@ fn guest_with_status(status: u64) -> Result<Vcpu> {
     Ok(guest)
 }
 
-/// The status, which was 0b0110, after the guest has written 0b0011 and a reserved bit to one of its three registers.
+/// The status, which was 0b0110, after the guest has written 0b0011 and a reserved bit to one of
+/// its three registers.
 #[pmu_case(vpmu, perfmon_v2, strict_msrs)]
 #[test_case(GLOBAL_STATUS => reads(0b0110))]
 #[test_case(GLOBAL_STATUS_CLR => reads(0b0100))]
 #[test_case(GLOBAL_STATUS_SET => reads(0b0111).since("kvm-status-set", Faults))]
 fn status_after_write(msr: u32) -> Result<Access> {
     let mut guest = guest_with_status(0b0110)?;
-    Ok(if guest.wrmsr(msr, 1 << 40 | 0b0011)? { guest.rdmsr(GLOBAL_STATUS)?.into() } else { Faults })
+    Ok(if guest.wrmsr(msr, 1 << 40 | 0b0011)? {
+        guest.rdmsr(GLOBAL_STATUS)?.into()
+    } else {
+        Faults
+    })
 }
 
 /// The registers that clear and set the status read as zero.
@@ -69,7 +75,8 @@ fn status_command_reads(msr: u32) -> Result<Access> {
     Ok(guest_with_status(0b0110)?.rdmsr(msr)?.into())
 }
 
-/// Whether KVM takes a write of the VMM's, and the status afterwards. Restoring the clearing register must clear nothing.
+/// Whether KVM takes a write of the VMM's, and the status afterwards. Restoring the clearing
+/// register must clear nothing.
 #[pmu_case(vpmu, perfmon_v2)]
 #[test_case(GLOBAL_STATUS, 0b0001 => (true, Hex(0b0001)))]
 #[test_case(GLOBAL_STATUS, 1 << 40 => (false, Hex(0b0110)); "a reserved bit")]

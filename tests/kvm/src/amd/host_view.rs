@@ -41,15 +41,21 @@ fn host_count(flags: u64) -> Result<u64> {
 fn guest_samples(ring: Ring) -> Result<u16> {
     let mut guest = warm_guest()?;
     guest.ring = ring;
-    let attr = branches(flag::EXCLUDE_HOST | flag::DISABLED).period(2 * LONG / 5).sample(sample::IP);
+    let attr =
+        branches(flag::EXCLUDE_HOST | flag::DISABLED).period(2 * LONG / 5).sample(sample::IP);
     let event = attr.open(Target::SELF)?;
     let mut buffer = ring::Ring::map(&event)?;
     event.during(|| guest.run(Plain, LONG))??;
     undisturbed_count(&event)?;
     let samples = buffer.samples()?;
-    let [first, second] = &samples[..] else { bail!("{} samples in two and a half periods", samples.len()) };
+    let [first, second] = &samples[..] else {
+        bail!("{} samples in two and a half periods", samples.len())
+    };
     for ip in [first.ip, second.ip].into_iter().flatten() {
-        ensure!(Vcpu::addresses_of(Plain).contains(&ip), "a sample is at {ip:#x}, outside the guest's loop");
+        ensure!(
+            Vcpu::addresses_of(Plain).contains(&ip),
+            "a sample is at {ip:#x}, outside the guest's loop"
+        );
     }
     ensure!(first.misc == second.misc, "the samples are of different modes");
     Ok(first.misc & misc::MODE)
@@ -77,8 +83,9 @@ fn beside_flexible_events() -> Result<u64> {
     guest.count(FIRST, ON | BRANCHES, Plain)
 }
 
-/// Events that are pinned to the host's CPU take a guest's counter. It keeps its value, and counts again once the guest
-/// programs it anew. The result is its total over three loops, of which the host has the second.
+/// Events that are pinned to the host's CPU take a guest's counter. It keeps its value, and counts
+/// again once the guest programs it anew. The result is its total over three loops, of which the
+/// host has the second.
 #[pmu_case(counting, not_mediated, system_wide, disposable)]
 #[test_case(=> About(2 * N))]
 fn beside_pinned_events() -> Result<u64> {
@@ -97,7 +104,8 @@ fn beside_pinned_events() -> Result<u64> {
     guest.read(FIRST.count())
 }
 
-/// With a mediated PMU the guest has the counters whatever the host has pinned, and neither sees the other's counts.
+/// With a mediated PMU the guest has the counters whatever the host has pinned, and neither sees
+/// the other's counts.
 #[pmu_case(counting, mediated, system_wide, disposable)]
 #[test_case(=> About(LONG))]
 fn mediated_beside_pinned_events() -> Result<u64> {
@@ -108,7 +116,10 @@ fn mediated_beside_pinned_events() -> Result<u64> {
     guest.run(Plain, LONG)?;
     for event in events {
         let count = event.count()?;
-        ensure!((1..=HOST_WORK).contains(&count), "one of the host's events counted {count} branches");
+        ensure!(
+            (1..=HOST_WORK).contains(&count),
+            "one of the host's events counted {count} branches"
+        );
     }
     guest.read(FIRST.count())
 }

@@ -26,7 +26,8 @@ fn is_saved(msr: u32) -> Result<bool> {
     Ok(vm::saved_msrs()?.contains(&msr))
 }
 
-/// A counter that is moved between two loops has counted both if it was running, and the first if it had been stopped.
+/// A counter that is moved between two loops has counted both if it was running, and the first if
+/// it had been stopped.
 #[pmu_case(counting, has(counter))]
 #[test_case(Legacy(1), ENABLE => About(2 * N))]
 #[test_case(Core(5), ENABLE => About(2 * N))]
@@ -51,7 +52,8 @@ fn migrated_global_control() -> Result<u64> {
     migrate(source)?.gain(SECOND, Plain)
 }
 
-/// A counter that is moved in mid-period overflows when the rest is done. The result is the interrupts before and after that.
+/// A counter that is moved in mid-period overflows when the rest is done. The result is the
+/// interrupts before and after that.
 #[pmu_case(counting)]
 #[test_case(=> (0, 1).since("kvm-period-on-write", (0, 0)))]
 fn migrated_period() -> Result<(u64, u64)> {

@@ -13,7 +13,8 @@ fn guest_with_pmi(lvtpc: u64) -> Result<Vcpu> {
     Ok(guest)
 }
 
-/// One overflow gives one interrupt, as `APIC_LVTPC` and the INT bit say. The result is their number, and the vector.
+/// One overflow gives one interrupt, as `APIC_LVTPC` and the INT bit say. The result is their
+/// number, and the vector.
 #[pmu_case(counting)]
 #[test_case(AS_NMI, INT => (1, NMI_VECTOR))]
 #[test_case(AS_VECTOR, INT => (1, AS_VECTOR))]
@@ -27,7 +28,8 @@ fn delivery(lvtpc: u64, interrupt: u64) -> Result<(u64, u64)> {
     Ok((guest.interrupts.count, guest.interrupts.vector))
 }
 
-/// The interrupt comes when the counter overflows, give or take its skid. The result is the turns done by then.
+/// The interrupt comes when the counter overflows, give or take its skid. The result is the turns
+/// done by then.
 #[pmu_case(counting)]
 #[test_case(short_of_overflow(N) => N - SLACK..=N + N / 4; "48 bits")]
 #[test_case(N.wrapping_neg() => (N - SLACK..=N + N / 4).since("kvm-counter-width", 2 * N); "64 bits")]
@@ -38,7 +40,8 @@ fn moment(start: u64) -> Result<u64> {
     Ok(2 * N - guest.interrupts.turns_left)
 }
 
-/// A handler that reloads the counter gets an interrupt in each period. AMD's APIC does not mask the entry meanwhile.
+/// A handler that reloads the counter gets an interrupt in each period. AMD's APIC does not mask
+/// the entry meanwhile.
 #[pmu_case(counting)]
 #[test_case(AS_NMI => 3.since("kvm-lvtpc-mask", 1))]
 #[test_case(AS_VECTOR => 3.since("kvm-lvtpc-mask", 1))]
@@ -66,7 +69,8 @@ fn no_reload() -> Result<u64> {
     Ok(guest.interrupts.count)
 }
 
-/// The interrupts after a write to a running counter, which moves its overflow nearer or further away.
+/// The interrupts after a write to a running counter, which moves its overflow nearer or further
+/// away.
 #[pmu_case(counting)]
 #[test_case(0, short_of_overflow(N / 2) => 1.since("kvm-period-on-write", 0); "nearer")]
 #[test_case(short_of_overflow(N / 2), 1 << 40 => 0.since("kvm-period-on-write", 1); "further")]
@@ -78,7 +82,8 @@ fn overflow_after_write(start: u64, written: u64) -> Result<u64> {
     Ok(guest.interrupts.count)
 }
 
-/// A running counter that is cleared has all its 48 bits to go, whatever it had counted. The result is the interrupts.
+/// A running counter that is cleared has all its 48 bits to go, whatever it had counted. The result
+/// is the interrupts.
 #[pmu_case(counting)]
 #[test_case(=> 0.since("kvm-period-after-count", 1..))]
 fn cleared_while_running() -> Result<u64> {

@@ -10,7 +10,8 @@ fn written_and_read(guest: &mut Vcpu, written: u32, value: u64, read: u32) -> Re
     Ok(if guest.wrmsr(written, value)? { guest.rdmsr(read)?.into() } else { Faults })
 }
 
-/// A select register keeps its defined bits. Reserved ones are dropped without a fault, as AMD's processors do.
+/// A select register keeps its defined bits. Reserved ones are dropped without a fault, as AMD's
+/// processors do.
 #[pmu_case(vpmu)]
 #[test_case(0xff97_ffff => reads(0xff97_ffff); "the low bits")]
 #[test_case(0xf << 32 => reads(0xf << 32).since("kvm-high-event-bits", Faults); "the high nibble of the event")]
@@ -54,7 +55,8 @@ fn independence() -> Result<Holds> {
 
 const MARK: u64 = 0xab01_2345_6789;
 
-/// `rdpmc` reads a whole counter. It faults for one that does not exist, and in ring 3 without `CR4.PCE`.
+/// `rdpmc` reads a whole counter. It faults for one that does not exist, and in ring 3 without
+/// `CR4.PCE`.
 #[pmu_case(vpmu)]
 #[test_case(2, Ring::Kernel => reads(MARK))]
 #[test_case(2, Ring::User => reads(MARK))]

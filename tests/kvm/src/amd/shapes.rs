@@ -27,7 +27,8 @@ fn cpuid_intel_leaf() -> Result<u64> {
     Ok(offered(Cpuid::ARCH_PERFMON)?.eax.into())
 }
 
-/// With PerfMonV2 a guest is told of six counters, and of none of the host's other features in that leaf.
+/// With PerfMonV2 a guest is told of six counters, and of none of the host's other features in that
+/// leaf.
 #[pmu_case(vpmu, perfmon_v2)]
 #[uses(NoEvent)]
 #[test_case(=> [X86_FEATURE_PERFMON_V2, 6, 0, 0])]
@@ -64,7 +65,8 @@ fn rdpmc_of_fifth_counter(shape: Shape) -> Result<Access> {
     Ok(guest.rdpmc(4)?.into())
 }
 
-/// The last counter of a smaller PMU counts, though the guest may have no global control to enable it with.
+/// The last counter of a smaller PMU counts, though the guest may have no global control to enable
+/// it with.
 #[pmu_case(counting, shape_can_be_had(shape))]
 #[test_case(FourOfV2, Core(3) => About(N))]
 #[test_case(WithoutV2, Core(5) => About(N))]

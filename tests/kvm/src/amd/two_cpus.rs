@@ -7,7 +7,8 @@ use harness::prelude::*;
 use std::sync::Barrier;
 use std::thread;
 
-/// Runs `prepare` on both vCPUs, then `between`, then `finish` on both. Each vCPU has its own thread, and is given its id.
+/// Runs `prepare` on both vCPUs, then `between`, then `finish` on both. Each vCPU has its own
+/// thread, and is given its id.
 fn on_both(
     prepare: impl Fn(&mut Vcpu, u64) -> Result<()> + Sync,
     between: impl Fn(&Vm) -> Result<()> + Sync,
@@ -31,11 +32,14 @@ fn on_both(
     })
 }
 
-/// The same counter of each vCPU counts only that vCPU's work. The result is in loops, of which they run one and three.
+/// The same counter of each vCPU counts only that vCPU's work. The result is in loops, of which
+/// they run one and three.
 #[pmu_case(counting)]
 #[test_case(=> [1, 3])]
 fn counts_of_two_cpus() -> Result<[u64; 2]> {
-    let prepare = |cpu: &mut Vcpu, id| cpu.start(FIRST, ON | BRANCHES, 0).and_then(|()| cpu.run(Plain, N / 2 + id * N));
+    let prepare = |cpu: &mut Vcpu, id| {
+        cpu.start(FIRST, ON | BRANCHES, 0).and_then(|()| cpu.run(Plain, N / 2 + id * N))
+    };
     let finish = |cpu: &mut Vcpu, id| {
         cpu.run(Plain, N / 2 + id * N)?;
         let count = cpu.read(FIRST.count())?;
@@ -57,15 +61,21 @@ fn interrupts_of_two_cpus() -> Result<[u64; 2]> {
     on_both(prepare, |_| Ok(()), |cpu, _| cpu.run(Plain, N).map(|()| cpu.interrupts.count))
 }
 
-/// A new filter stops the running counters of every vCPU. The result is the loops that each still counts.
+/// A new filter stops the running counters of every vCPU. The result is the loops that each still
+/// counts.
 #[pmu_case(counting)]
 #[test_case(=> [0, 0].since("kvm-filter-change", [1, 1]))]
 fn filter_of_two_cpus() -> Result<[u64; 2]> {
     let prepare = |cpu: &mut Vcpu, _| {
         cpu.start(FIRST, ON | BRANCHES, 0)?;
-        ensure!(About(N).matches(&cpu.gain(FIRST, Plain)?), "the counter did not count before the filter");
+        ensure!(
+            About(N).matches(&cpu.gain(FIRST, Plain)?),
+            "the counter did not count before the filter"
+        );
         Ok(())
     };
-    let deny = |vm: &Vm| Ok(vm.set_filter(&vm::Filter::new(kvm_bindings::KVM_PMU_EVENT_DENY, 0, &[BRANCHES]))?);
+    let deny = |vm: &Vm| {
+        Ok(vm.set_filter(&vm::Filter::new(kvm_bindings::KVM_PMU_EVENT_DENY, 0, &[BRANCHES]))?)
+    };
     on_both(prepare, deny, |cpu, _| Ok(cpu.gain(FIRST, Plain)?.div_ceil(N + SLACK)))
 }

@@ -13,7 +13,8 @@ fn arm_instructions(is_last: bool) -> Result<u64> {
     guest.count(n, INST_RETIRED)
 }
 
-/// Whether the cycle counter counts the loop at EL1. No core does more than four of its turns in a cycle.
+/// Whether the cycle counter counts the loop at EL1. No core does more than four of its turns in a
+/// cycle.
 #[pmu_case(counting)]
 #[test_case(0 => true; "unfiltered")]
 #[test_case(EXCLUDE_EL1 => false)]
@@ -57,7 +58,8 @@ fn arm_reprogramming(writes: Vec<(Register, u64)>) -> Result<u64> {
     guest.read(pmevcntr(0))
 }
 
-/// Three software increments reach a counter only if it is named, has that event, and the PMU is on.
+/// Three software increments reach a counter only if it is named, has that event, and the PMU is
+/// on.
 #[pmu_case(vpmu)]
 #[test_case(SW_INCR, 0b10, PMCR_E => 3; "named")]
 #[test_case(SW_INCR, 0b01, PMCR_E => 0; "another is named")]

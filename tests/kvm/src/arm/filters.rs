@@ -18,7 +18,8 @@ fn guest_with(filters: &[Control]) -> Result<Guest> {
     guest.prepared()
 }
 
-/// Whether a guest can count instructions, and whether its cycle counter runs. The first range sets the opposite default.
+/// Whether a guest can count instructions, and whether its cycle counter runs. The first range sets
+/// the opposite default.
 #[pmu_case(counting)]
 #[test_case(vec![one(DENY, INST_RETIRED)] => (false, true); "instructions are denied")]
 #[test_case(vec![one(ALLOW, INST_RETIRED)] => (true, false); "instructions are allowed")]
@@ -30,7 +31,8 @@ fn arm_filter(filters: Vec<Control>) -> Result<(bool, bool)> {
     Ok((guest.count(0, INST_RETIRED)? > 0, guest.read(PMCCNTR_EL0)? > 0))
 }
 
-/// A guest is not told of an event that it may not count. The result is whether it is told of instructions and of cycles.
+/// A guest is not told of an event that it may not count. The result is whether it is told of
+/// instructions and of cycles.
 #[pmu_case(vpmu)]
 #[test_case(=> (false, true))]
 fn arm_filtered_event_ids() -> Result<(bool, bool)> {
@@ -48,7 +50,8 @@ fn arm_filtered_increment() -> Result<u64> {
     guest.read(pmevcntr(0))
 }
 
-/// A filter must have a known action and lie among the events, and must come before the PMU is in use.
+/// A filter must have a known action and lie among the events, and must come before the PMU is in
+/// use.
 #[pmu_case(vpmu)]
 #[test_case(one(2, CPU_CYCLES), false => Refused(EINVAL); "an unknown action")]
 #[test_case(Control::Filter(u16::MAX, 2, DENY), false => Refused(EINVAL); "past the last event")]

@@ -12,11 +12,13 @@ const HOST_WORK: u64 = LONG / 2;
 fn event_and_guest(code: u64, change: impl FnOnce(Attr) -> Attr) -> Result<(Event, Guest)> {
     let mut guest = guest()?;
     guest.run(1)?;
-    let attr = the_core_pmu()?.event(code).with(flag::DISABLED | flag::PINNED).read_format(format::TIMES);
+    let attr =
+        the_core_pmu()?.event(code).with(flag::DISABLED | flag::PINNED).read_format(format::TIMES);
     Ok((change(attr).open(Target::SELF)?, guest))
 }
 
-/// `exclude_guest` and `exclude_host` divide the instructions of a vCPU's thread, at either of the guest's levels.
+/// `exclude_guest` and `exclude_host` divide the instructions of a vCPU's thread, at either of the
+/// guest's levels.
 #[pmu_case(counting, kernel_access)]
 #[test_case(flag::EXCLUDE_GUEST, El1 => 1..=HOST_WORK)]
 #[test_case(flag::EXCLUDE_GUEST, El0 => 1..=HOST_WORK)]
@@ -54,8 +56,10 @@ fn arm_guest_samples(level: Level) -> Result<u16> {
     event.during(|| guest.run(LONG))??;
     undisturbed_count(&event)?;
     let samples = buffer.samples()?;
-    let in_loop = |sample: &&ring::Sample| sample.ip.is_some_and(|ip| vm::arm::LOOP_ADDRESSES.contains(&ip));
-    let modes: Vec<u16> = samples.iter().filter(in_loop).map(|sample| sample.misc & misc::MODE).collect();
+    let in_loop =
+        |sample: &&ring::Sample| sample.ip.is_some_and(|ip| vm::arm::LOOP_ADDRESSES.contains(&ip));
+    let modes: Vec<u16> =
+        samples.iter().filter(in_loop).map(|sample| sample.misc & misc::MODE).collect();
     ensure!(
         2 * modes.len() > samples.len(),
         "only {} of {} samples are in the guest's loop",
@@ -67,12 +71,17 @@ fn arm_guest_samples(level: Level) -> Result<u16> {
 }
 
 fn may_allow_user_access(host: &Host) -> Gate {
-    require(host.read(host::path::USER_ACCESS).is_some(), "the kernel lacks user access", "boot 5.17 or later")?;
+    require(
+        host.read(host::path::USER_ACCESS).is_some(),
+        "the kernel lacks user access",
+        "boot 5.17 or later",
+    )?;
     disposable(host)?;
     root(host)
 }
 
-/// A thread that may read its own counter still may after it has run a guest. The result is what it then reads over a loop.
+/// A thread that may read its own counter still may after it has run a guest. The result is what it
+/// then reads over a loop.
 #[pmu_case(counting, may_allow_user_access)]
 #[test_case(=> About(N))]
 fn arm_host_access() -> Result<u64> {

@@ -3,11 +3,15 @@
 use crate::support::arm::*;
 use harness::prelude::*;
 
-/// The registers of the first counter and of the whole PMU, in the order in which KVM lists them. This ends the machine.
+/// The registers of the first counter and of the whole PMU, in the order in which KVM lists them.
+/// This ends the machine.
 fn save(source: Guest) -> Result<Vec<(Register, u64)>> {
-    let set_and_clear = [PMINTENSET_EL1, PMINTENCLR_EL1, PMCR_EL0, PMCNTENSET_EL0, PMCNTENCLR_EL0, PMOVSCLR_EL0];
+    let set_and_clear =
+        [PMINTENSET_EL1, PMINTENCLR_EL1, PMCR_EL0, PMCNTENSET_EL0, PMCNTENCLR_EL0, PMOVSCLR_EL0];
     let mut state = Vec::new();
-    for register in set_and_clear.into_iter().chain([PMUSERENR_EL0, PMOVSSET_EL0, pmevcntr(0), pmevtyper(0)]) {
+    for register in
+        set_and_clear.into_iter().chain([PMUSERENR_EL0, PMOVSSET_EL0, pmevcntr(0), pmevtyper(0)])
+    {
         state.push((register, source.get(register)?));
     }
     Ok(state)
@@ -53,7 +57,8 @@ fn arm_stopped_by_vmm() -> Result<u64> {
     guest.gain(pmevcntr(0))
 }
 
-/// For the VMM, a register that sets bits takes a whole value. The result is what 0b01 leaves of 0b11.
+/// For the VMM, a register that sets bits takes a whole value. The result is what 0b01 leaves of
+/// 0b11.
 #[pmu_case(vpmu)]
 #[test_case(=> Hex(0b01).since("kvm-arm-raw-enables", Hex(0b11)))]
 fn arm_restored_enables() -> Result<Hex> {
@@ -83,7 +88,8 @@ fn arm_saved_reset_bits() -> Result<Hex> {
     Ok(Hex(guest.get(PMCR_EL0)? & (PMCR_E | PMCR_P | PMCR_C)))
 }
 
-/// A guest without long counters never finds `PMCR_EL0.LP` set, even if its VMM has restored that. The result is whether it does.
+/// A guest without long counters never finds `PMCR_EL0.LP` set, even if its VMM has restored that.
+/// The result is whether it does.
 #[pmu_case(vpmu, short_counters)]
 #[test_case(=> false.since("kvm-arm-long-bit", true).since("kvm-arm-long-bit-again", true))]
 fn arm_restored_long_bit() -> Result<bool> {

@@ -27,7 +27,8 @@ fn arm_cycle_overflow(start: u64) -> Result<Hex> {
     Ok(Hex(guest.read(PMOVSSET_EL0)?))
 }
 
-/// After an overflow that asks for an interrupt, the line is up until one of the flag, the request and the PMU is turned off.
+/// After an overflow that asks for an interrupt, the line is up until one of the flag, the request
+/// and the PMU is turned off.
 #[pmu_case(counting)]
 #[test_case(PMOVSCLR_EL0, 0b10 => true; "another flag is cleared")]
 #[test_case(PMOVSCLR_EL0, 0b01 => false; "the flag is cleared")]
@@ -45,7 +46,8 @@ fn arm_overflow_line(register: Register, value: u64) -> Result<bool> {
     guest.overflow_line()
 }
 
-/// An odd counter with the CHAIN event counts the overflows of the one below. The result is its count, and the flags.
+/// An odd counter with the CHAIN event counts the overflows of the one below. The result is its
+/// count, and the flags.
 #[pmu_case(counting)]
 #[test_case(=> (1, Hex(0b01)))]
 fn arm_chained_instructions() -> Result<(u64, Hex)> {
@@ -56,7 +58,8 @@ fn arm_chained_instructions() -> Result<(u64, Hex)> {
     Ok((guest.read(pmevcntr(1))?, Hex(guest.read(PMOVSSET_EL0)?)))
 }
 
-/// What one software increment past 32 bits does, with this in the upper counter. `PMCR_EL0.LP` moves the overflow away.
+/// What one software increment past 32 bits does, with this in the upper counter. `PMCR_EL0.LP`
+/// moves the overflow away.
 #[pmu_case(vpmu)]
 #[test_case(7, 0 => (8, Hex(0b01)); "a carry")]
 #[test_case(short_of_overflow(1), 0 => (0, Hex(0b11)); "both overflow")]

@@ -69,10 +69,15 @@ fn view(guest: Guest) -> Result<View> {
     let enabled = guest.read(PMCNTENSET_EL0)?;
     ensure!(enabled & 0b01 != 0, "the first counter cannot be enabled");
     let can_read_second = guest.mrs(pmevcntr(1))?.is_some();
-    Ok(View { counters: guest.counters()?, can_enable_second: enabled & 0b10 != 0, can_read_second })
+    Ok(View {
+        counters: guest.counters()?,
+        can_enable_second: enabled & 0b10 != 0,
+        can_read_second,
+    })
 }
 
-/// A VMM gives its guest fewer counters by writing `PMCR_EL0.N`. The result is whether the guest then has only those.
+/// A VMM gives its guest fewer counters by writing `PMCR_EL0.N`. The result is whether the guest
+/// then has only those.
 #[pmu_case(vpmu)]
 #[test_case(=> true.since("kvm-arm-fewer-counters", false))]
 fn arm_fewer_counters() -> Result<bool> {
@@ -83,7 +88,9 @@ fn arm_fewer_counters() -> Result<bool> {
 
 fn can_choose_pmu(_: &Host) -> Gate {
     const NO_SUCH_PMU: u32 = i32::MAX as u32;
-    let answer = |kind| Guest::new(true).ok().map(|mut guest| Answer::of(guest.control(Control::SetPmu(kind))));
+    let answer = |kind| {
+        Guest::new(true).ok().map(|mut guest| Answer::of(guest.control(Control::SetPmu(kind))))
+    };
     let is_unknown = the_core_pmu().is_ok_and(|pmu| answer(pmu.kind) == answer(NO_SUCH_PMU));
     require(!is_unknown, "KVM lacks KVM_ARM_VCPU_PMU_V3_SET_PMU", "boot 5.18 or later")
 }

@@ -42,8 +42,13 @@ pub fn vpmu(host: &Host) -> Gate {
         "KVM has no PMU for its guests",
         "boot a kernel with CONFIG_HW_PERF_EVENTS",
     )?;
-    let has_too_few = Guest::new(true).and_then(|mut guest| guest.counters()).is_ok_and(|counters| counters < 2);
-    require(!has_too_few, "KVM has fewer than two counters for its guests", use_the_lab("neoverse-n2"))
+    let has_too_few =
+        Guest::new(true).and_then(|mut guest| guest.counters()).is_ok_and(|counters| counters < 2);
+    require(
+        !has_too_few,
+        "KVM has fewer than two counters for its guests",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// And what they count is the guest's own work.
@@ -61,7 +66,11 @@ fn offers_pmuv3p5() -> Result<bool> {
 
 /// The guest has the 64-bit counters of PMUv3p5.
 pub fn long_counters(_: &Host) -> Gate {
-    require(offers_pmuv3p5().unwrap_or(true), "KVM does not offer PMUv3p5", use_the_lab("neoverse-n2"))
+    require(
+        offers_pmuv3p5().unwrap_or(true),
+        "KVM does not offer PMUv3p5",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
 /// It has 32-bit ones.
@@ -87,7 +96,11 @@ pub fn guest() -> Result<Guest> {
 pub fn guest_that_counts() -> Result<Guest> {
     let mut guest = guest()?;
     let control = guest.count(0, INST_RETIRED)?;
-    ensure!(About(2 * N).matches(&control), "the control counted {control} of {} instructions", 2 * N);
+    ensure!(
+        About(2 * N).matches(&control),
+        "the control counted {control} of {} instructions",
+        2 * N
+    );
     Ok(guest)
 }
 
@@ -147,11 +160,15 @@ pub trait Counting: Sized {
 
 impl Counting for Guest {
     fn read(&mut self, register: Register) -> Result<u64> {
-        self.mrs(register)?.with_context(|| format!("the guest's read of {register:?} took an exception"))
+        self.mrs(register)?
+            .with_context(|| format!("the guest's read of {register:?} took an exception"))
     }
 
     fn write(&mut self, register: Register, value: u64) -> Result<()> {
-        ensure!(self.msr(register, value)?, "the guest's write of {value:#x} to {register:?} took an exception");
+        ensure!(
+            self.msr(register, value)?,
+            "the guest's write of {value:#x} to {register:?} took an exception"
+        );
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use std::fmt;
 /// The turns of a loop.
 pub const N: u64 = 200_000;
 
-/// An x86 processor counts each entry to the guest as an instruction and a branch, and each of the host's interrupts makes
-/// one. The guest also has a few instructions around its loop.
+/// An x86 processor counts each entry to the guest as an instruction and a branch, and each of the
+/// host's interrupts makes one. The guest also has a few instructions around its loop.
 pub const SLACK: u64 = N / 100;
 
 /// This count, or up to [`SLACK`] more.
@@ -46,12 +46,17 @@ impl From<Option<u64>> for Access {
     }
 }
 
-/// A guest's counter is a pinned event of its thread, so it yields to those that are pinned to the CPU. This tries whether
-/// `wanted` such events can run.
+/// A guest's counter is a pinned event of its thread, so it yields to those that are pinned to the
+/// CPU. This tries whether `wanted` such events can run.
 pub fn note_if_counters_are_scarce(event: Attr, wanted: usize) {
-    let pinned = event.with(flag::PINNED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST).read_format(format::TIMES);
+    let pinned = event
+        .with(flag::PINNED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST)
+        .read_format(format::TIMES);
     let events: Vec<Event> = (0..wanted).filter_map(|_| pinned.open(Target::SELF).ok()).collect();
     if events.iter().any(|event| undisturbed_count(event).is_err()) {
-        allow_for_others("too few of the host's counters are free for the guest", Shared::CoreCounters);
+        allow_for_others(
+            "too few of the host's counters are free for the guest",
+            Shared::CoreCounters,
+        );
     }
 }

@@ -14,11 +14,13 @@ const MOST_AT_ONCE: usize = 3;
 
 /// Adds a vCPU to a machine.
 pub fn add_cpu(vm: &Vm, id: u64, shape: Shape) -> Result<Vcpu> {
-    let is_busy = |error: &Error| error.downcast_ref::<event::Error>().is_some_and(|error| error.errno == EBUSY);
+    let is_busy = |error: &Error| {
+        error.downcast_ref::<event::Error>().is_some_and(|error| error.errno == EBUSY)
+    };
     match Vcpu::new(vm, id, &shape.cpuid()?) {
-        Err(error) if is_mediated(host::current()) && is_busy(&error) => {
-            Err(counter_taken("KVM will not mediate the PMU, as when an event of the host's includes guests"))
-        }
+        Err(error) if is_mediated(host::current()) && is_busy(&error) => Err(counter_taken(
+            "KVM will not mediate the PMU, as when an event of the host's includes guests",
+        )),
         vcpu => vcpu,
     }
 }
@@ -63,10 +65,12 @@ pub trait Counting {
         self.write(counter.select(), select)
     }
 
-    /// What a counter gains over [`N`] turns of a loop, left as it is. The VMM reads it, since ring 3 could not.
+    /// What a counter gains over [`N`] turns of a loop, left as it is. The VMM reads it, since ring
+    /// 3 could not.
     fn gain(&mut self, counter: Counter, kind: Loop) -> Result<u64>;
 
-    /// What a counter counts from zero over [`N`] turns of a loop, with this in its select register for that time.
+    /// What a counter counts from zero over [`N`] turns of a loop, with this in its select register
+    /// for that time.
     fn count(&mut self, counter: Counter, select: u64, kind: Loop) -> Result<u64>;
 
     /// Turns the x2APIC on, with this in `APIC_LVTPC`.
@@ -92,7 +96,8 @@ impl Counting for Vcpu {
     }
 
     fn gain(&mut self, counter: Counter, kind: Loop) -> Result<u64> {
-        let value = |cpu: &Self| cpu.get_msr(counter.count())?.context("KVM refuses to show the counter");
+        let value =
+            |cpu: &Self| cpu.get_msr(counter.count())?.context("KVM refuses to show the counter");
         let before = value(self)?;
         self.run(kind, N)?;
         Ok(value(self)?.wrapping_sub(before) & COUNTER_MASK)

@@ -41,7 +41,11 @@ pub fn arm_host(host: &Host) -> Gate {
 }
 
 fn device(host: &Host, cure: &str, machine: &str) -> Gate {
-    require(host.is_live, "a capture does not tell whether KVM can be used", "run on the machine itself")?;
+    require(
+        host.is_live,
+        "a capture does not tell whether KVM can be used",
+        "run on the machine itself",
+    )?;
     match File::options().read(true).write(true).open("/dev/kvm") {
         Ok(_) => Ok(()),
         Err(error) => Err(match Errno::from_raw(error.raw_os_error().unwrap_or_default()) {
@@ -56,9 +60,10 @@ fn device(host: &Host, cure: &str, machine: &str) -> Gate {
                     &format!("--machine {machine}"),
                 ),
             ),
-            EACCES | EPERM => {
-                Unmet::new("no permission to open /dev/kvm", as_root("join the group kvm, or run as root"))
-            }
+            EACCES | EPERM => Unmet::new(
+                "no permission to open /dev/kvm",
+                as_root("join the group kvm, or run as root"),
+            ),
             _ => Unmet::new(format!("/dev/kvm cannot be opened: {error}"), use_the_lab(machine)),
         }),
     }

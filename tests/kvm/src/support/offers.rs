@@ -15,7 +15,12 @@ pub const X86_FEATURE_PERFMON_V2: u32 = 1 << 0;
 
 /// A leaf of what KVM offers; all zeros if it is not among that.
 pub fn offered(leaf: u32) -> Result<kvm_cpuid_entry2> {
-    Ok(vm::offered_cpuid()?.as_slice().iter().find(|entry| entry.function == leaf).copied().unwrap_or_default())
+    Ok(vm::offered_cpuid()?
+        .as_slice()
+        .iter()
+        .find(|entry| entry.function == leaf)
+        .copied()
+        .unwrap_or_default())
 }
 
 /// The PMU that a guest's CPUID describes.
@@ -69,11 +74,19 @@ pub fn counting(host: &Host) -> Gate {
 /// KVM was loaded with the PMU off.
 pub fn pmu_off(host: &Host) -> Gate {
     amd_host(host)?;
-    require(!is_pmu_enabled(host), "KVM was not loaded with enable_pmu=0", use_the_lab("zen4-kvm-off"))
+    require(
+        !is_pmu_enabled(host),
+        "KVM was not loaded with enable_pmu=0",
+        use_the_lab("zen4-kvm-off"),
+    )
 }
 
 pub fn core_bank(host: &Host) -> Gate {
-    require(host.cpu.has_flag("perfctr_core"), "the processor has only the legacy counters", use_the_lab("zen4-kvm"))
+    require(
+        host.cpu.has_flag("perfctr_core"),
+        "the processor has only the legacy counters",
+        use_the_lab("zen4-kvm"),
+    )
 }
 
 /// The guest can have this counter, and it can count any event.
@@ -82,8 +95,13 @@ pub fn has(host: &Host, counter: Counter) -> Gate {
 }
 
 pub fn perfmon_v2(_: &Host) -> Gate {
-    let is_offered = offered(Cpuid::PERFMON_V2).is_ok_and(|leaf| leaf.eax & X86_FEATURE_PERFMON_V2 != 0);
-    require(is_offered, "KVM does not offer PerfMonV2, which takes Zen 4 and Linux 6.5", use_the_lab("zen4-kvm"))
+    let is_offered =
+        offered(Cpuid::PERFMON_V2).is_ok_and(|leaf| leaf.eax & X86_FEATURE_PERFMON_V2 != 0);
+    require(
+        is_offered,
+        "KVM does not offer PerfMonV2, which takes Zen 4 and Linux 6.5",
+        use_the_lab("zen4-kvm"),
+    )
 }
 
 /// The events for loads and stores are those of Zen.
@@ -94,7 +112,11 @@ pub fn zen(host: &Host) -> Gate {
 
 /// KVM has this capability.
 pub fn capability(_: &Host, number: u32, name: &str) -> Gate {
-    require(vm::extension(number).is_ok_and(|answer| answer > 0), format!("KVM lacks {name}"), "boot a newer kernel")
+    require(
+        vm::extension(number).is_ok_and(|answer| answer > 0),
+        format!("KVM lacks {name}"),
+        "boot a newer kernel",
+    )
 }
 
 /// An MSR that does not exist faults.

@@ -21,26 +21,38 @@ pub fn own_cgroups(host: &Host) -> Gate {
     let is_unified = host.read("sys/fs/cgroup/cgroup.controllers").is_some();
     let remedy = "boot with the unified cgroup hierarchy";
     require(is_unified, "cgroup2 is not mounted on /sys/fs/cgroup", remedy)?;
-    require(!is_on_legacy_hierarchy(host), "the perf_event controller is on a legacy hierarchy", remedy)
+    require(
+        !is_on_legacy_hierarchy(host),
+        "the perf_event controller is on a legacy hierarchy",
+        remedy,
+    )
 }
 
 fn is_on_legacy_hierarchy(host: &Host) -> bool {
     let table = host.read("proc/cgroups").unwrap_or_default();
-    table.lines().any(|line| line.starts_with("perf_event") && line.split_whitespace().nth(1) != Some("0"))
+    table
+        .lines()
+        .any(|line| line.starts_with("perf_event") && line.split_whitespace().nth(1) != Some("0"))
 }
 
-/// New cgroups lack the controller until the hierarchy's controllers have changed once: see `docs/findings.md`.
+/// New cgroups lack the controller until the hierarchy's controllers have changed once: see
+/// `docs/findings.md`.
 ///
-/// systemd changes them at boot. Elsewhere, lending the controller to a legacy hierarchy for a moment does.
+/// systemd changes them at boot. Elsewhere, lending the controller to a legacy hierarchy for a
+/// moment does.
 fn wake_controller(is_awake: impl Fn() -> bool) -> Result<()> {
     if is_awake() {
         return Ok(());
     }
     unshare(CloneFlags::CLONE_NEWNS)?;
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
-    mount(Some("cgroup"), "/tmp", Some("cgroup"), MsFlags::empty(), Some("perf_event")).map_err(|errno| {
-        inconclusive(format!("cgroups lack the perf_event controller, and mounting it gave {errno}"))
-    })?;
+    mount(Some("cgroup"), "/tmp", Some("cgroup"), MsFlags::empty(), Some("perf_event")).map_err(
+        |errno| {
+            inconclusive(format!(
+                "cgroups lack the perf_event controller, and mounting it gave {errno}"
+            ))
+        },
+    )?;
     umount("/tmp")?;
     while !is_awake() {
         sleep(5 * MS);
@@ -62,9 +74,13 @@ impl Cgroup {
     }
 
     pub fn new(name: &str) -> Result<Self> {
-        let (cgroup, cpu) =
-            (Self::create(Path::new(MOUNT).join(format!("pmucheck-{}-{name}", std::process::id())))?, pin()?);
-        wake_controller(|| cgroup.open(dummy(), cpu, None).err().is_none_or(|error| error.errno != ENOENT))?;
+        let (cgroup, cpu) = (
+            Self::create(Path::new(MOUNT).join(format!("pmucheck-{}-{name}", std::process::id())))?,
+            pin()?,
+        );
+        wake_controller(|| {
+            cgroup.open(dummy(), cpu, None).err().is_none_or(|error| error.errno != ENOENT)
+        })?;
         Ok(cgroup)
     }
 
@@ -74,7 +90,8 @@ impl Cgroup {
 
     /// Moves a process in; 0 is the caller.
     pub fn adopt(&self, pid: i32) -> Result<()> {
-        fs::write(self.path.join("cgroup.procs"), pid.to_string()).context("moving a process into a cgroup")
+        fs::write(self.path.join("cgroup.procs"), pid.to_string())
+            .context("moving a process into a cgroup")
     }
 
     /// The number by which records name it.
@@ -90,7 +107,11 @@ impl Cgroup {
     /// Opens an event for this cgroup's tasks on `cpu`.
     pub fn open(&self, attr: Attr, cpu: usize, leader: Option<&Event>) -> event::Result<Event> {
         let target = Target { pid: self.directory.as_raw_fd(), cpu: cpu as i32 };
-        attr.open_with(target, leader.map_or(-1, Event::as_raw_fd), open::PID_CGROUP | open::CLOEXEC)
+        attr.open_with(
+            target,
+            leader.map_or(-1, Event::as_raw_fd),
+            open::PID_CGROUP | open::CLOEXEC,
+        )
     }
 }
 

@@ -5,7 +5,8 @@ use harness::prelude::*;
 
 pub const THREADS_ONLY: u64 = flag::INHERIT | flag::INHERIT_THREAD;
 pub const TRAPS: u64 = flag::REMOVE_ON_EXEC | flag::SIGTRAP;
-pub const DEFERRED: u64 = flag::DEFER_CALLCHAIN | flag::DEFER_OUTPUT | flag::EXCLUDE_CALLCHAIN_KERNEL;
+pub const DEFERRED: u64 =
+    flag::DEFER_CALLCHAIN | flag::DEFER_OUTPUT | flag::EXCLUDE_CALLCHAIN_KERNEL;
 pub const BUILD_IDS: u64 = flag::MMAP2 | flag::BUILD_ID;
 
 macro_rules! requirements {
@@ -32,6 +33,7 @@ requirements! {
 }
 
 pub fn cgroups(host: &Host) -> Gate {
-    let refused = host.is_live && Answer::of(dummy().sample(sample::CGROUP).open(Target::SELF)) == Refused(EINVAL);
+    let refused = host.is_live
+        && Answer::of(dummy().sample(sample::CGROUP).open(Target::SELF)) == Refused(EINVAL);
     require(!refused, "the kernel cannot sample cgroups", "build it with CONFIG_CGROUP_PERF")
 }

@@ -29,7 +29,9 @@ pub fn for_cpu(attr: Attr, cpu: usize) -> Attr {
     let names_its_pmu = attr.kind == kind::HARDWARE && attr.config >> PMU_TYPE_SHIFT != 0;
     let has_cpu = |pmu: &&Pmu| pmu.cpus("cpus").is_some_and(|cpus| cpus.contains(&cpu));
     match host::current().core_pmus().into_iter().find(has_cpu).filter(|_| names_its_pmu) {
-        Some(pmu) => attr.config(u64::from(pmu.kind) << PMU_TYPE_SHIFT | u64::from(attr.config as u32)),
+        Some(pmu) => {
+            attr.config(u64::from(pmu.kind) << PMU_TYPE_SHIFT | u64::from(attr.config as u32))
+        }
         None => attr,
     }
 }
@@ -48,13 +50,18 @@ fn interrupts_keep_coming() -> Result<bool> {
     Ok(is_throttled || records.len() as u64 >= event.count()? / PERIOD / 2)
 }
 
-/// The PMU interrupts more than once. A KVM without `kvm-lvtpc-mask` does not, which is for `pmc` to show as that fix's
-/// symptom. Only a guest that has been told its host's version is asked, since any other must fail.
+/// The PMU interrupts more than once. A KVM without `kvm-lvtpc-mask` does not, which is for `pmc`
+/// to show as that fix's symptom. Only a guest that has been told its host's version is asked,
+/// since any other must fail.
 pub fn steady_interrupts(host: &Host) -> Gate {
     pmu_interrupt(host)?;
     let is_asked = host.is_live && host.kvm_version().is_some();
     let cause = "the hypervisor loses the PMU's interrupts, as pmc::overflow_interrupt shows";
-    require(!is_asked || interrupts_keep_coming().unwrap_or(true), cause, "use a host that has kvm-lvtpc-mask")
+    require(
+        !is_asked || interrupts_keep_coming().unwrap_or(true),
+        cause,
+        "use a host that has kvm-lvtpc-mask",
+    )
 }
 
 /// An exclusive event runs only on a PMU that has no other.
@@ -92,7 +99,8 @@ pub fn fate(event: &Event) -> Result<Fate> {
     })
 }
 
-/// How many cycle events the core PMU can count at once: the size of the largest group that it accepts.
+/// How many cycle events the core PMU can count at once: the size of the largest group that it
+/// accepts.
 ///
 /// That depends on the target, as POWER has a counter that serves only a task's cycles.
 pub fn capacity(target: Target) -> Result<usize> {

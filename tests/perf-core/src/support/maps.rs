@@ -17,7 +17,8 @@ pub struct Region {
 }
 
 fn parse(line: &str, address: u64) -> Option<Region> {
-    let [range, access, offset, device, inode, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else {
+    let [range, access, offset, device, inode, path] = line.splitn(6, ' ').collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let hex = |text| u64::from_str_radix(text, 16).ok();
@@ -35,7 +36,9 @@ fn parse(line: &str, address: u64) -> Option<Region> {
 /// The region that holds `address`.
 pub fn region(address: u64) -> Result<Region> {
     let maps = std::fs::read_to_string("/proc/self/maps")?;
-    maps.lines().find_map(|line| parse(line, address)).with_context(|| format!("nothing is mapped at {address:#x}"))
+    maps.lines()
+        .find_map(|line| parse(line, address))
+        .with_context(|| format!("nothing is mapped at {address:#x}"))
 }
 
 /// A file that may be mapped as code, however the machine's file systems are mounted.

@@ -24,18 +24,28 @@ pub fn may_keep_only(host: &Host, capabilities: u64) -> Gate {
         // Capabilities in a user namespace do not count, and this tells them apart.
         system_wide(host)?;
         let held = host.capabilities() & capabilities == capabilities;
-        require(held, "the row needs a capability that this process lacks", as_root("run as root"))?;
+        require(
+            held,
+            "the row needs a capability that this process lacks",
+            as_root("run as root"),
+        )?;
     }
     let drops = || {
         let child = Child::fork(TIMEOUT, |_| i32::from(drop_to(capabilities).is_err()));
         child.is_ok_and(|mut child| matches!(child.finish(), Ok(Ending::Exited(0))))
     };
-    let remedy = "run as an ordinary user, or with CAP_SETUID and CAP_SETGID outside a user namespace";
+    let remedy =
+        "run as an ordinary user, or with CAP_SETUID and CAP_SETGID outside a user namespace";
     require(!host.is_live || drops(), "this process cannot give up its privileges", remedy)
 }
 
-/// The answer that `attempt` gets at `level`, in a child that has only `capabilities` and can open a plain event.
-pub fn answer_to(level: i32, capabilities: u64, attempt: impl FnOnce() -> Result<Answer>) -> Result<Answer> {
+/// The answer that `attempt` gets at `level`, in a child that has only `capabilities` and can open
+/// a plain event.
+pub fn answer_to(
+    level: i32,
+    capabilities: u64,
+    attempt: impl FnOnce() -> Result<Answer>,
+) -> Result<Answer> {
     let _level = Setting::new("perf_event_paranoid", level.into())?;
     let mut child = Child::fork(TIMEOUT, |link| {
         let answer = drop_to(capabilities).context("dropping privileges").and_then(|()| {

@@ -21,7 +21,8 @@ pub const USER_ONLY: u64 = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
 /// The size of the record that [`rename`] causes. It divides no ring evenly, so some records wrap.
 pub const RENAME_BYTES: usize = 24;
 
-/// The mask of the instruction pointer: `PERF_REG_X86_IP`, or `PERF_REG_POWERPC_NIP` and `PERF_REG_ARM64_PC`.
+/// The mask of the instruction pointer: `PERF_REG_X86_IP`, or `PERF_REG_POWERPC_NIP` and
+/// `PERF_REG_ARM64_PC`.
 pub const IP_REGISTER: u64 = if cfg!(target_arch = "x86_64") { 1 << 8 } else { 1 << 32 };
 
 /// `PERF_CONTEXT_USER`, which precedes the user part of a call chain.
@@ -53,8 +54,10 @@ pub fn fault(event: &Event, count: usize) -> Result<Pages> {
     fn window(event: &Event, pages: &Pages) -> Result<()> {
         Ok(event.during(|| pages.touch(0..pages.count()))?)
     }
-    let (spare, spare_page, pages) = (dummy().open(Target::SELF)?, Pages::new(1)?, Pages::new(count)?);
-    // A freshly forked process also faults on its own code and stack, so the same path runs on a spare event first.
+    let (spare, spare_page, pages) =
+        (dummy().open(Target::SELF)?, Pages::new(1)?, Pages::new(count)?);
+    // A freshly forked process also faults on its own code and stack, so the same path runs on a
+    // spare event first.
     window(&spare, &spare_page)?;
     window(event, &pages)?;
     Ok(pages)
@@ -66,15 +69,20 @@ pub fn touch_fresh_pages(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives this thread each of `numbers` as its name: one COMM record apiece, and no page faults to speak of.
+/// Gives this thread each of `numbers` as its name: one COMM record apiece, and no page faults to
+/// speak of.
 pub fn rename(numbers: impl IntoIterator<Item = usize>) -> Result<()> {
-    numbers.into_iter().try_for_each(|number| Ok(prctl::set_name(&CString::new(number.to_string())?)?))
+    numbers
+        .into_iter()
+        .try_for_each(|number| Ok(prctl::set_name(&CString::new(number.to_string())?)?))
 }
 
 /// The numbers that [`rename`] left in `records`, which must hold nothing else.
 pub fn names(records: &[Record]) -> Result<Vec<usize>> {
     let number = |record: &Record| match &record.body {
-        Body::Comm { name, .. } => name.parse().with_context(|| format!("the name {name:?} was never set")),
+        Body::Comm { name, .. } => {
+            name.parse().with_context(|| format!("the name {name:?} was never set"))
+        }
         other => bail!("{other:?} is not a COMM record"),
     };
     records.iter().map(number).collect()
@@ -82,7 +90,8 @@ pub fn names(records: &[Record]) -> Result<Vec<usize>> {
 
 /// A child that does `work` once [`release`] lets it, so that events can be attached first.
 ///
-/// Until then it may still be starting up, at any moment. [`stop_with_ptrace`] keeps it quite still.
+/// Until then it may still be starting up, at any moment. [`stop_with_ptrace`] keeps it quite
+/// still.
 pub fn held_child(work: impl FnOnce() -> Result<()>) -> Result<Child> {
     let body = |link: &mut Link| match link.hear().map_err(Error::from).and_then(|_| work()) {
         Ok(()) => 0,
@@ -107,7 +116,8 @@ pub fn release(child: &mut Child) -> Result<()> {
 /// Attaches to a child as a debugger does, and waits until it has stopped.
 pub fn stop_with_ptrace(child: &Child) -> Result<Pid> {
     let pid = Pid::from_raw(child.pid());
-    ptrace::attach(pid).map_err(|errno| inconclusive(format!("ptrace is not allowed here ({errno})")))?;
+    ptrace::attach(pid)
+        .map_err(|errno| inconclusive(format!("ptrace is not allowed here ({errno})")))?;
     waitpid(pid, None)?;
     Ok(pid)
 }
@@ -121,7 +131,11 @@ pub fn pinned_self() -> Result<Target> {
 pub fn known_registers(host: &Host) -> Gate {
     procfs(host)?;
     let cause = "the suite knows the sampled registers of x86, POWER and 64-bit Arm only";
-    require(host.cpu.is_x86() || host.cpu.vendor() == Vendor::Power || arm64(host).is_ok(), cause, use_the_lab("zen4"))
+    require(
+        host.cpu.is_x86() || host.cpu.vendor() == Vendor::Power || arm64(host).is_ok(),
+        cause,
+        use_the_lab("zen4"),
+    )
 }
 
 /// Which of the faults of [`fault`] was at `address`, counting from 1.
@@ -132,7 +146,8 @@ pub fn ordinal(pages: &Pages, address: u64) -> Result<usize> {
 
 /// Sleeps until the task has really left the CPU.
 pub fn leave_the_cpu() -> Result<()> {
-    let sleeps = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.voluntary_context_switches());
+    let sleeps =
+        || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.voluntary_context_switches());
     let before = sleeps()?;
     while sleeps()? == before {
         std::thread::sleep(Duration::from_micros(200));
@@ -140,12 +155,17 @@ pub fn leave_the_cpu() -> Result<()> {
     Ok(())
 }
 
-/// The answer to `attempt`, given the highest frequency allowed, which the kernel may lower at any moment.
+/// The answer to `attempt`, given the highest frequency allowed, which the kernel may lower at any
+/// moment.
 pub fn at_rate_limit(attempt: impl FnOnce(u64) -> Result<Answer>) -> Result<Answer> {
     let limit = || sysctl("perf_event_max_sample_rate");
     let before = limit()?;
     let answer = attempt(before as u64)?;
-    if limit()? == before { Ok(answer) } else { Err(inconclusive("perf_event_max_sample_rate changed meanwhile")) }
+    if limit()? == before {
+        Ok(answer)
+    } else {
+        Err(inconclusive("perf_event_max_sample_rate changed meanwhile"))
+    }
 }
 
 /// Which of twelve faults `event` samples, counting from 1.
@@ -180,11 +200,16 @@ pub fn fields_of(records: Vec<Record>) -> Vec<Body> {
 
 /// How many of `samples` are of faults on `pages`.
 pub fn hits(samples: &[Sample], pages: &Pages) -> usize {
-    samples.iter().filter(|sample| sample.addr.is_some_and(|address| pages.contains(address))).count()
+    samples
+        .iter()
+        .filter(|sample| sample.addr.is_some_and(|address| pages.contains(address)))
+        .count()
 }
 
 /// Runs `work` on a second thread.
-pub fn on_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub fn on_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let thread = std::thread::Builder::new().spawn(work).context("starting a thread")?;
     thread.join().ok().context("the thread panicked")?
 }
@@ -193,17 +218,27 @@ pub fn on_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 's
 pub fn exec_harmlessly() -> Error {
     use std::os::unix::process::CommandExt;
     use std::process::{Command, Stdio};
-    Command::new("/proc/self/exe").arg("--help").stdout(Stdio::null()).stderr(Stdio::null()).exec().into()
+    Command::new("/proc/self/exe")
+        .arg("--help")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .exec()
+        .into()
 }
 
 /// A usable CPU other than `here`.
 pub fn another_cpu(here: usize) -> Result<usize> {
-    host::current().usable_cpus().into_iter().find(|cpu| *cpu != here).context("there is no second CPU")
+    host::current()
+        .usable_cpus()
+        .into_iter()
+        .find(|cpu| *cpu != here)
+        .context("there is no second CPU")
 }
 
 /// Whether the row sees every task, under the number that the kernel has for it.
 pub fn first_pid_namespace(host: &Host) -> Gate {
-    let sees_kernel_threads = !host.is_live || host.read("proc/2/comm").as_deref() == Some("kthreadd");
+    let sees_kernel_threads =
+        !host.is_live || host.read("proc/2/comm").as_deref() == Some("kthreadd");
     require(
         sees_kernel_threads,
         "the row is in a pid namespace, or procfs hides other tasks",

@@ -5,7 +5,8 @@ use nix::sys::signal::Signal;
 use os::process::Mailbox;
 use std::time::Duration;
 
-/// Milliseconds to wait for a wake-up that is due. It comes from an interrupt, so load does not delay it.
+/// Milliseconds to wait for a wake-up that is due. It comes from an interrupt, so load does not
+/// delay it.
 pub const DUE: u16 = 1000;
 
 /// The `si_code` of a SIGIO.

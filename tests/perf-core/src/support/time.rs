@@ -8,11 +8,12 @@ use std::time::Duration;
 /// A millisecond, in the nanoseconds that events count.
 pub const MS: u64 = 1_000_000;
 
-/// A period for sampling by a timer. It divides no kernel's tick and is no multiple of one, so the timers cannot all fall
-/// into the ticks' work.
+/// A period for sampling by a timer. It divides no kernel's tick and is no multiple of one, so the
+/// timers cannot all fall into the ticks' work.
 pub const TIMER_PERIOD: u64 = 1_600_000;
 
-/// How far this process's time namespace has moved a clock, in nanoseconds. Records have the kernel's own time.
+/// How far this process's time namespace has moved a clock, in nanoseconds. Records have the
+/// kernel's own time.
 fn namespace_offset(clock: ClockId) -> i64 {
     let name = match clock {
         ClockId::CLOCK_MONOTONIC | ClockId::CLOCK_MONOTONIC_RAW => "monotonic",
@@ -21,7 +22,8 @@ fn namespace_offset(clock: ClockId) -> i64 {
     };
     let offsets = host::current().read("proc/self/timens_offsets").unwrap_or_default();
     let line = offsets.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
-    let numbers: Vec<i64> = line.split_whitespace().filter_map(|number| number.parse().ok()).collect();
+    let numbers: Vec<i64> =
+        line.split_whitespace().filter_map(|number| number.parse().ok()).collect();
     if let [seconds, nanoseconds] = numbers[..] { seconds * 1_000_000_000 + nanoseconds } else { 0 }
 }
 
@@ -54,8 +56,13 @@ impl Stopwatch {
         Ok(())
     }
 
-    /// Works in steps of a millisecond until `is_done`, and says whether that came within `limit` nanoseconds.
-    pub fn work_until(&self, limit: u64, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    /// Works in steps of a millisecond until `is_done`, and says whether that came within `limit`
+    /// nanoseconds.
+    pub fn work_until(
+        &self,
+        limit: u64,
+        mut is_done: impl FnMut() -> Result<bool>,
+    ) -> Result<bool> {
         let end = self.elapsed()? + limit;
         while !is_done()? {
             if self.elapsed()? > end {
@@ -77,8 +84,13 @@ fn resolution(clock: ClockId) -> Result<u64> {
 
 /// Timers fire when they are due, and not only on ticks.
 pub fn fine_timers(host: &Host) -> Gate {
-    let is_fine = !host.is_live || resolution(ClockId::CLOCK_MONOTONIC).is_ok_and(|nanoseconds| nanoseconds < MS / 100);
-    require(is_fine, "the kernel has no high-resolution timers", "boot one with CONFIG_HIGH_RES_TIMERS")
+    let is_fine = !host.is_live
+        || resolution(ClockId::CLOCK_MONOTONIC).is_ok_and(|nanoseconds| nanoseconds < MS / 100);
+    require(
+        is_fine,
+        "the kernel has no high-resolution timers",
+        "boot one with CONFIG_HIGH_RES_TIMERS",
+    )
 }
 
 /// The middle value, which a few late interrupts do not move.

@@ -14,27 +14,42 @@ fn read_tracefs(host: &Host, name: &str, file: &str) -> Option<String> {
 /// The row may use the tracepoint `system/event`.
 pub fn has_tracepoint(host: &Host, name: &str) -> Gate {
     kernel_access(host)?;
-    require(host.pmu("tracepoint").is_some(), "the kernel has no tracepoints", "build it with CONFIG_FTRACE")?;
+    require(
+        host.pmu("tracepoint").is_some(),
+        "the kernel has no tracepoints",
+        "build it with CONFIG_FTRACE",
+    )?;
     let cause = format!("tracefs does not show {name}");
-    require(read_tracefs(host, name, "id").is_some(), cause, "mount tracefs, and run as a user who can read it")
+    require(
+        read_tracefs(host, name, "id").is_some(),
+        cause,
+        "mount tracefs, and run as a user who can read it",
+    )
 }
 
 /// A disabled event of the tracepoint `system/event`.
 pub fn tracepoint(name: &str) -> Result<Attr> {
-    let id = read_tracefs(host::current(), name, "id").with_context(|| format!("{name} has no id"))?;
+    let id =
+        read_tracefs(host::current(), name, "id").with_context(|| format!("{name} has no id"))?;
     Ok(Attr::new(kind::TRACEPOINT, id.parse()?).with(flag::DISABLED))
 }
 
 /// Where `field` lies in the tracepoint's raw data.
 pub fn field_offset(name: &str, field: &str) -> Result<usize> {
-    let format = read_tracefs(host::current(), name, "format").with_context(|| format!("{name} has no format"))?;
-    let (_, rest) =
-        format.split_once(&format!(" {field};\toffset:")).with_context(|| format!("{name} has no {field}"))?;
+    let format = read_tracefs(host::current(), name, "format")
+        .with_context(|| format!("{name} has no format"))?;
+    let (_, rest) = format
+        .split_once(&format!(" {field};\toffset:"))
+        .with_context(|| format!("{name} has no {field}"))?;
     Ok(rest.split(';').next().unwrap_or_default().parse()?)
 }
 
 pub fn uprobes(host: &Host) -> Gate {
-    require(host.pmu("uprobe").is_some(), "the kernel has no uprobe PMU", "build it with CONFIG_UPROBE_EVENTS")
+    require(
+        host.pmu("uprobe").is_some(),
+        "the kernel has no uprobe PMU",
+        "build it with CONFIG_UPROBE_EVENTS",
+    )
 }
 
 /// A kprobe rewrites the kernel's code for every task.
@@ -42,7 +57,11 @@ pub fn kprobes(host: &Host) -> Gate {
     disposable(host)?;
     root(host)?;
     no_lockdown(host, "kprobes")?;
-    require(host.pmu("kprobe").is_some(), "the kernel has no kprobe PMU", "build it with CONFIG_KPROBE_EVENTS")
+    require(
+        host.pmu("kprobe").is_some(),
+        "the kernel has no kprobe PMU",
+        "build it with CONFIG_KPROBE_EVENTS",
+    )
 }
 
 /// The function for uprobes to be put on.
@@ -58,7 +77,9 @@ pub fn probed_address() -> u64 {
 fn probe(pmu: &str, at_return: bool) -> Result<Attr> {
     let pmu = host::current().pmu(pmu).with_context(|| format!("there is no {pmu} PMU"))?;
     let retprobe = pmu.format("retprobe").context("the PMU has no format retprobe")?;
-    retprobe.set(pmu.event(0).with(flag::DISABLED), at_return.into()).context("retprobe is not a bit")
+    retprobe
+        .set(pmu.event(0).with(flag::DISABLED), at_return.into())
+        .context("retprobe is not a bit")
 }
 
 /// A disabled uprobe on [`probed_function`].

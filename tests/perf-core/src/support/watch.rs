@@ -11,7 +11,11 @@ pub const ANYWHERE: u64 = 0x10_0000;
 pub const KERNEL_ADDRESS: u64 = 0xffff_ffff_8000_0000;
 
 pub fn watch(access: u32, address: u64) -> Attr {
-    Attr { kind: kind::BREAKPOINT, ..dummy() }.config(0).bp_type(access).config1(address).config2(WORD)
+    Attr { kind: kind::BREAKPOINT, ..dummy() }
+        .config(0)
+        .bp_type(access)
+        .config1(address)
+        .config2(WORD)
 }
 
 pub fn idle() -> Attr {
@@ -22,7 +26,8 @@ pub fn watchpoints(host: &Host) -> Gate {
     let remedy = "boot a kernel with CONFIG_HAVE_HW_BREAKPOINT";
     require(host.pmu("breakpoint").is_some(), "the kernel has no breakpoint PMU", remedy)?;
     match host.is_live.then(|| Answer::of(idle().open(Target::SELF))) {
-        // A processor that has none gives the same errno, and only on x86 is every processor known to have some.
+        // A processor that has none gives the same errno, and only on x86 is every processor known
+        // to have some.
         Some(Refused(ENOSPC)) if host.cpu.is_x86() => {
             require_free(host, true, "every debug register is in use", Shared::OtherUnit)
         }

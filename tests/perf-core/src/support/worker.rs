@@ -7,13 +7,15 @@ use os::process::Child;
 pub struct Worker(Child);
 
 impl Worker {
-    /// Forks, and waits until the child is ready. `work` is given the number that comes with each request.
+    /// Forks, and waits until the child is ready. `work` is given the number that comes with each
+    /// request.
     pub fn start(mut work: impl FnMut(usize) -> Result<()>) -> Result<Self> {
         let mut child = Child::fork(TIMEOUT, |link| {
             let mut complaint = String::new();
             while link.send(complaint.as_bytes()).is_ok() {
                 let Ok(number) = link.hear() else { break };
-                complaint = work(number as usize).err().map(|error| to_relay(&error)).unwrap_or_default();
+                complaint =
+                    work(number as usize).err().map(|error| to_relay(&error)).unwrap_or_default();
             }
             0
         })?;

@@ -117,7 +117,8 @@ impl Access {
         Ok(count)
     }
 
-    /// After a count of zero: fails with one verdict on the counter if it cannot count even its usual event.
+    /// After a count of zero: fails with one verdict on the counter if it cannot count even its
+    /// usual event.
     pub fn ensure_alive(self) -> Result<()> {
         let code = Kind::usual_for(self.counter).code(self.counter.bank)?;
         if self.count_in(code, true, false, || workload::spin(N))? > 0 {
@@ -125,7 +126,13 @@ impl Access {
         }
         let Counter { bank, index } = self.counter;
         let kind = if bank == Fixed { "fixed" } else { "general" };
-        let hint = if host::current().is_guest() { "; a watchdog or profiler on the host may hold it" } else { "" };
-        Err(harness::broken_unit(blame(&format!("{kind} counter {index} ran but counted nothing")) + hint))
+        let hint = if host::current().is_guest() {
+            "; a watchdog or profiler on the host may hold it"
+        } else {
+            ""
+        };
+        Err(harness::broken_unit(
+            blame(&format!("{kind} counter {index} ran but counted nothing")) + hint,
+        ))
     }
 }

@@ -54,13 +54,15 @@ impl Bank {
         const KNOWN_FIXED: u32 = 3;
         let cpuid = &host.probes.cpuid;
         let perfmon = cpuid.leaf(Cpuid::ARCH_PERFMON);
-        let has_core =
-            cpuid.leaf(Cpuid::EXTENDED_FEATURES).ecx & PERFCTR_CORE != 0 || host.cpu.has_flag("perfctr_core");
+        let has_core = cpuid.leaf(Cpuid::EXTENDED_FEATURES).ecx & PERFCTR_CORE != 0
+            || host.cpu.has_flag("perfctr_core");
         let architectural = field(perfmon.eax, 0, 8) >= 2;
         match (self, host.cpu.vendor()) {
             _ if host.core_pmu().is_err() => 0,
             (Legacy, Vendor::Amd) => 4,
-            (Core, Vendor::Amd) if has_core && has_perfmon_v2(host) => field(cpuid.leaf(Cpuid::PERFMON_V2).ebx, 0, 4),
+            (Core, Vendor::Amd) if has_core && has_perfmon_v2(host) => {
+                field(cpuid.leaf(Cpuid::PERFMON_V2).ebx, 0, 4)
+            }
             (Core, Vendor::Amd) if has_core => 6,
             // Beyond eight, the registers are at other addresses.
             (General, Vendor::Intel) if architectural => field(perfmon.eax, 8, 8).min(8),
@@ -73,7 +75,8 @@ impl Bank {
         (0..self.size(host)).map(move |index| Counter { bank: self, index })
     }
 
-    /// Whether the driver uses it. Where AMD's core bank exists, the legacy one is reached only through MSRs.
+    /// Whether the driver uses it. Where AMD's core bank exists, the legacy one is reached only
+    /// through MSRs.
     pub fn is_driven(self, host: &Host) -> bool {
         self != Legacy || Core.size(host) == 0
     }
@@ -93,7 +96,11 @@ impl Bank {
     }
 
     pub fn global(self, host: &Host) -> Option<Global> {
-        if matches!(self, General | Fixed) { Some(INTEL_GLOBAL) } else { has_perfmon_v2(host).then_some(AMD_GLOBAL) }
+        if matches!(self, General | Fixed) {
+            Some(INTEL_GLOBAL)
+        } else {
+            has_perfmon_v2(host).then_some(AMD_GLOBAL)
+        }
     }
 }
 
@@ -119,7 +126,11 @@ pub fn general_bank(host: &Host) -> Result<Bank> {
 }
 
 fn made_by(host: &Host, vendor: Vendor, machine: &str) -> Gate {
-    require(host.cpu.vendor() == vendor, format!("the row is for {vendor:?} processors"), use_the_lab(machine))?;
+    require(
+        host.cpu.vendor() == vendor,
+        format!("the row is for {vendor:?} processors"),
+        use_the_lab(machine),
+    )?;
     own_task(host)?;
     core_pmu(host)?;
     require(general_bank(host).is_ok(), "CPUID advertises no counters", use_the_lab(machine))

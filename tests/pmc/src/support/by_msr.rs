@@ -1,4 +1,5 @@
-//! Programs counters through their MSRs. The interrupt bit is never set, since nothing here could take the interrupt.
+//! Programs counters through their MSRs. The interrupt bit is never set, since nothing here could
+//! take the interrupt.
 
 use crate::support::bank::*;
 use cpu::msr::MSR_IA32_PERF_CAPABILITIES;
@@ -16,7 +17,11 @@ const FIXED_BITS: u64 = 0xf;
 
 /// The bits of the select register that are set while the counter is in use.
 fn enable_bits(counter: Counter) -> u64 {
-    if counter.bank == Fixed { (FIXED_KERNEL | FIXED_USER) << (4 * counter.index) } else { SELECT_ENABLE }
+    if counter.bank == Fixed {
+        (FIXED_KERNEL | FIXED_USER) << (4 * counter.index)
+    } else {
+        SELECT_ENABLE
+    }
 }
 
 pub fn read_on_test_cpu(host: &Host, register: u32) -> Option<u64> {
@@ -24,7 +29,8 @@ pub fn read_on_test_cpu(host: &Host, register: u32) -> Option<u64> {
 }
 
 pub fn is_in_use(host: &Host, counter: Counter) -> bool {
-    read_on_test_cpu(host, counter.select()).is_some_and(|select| select & enable_bits(counter) != 0)
+    read_on_test_cpu(host, counter.select())
+        .is_some_and(|select| select & enable_bits(counter) != 0)
 }
 
 /// The counter's registers may be written, and nothing else is using it.
@@ -52,7 +58,8 @@ fn widest(counter: Counter) -> u32 {
     }
 }
 
-/// Some counters on the pinned CPU, with all their registers saved. They count whatever runs on that CPU.
+/// Some counters on the pinned CPU, with all their registers saved. They count whatever runs on
+/// that CPU.
 pub struct DirectCounters {
     _alone: Alone,
     pub msrs: SavedMsrs,
@@ -62,11 +69,16 @@ impl DirectCounters {
     pub fn take(counters: &[Counter]) -> Result<Self> {
         let global = counters.first().and_then(|counter| counter.bank.global(host::current()));
         let bits = counters.iter().fold(0, |bits, counter| bits | counter.global_bit());
-        // The controls come first, so that the counters are stopped before their values are restored.
-        let mut saved: Vec<Restore> = counters.iter().map(|counter| Restore::Plain(counter.select())).collect();
+        // The controls come first, so that the counters are stopped before their values are
+        // restored.
+        let mut saved: Vec<Restore> =
+            counters.iter().map(|counter| Restore::Plain(counter.select())).collect();
         saved.extend(counters.iter().map(|counter| Restore::Plain(widest(*counter))));
         if let Some(Global { status, control, clear }) = global {
-            saved.extend([Restore::Plain(control), Restore::Status { register: status, clear, bits }]);
+            saved.extend([
+                Restore::Plain(control),
+                Restore::Status { register: status, clear, bits },
+            ]);
         }
         let msrs = SavedMsrs::take(pin()?, &saved)?;
         if let Some(Global { control, .. }) = global {
@@ -77,10 +89,13 @@ impl DirectCounters {
 
     /// Has the counter count the event `code` in these modes. With neither mode it stops.
     pub fn program(&self, counter: Counter, code: u64, user: bool, kernel: bool) -> Result<()> {
-        let bits = |for_user: u64, for_kernel: u64| (for_user * u64::from(user)) | (for_kernel * u64::from(kernel));
+        let bits = |for_user: u64, for_kernel: u64| {
+            (for_user * u64::from(user)) | (for_kernel * u64::from(kernel))
+        };
         let select = match (counter.bank, 4 * counter.index) {
             (Fixed, shift) => {
-                self.msrs.read(counter.select())? & !(FIXED_BITS << shift) | bits(FIXED_USER, FIXED_KERNEL) << shift
+                self.msrs.read(counter.select())? & !(FIXED_BITS << shift)
+                    | bits(FIXED_USER, FIXED_KERNEL) << shift
             }
             _ => code | bits(SELECT_USER | SELECT_ENABLE, SELECT_KERNEL | SELECT_ENABLE),
         };
@@ -96,7 +111,12 @@ impl DirectCounters {
     }
 
     /// Writes `value` to one particular alias of the counter.
-    pub fn load_through(&self, counter: Counter, alias: u32, value: u64) -> Result<(), msr_dev::Error> {
+    pub fn load_through(
+        &self,
+        counter: Counter,
+        alias: u32,
+        value: u64,
+    ) -> Result<(), msr_dev::Error> {
         self.msrs.write_through(alias, widest(counter), value)
     }
 

@@ -9,7 +9,8 @@ use ring::Ring;
 /// A host that lends its whole PMU to guests refuses any event that does not exclude them.
 pub fn core_event(code: u64, user: bool, kernel: bool) -> Result<Attr> {
     let pmu = the_core_pmu()?;
-    let excluded = if user { 0 } else { flag::EXCLUDE_USER } | if kernel { 0 } else { flag::EXCLUDE_KERNEL };
+    let excluded =
+        if user { 0 } else { flag::EXCLUDE_USER } | if kernel { 0 } else { flag::EXCLUDE_KERNEL };
     Ok(pmu.event(code).with(excluded | flag::EXCLUDE_GUEST).read_format(format::TIMES))
 }
 
@@ -25,16 +26,22 @@ pub fn open_group(attrs: impl IntoIterator<Item = Attr>) -> event::Result<Vec<Ev
     Ok(group)
 }
 
-/// The counter that the NMI watchdog gets: as a pinned count of cycles, it is placed before any other event.
+/// The counter that the NMI watchdog gets: as a pinned count of cycles, it is placed before any
+/// other event.
 pub fn is_the_watchdogs(host: &Host, counter: Counter) -> bool {
-    host.watchdog_holds_a_counter() && matches!((counter.bank, counter.index), (Legacy | Core, 0) | (Fixed, 1))
+    host.watchdog_holds_a_counter()
+        && matches!((counter.bank, counter.index), (Legacy | Core, 0) | (Fixed, 1))
 }
 
 /// An event can be put on this counter, and seen to be there.
 pub fn placeable(host: &Host, counter: Counter) -> Gate {
     own_task(host)?;
     rdpmc_is_on(host)?;
-    require(!is_the_watchdogs(host, counter), "the NMI watchdog holds this counter", "sysctl kernel.nmi_watchdog=0")
+    require(
+        !is_the_watchdogs(host, counter),
+        "the NMI watchdog holds this counter",
+        "sysctl kernel.nmi_watchdog=0",
+    )
 }
 
 /// An event on a known counter, behind fillers that keep it there.
@@ -45,16 +52,18 @@ pub struct Placed {
 }
 
 impl Placed {
-    /// `perf_event_open` cannot choose a counter, so this tries ever more fillers until the page shows the right one.
+    /// `perf_event_open` cannot choose a counter, so this tries ever more fillers until the page
+    /// shows the right one.
     pub fn on(counter: Counter, attr: Attr) -> Result<Self> {
         pin()?;
         let most = counter.bank.size(host::current()) + 1;
         let filler = Attr { period: 0, ..attr };
         for fillers in (counter.index..most).chain(0..counter.index) {
-            let group = match open_group(std::iter::repeat_n(filler, fillers as usize).chain([attr])) {
-                Err(error) if error.errno == EINVAL && fillers > 0 => continue,
-                opened => opened?,
-            };
+            let group =
+                match open_group(std::iter::repeat_n(filler, fillers as usize).chain([attr])) {
+                    Err(error) if error.errno == EINVAL && fillers > 0 => continue,
+                    opened => opened?,
+                };
             let placed = Self { ring: Ring::map(&group[group.len() - 1])?, group, counter };
             let index = placed.group[0].during(|| placed.ring.user_page().index)?;
             let has_run = undisturbed_count(placed.event()).is_ok();
@@ -78,7 +87,11 @@ impl Placed {
     /// Has the event on its counter while `work` runs.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
         let (result, stayed) = self.group[0].during(|| (work(), self.is_in_place()))?;
-        if stayed { Ok(result) } else { Err(counter_taken(&format!("the event lost counter {}", self.counter))) }
+        if stayed {
+            Ok(result)
+        } else {
+            Err(counter_taken(&format!("the event lost counter {}", self.counter)))
+        }
     }
 
     pub fn count(&self) -> Result<u64> {

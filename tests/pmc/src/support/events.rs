@@ -1,8 +1,9 @@
 //! The events, the reference loop that they count, and how a count is judged.
 //!
-//! The bounds in the tables are those that kvm-unit-tests applies on real processors to a loop of this shape. Two are our
-//! own: 10.9 N instructions on AMD, which counts some for each interrupt, and N / 10 reference cycles on a general
-//! counter, which upstream allows only on the fixed one. A core in turbo can do the loop in fewer than N.
+//! The bounds in the tables are those that kvm-unit-tests applies on real processors to a loop of
+//! this shape. Two are our own: 10.9 N instructions on AMD, which counts some for each interrupt,
+//! and N / 10 reference cycles on a general counter, which upstream allows only on the fixed one. A
+//! core in turbo can do the loop in fewer than N.
 
 use crate::support::bank::*;
 use harness::prelude::*;
@@ -10,7 +11,8 @@ use std::fmt;
 use workload::Pages;
 use workload::x86::{CACHE_LINE, flush_first_line, reference_loop};
 
-/// Turns of the reference loop: ten instructions each, of which one is a branch and one is a load from a new cache line.
+/// Turns of the reference loop: ten instructions each, of which one is a branch and one is a load
+/// from a new cache line.
 pub const N: u64 = 1_000_000;
 
 /// `ARCH_PERFMON_EVENTSEL_INV`: count the cycles that fall short of the counter mask.
@@ -76,7 +78,9 @@ impl Kind {
             // What Linux uses for its generic cache-references event.
             (_, LlcReferences) if family(host::current()) >= ZEN => 0xff60,
             (_, LlcReferences) => 0x077d,
-            (_, LlcMisses | ReferenceCycles) => bail!("AMD has no architectural event for {self:?}"),
+            (_, LlcMisses | ReferenceCycles) => {
+                bail!("AMD has no architectural event for {self:?}")
+            }
         })
     }
 }
@@ -84,7 +88,8 @@ impl Kind {
 /// The counter can count this event.
 pub fn countable(host: &Host, counter: Counter, kind: Kind) -> Gate {
     const BULLDOZER: u32 = 0x15;
-    let marked_absent = counter.bank == General && host.probes.cpuid.marks_absent(kind.architectural().1);
+    let marked_absent =
+        counter.bank == General && host.probes.cpuid.marks_absent(kind.architectural().1);
     require(
         !marked_absent,
         format!("CPUID marks the event {kind:?} as absent"),
@@ -93,8 +98,13 @@ pub fn countable(host: &Host, counter: Counter, kind: Kind) -> Gate {
     if matches!(kind, BranchMisses | LlcReferences | LlcMisses) {
         caches(host)?;
     }
-    let tied = family(host) == BULLDOZER && counter.index > 2 && matches!(kind, Cycles | LlcReferences);
-    require(!tied, "family 15h counts this event on its first three counters only", "none: that is its design")
+    let tied =
+        family(host) == BULLDOZER && counter.index > 2 && matches!(kind, Cycles | LlcReferences);
+    require(
+        !tied,
+        "family 15h counts this event on its first three counters only",
+        "none: that is its design",
+    )
 }
 
 /// The reference loop, with its memory ready.
@@ -104,7 +114,8 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// Only the cache events need a million distinct lines. For the others the loop sweeps one megabyte many times.
+    /// Only the cache events need a million distinct lines. For the others the loop sweeps one
+    /// megabyte many times.
     pub fn for_counting(kind: Kind) -> Result<Self> {
         let sweeps = if matches!(kind, LlcReferences | LlcMisses) { 1 } else { 64 };
         let pages = ((N / sweeps) as usize * CACHE_LINE).div_ceil(ring::page_size());
@@ -123,7 +134,8 @@ impl Reference {
 /// A likely cause, with the hypervisor that may be to blame.
 pub fn blame(cause: &str) -> String {
     let host = host::current();
-    let hypervisor = host.probes.cpuid.hypervisor().or(host.lab.as_ref().map(|_| "the lab's model".into()));
+    let hypervisor =
+        host.probes.cpuid.hypervisor().or(host.lab.as_ref().map(|_| "the lab's model".into()));
     format!("{cause} (hypervisor: {})", hypervisor.as_deref().unwrap_or("none"))
 }
 
@@ -170,7 +182,9 @@ mod tests {
     #[test]
     fn a_wrong_count_is_diagnosed() {
         let diagnosis = |count| Within(10 * N, 109 * N / 10).diagnose(&count).unwrap();
-        assert!(diagnosis(0).contains("counted nothing") && diagnosis(20 * N + 60).contains("double"));
+        assert!(
+            diagnosis(0).contains("counted nothing") && diagnosis(20 * N + 60).contains("double")
+        );
         assert!(diagnosis(160 * N).contains("too much") && diagnosis(N).contains("hypervisor"));
     }
 }

@@ -30,7 +30,8 @@ pub fn member(pmc: Counter) -> Attr {
     ebb_attr(pmc.event(CYCLES)).without(flag::DISABLED | flag::PINNED | flag::EXCLUSIVE)
 }
 
-/// Enables an EBB event. One that cannot get the PMU still opens, and only reading tells; touching a counter then would be fatal.
+/// Enables an EBB event. One that cannot get the PMU still opens, and only reading tells; touching
+/// a counter then would be fatal.
 pub fn take_the_pmu(event: &Event) -> Result<bool> {
     event.enable(Scope::One)?;
     Ok(event.try_read()?.is_some())
@@ -42,10 +43,14 @@ pub fn await_branch(counter: Register) -> Result<()> {
     let (before, start) = (ebb::taken(), Instant::now());
     ebb::arm(counter, PERIOD, Rearm::ByCaller);
     while ebb::taken() == before {
-        ensure!(start.elapsed() < OVERDUE, "no branch came in {OVERDUE:?}, after {before} that did");
+        ensure!(
+            start.elapsed() < OVERDUE,
+            "no branch came in {OVERDUE:?}, after {before} that did"
+        );
         workload::spin(10_000);
     }
-    // QEMU keeps a pending branch for the CPU, and the next task to run with branches enabled uses it up.
+    // QEMU keeps a pending branch for the CPU, and the next task to run with branches enabled uses
+    // it up.
     ebb::disarm();
     Ok(())
 }
@@ -56,11 +61,15 @@ pub struct Ebb(pub Event);
 impl Ebb {
     pub fn start(attr: Attr) -> Result<Self> {
         let event = attr.open(Target::SELF)?;
-        if take_the_pmu(&event)? { Ok(Self(event)) } else { Err(counter_taken("the EBB event did not get the PMU")) }
+        if take_the_pmu(&event)? {
+            Ok(Self(event))
+        } else {
+            Err(counter_taken("the EBB event did not get the PMU"))
+        }
     }
 
-    /// Has the kernel program the PMU afresh. QEMU also interrupts the kernel on an EBB overflow, which costs
-    /// the thread its access to the registers until then.
+    /// Has the kernel program the PMU afresh. QEMU also interrupts the kernel on an EBB overflow,
+    /// which costs the thread its access to the registers until then.
     pub fn restart(&self) -> Result<()> {
         self.0.disable(Scope::One)?;
         ensure!(take_the_pmu(&self.0)?, "the EBB event lost the PMU");
@@ -85,7 +94,10 @@ impl Peer {
     pub fn start(body: impl FnOnce(&mut Link) -> Result<()>) -> Result<Self> {
         let report = |link: &mut Link| {
             body(link).map_or_else(
-                |error| link.send(to_relay(&error.context("the child failed")).as_bytes()).map_or(2, |()| 1),
+                |error| {
+                    link.send(to_relay(&error.context("the child failed")).as_bytes())
+                        .map_or(2, |()| 1)
+                },
                 |()| 0,
             )
         };
@@ -99,7 +111,9 @@ impl Peer {
     /// Waits for the child's next number.
     pub fn hear(&mut self) -> Result<u64> {
         match self.0.link.receive() {
-            Ok(message) => message.try_into().map(u64::from_ne_bytes).map_err(|text| relayed(&text)),
+            Ok(message) => {
+                message.try_into().map(u64::from_ne_bytes).map_err(|text| relayed(&text))
+            }
             Err(error) => bail!("{error}: the child ended as {:?}", self.0.kill()?),
         }
     }

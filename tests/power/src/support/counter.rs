@@ -18,7 +18,8 @@ impl Counter {
         (1..=last).map(Self)
     }
 
-    /// The code of the event with this selector on this counter. The fixed counters have one event each.
+    /// The code of the event with this selector on this counter. The fixed counters have one event
+    /// each.
     pub fn event(self, selector: u64) -> u64 {
         match self.0 {
             5 => INSTRUCTIONS_ON_PMC5,

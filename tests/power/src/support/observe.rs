@@ -47,8 +47,10 @@ pub fn observable(host: &Host) -> Gate {
 /// Runs a sampling event, with `member` in its group, for three periods.
 pub fn run(leader: Attr, member: Option<Attr>) -> Result<(Event, Vec<Sample>)> {
     let leader = leader.read_format(leader.read_format | format::TIMES).open(Target::SELF)?;
-    let _member =
-        member.map(|member| member.open_in(&leader)).transpose().context("the event under test was refused")?;
+    let _member = member
+        .map(|member| member.open_in(&leader))
+        .transpose()
+        .context("the event under test was refused")?;
     let mut ring = Ring::map(&leader)?;
     leader.during(|| workload::spin(3 * PERIOD + PERIOD / 2))?;
     undisturbed_count(&leader)?;
@@ -74,9 +76,15 @@ fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
     }
     // This keeps every other event off the PMU, unless that is pinned too.
     let leader = leader.with(flag::PINNED | flag::EXCLUSIVE);
-    let leader = leader.without(flag::EXCLUDE_KERNEL).sample(sample::REGS_INTR).regs_intr(mask(host::current()));
-    let values =
-        run(leader, member)?.1.into_iter().filter_map(|sample| sample.regs_intr).find(|values| !values.is_empty());
+    let leader = leader
+        .without(flag::EXCLUDE_KERNEL)
+        .sample(sample::REGS_INTR)
+        .regs_intr(mask(host::current()));
+    let values = run(leader, member)?
+        .1
+        .into_iter()
+        .filter_map(|sample| sample.regs_intr)
+        .find(|values| !values.is_empty());
     let mut registers = Registers::default();
     SAMPLED
         .into_iter()
@@ -87,13 +95,18 @@ fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
 
 /// The registers while `subject` is on the PMU.
 ///
-/// The sample comes from a leader on PMC5, which has no fields of its own, so the subject need not count anything.
+/// The sample comes from a leader on PMC5, which has no fields of its own, so the subject need not
+/// count anything.
 pub fn beside_leader(subject: Attr) -> Result<Registers> {
     let wants_pmc5 = subject.kind == kind::RAW && PMC.of(subject.config) == 5;
-    registers(sampling(if wants_pmc5 { INSTRUCTIONS_ON_PMC1 } else { INSTRUCTIONS_ON_PMC5 }), Some(subject))
+    registers(
+        sampling(if wants_pmc5 { INSTRUCTIONS_ON_PMC1 } else { INSTRUCTIONS_ON_PMC5 }),
+        Some(subject),
+    )
 }
 
-/// The registers while `subject`, which must count instructions, samples by itself: for bits that a leader would change.
+/// The registers while `subject`, which must count instructions, samples by itself: for bits that a
+/// leader would change.
 pub fn alone(subject: Attr) -> Result<Registers> {
     registers(subject.with(flag::DISABLED).period(PERIOD), None)
 }

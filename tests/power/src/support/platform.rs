@@ -17,11 +17,19 @@ pub fn layout(host: &Host) -> Layout {
 /// POWER9 or later, with some core driver.
 pub fn power(host: &Host) -> Gate {
     require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))?;
-    require(!host.cpu.is_mambo(), "the Mambo simulator does not model the PMU", use_the_lab("power10"))?;
+    require(
+        !host.cpu.is_mambo(),
+        "the Mambo simulator does not model the PMU",
+        use_the_lab("power10"),
+    )?;
     let can_run = !host.is_live || cfg!(target_endian = "little");
     require(can_run, "the workloads are for little-endian POWER", use_the_lab("power10"))?;
     core_pmu(host)?;
-    require(host.probes.hwcap2 & ISA_3_0 != 0, "the processor runs in a mode older than POWER9", use_the_lab("power10"))
+    require(
+        host.probes.hwcap2 & ISA_3_0 != 0,
+        "the processor runs in a mode older than POWER9",
+        use_the_lab("power10"),
+    )
 }
 
 /// The layout that the processor's own driver is written for; `None` for the generic driver.
@@ -42,13 +50,18 @@ fn driver(host: &Host) -> Option<Layout> {
 /// The driver is the processor's own, and the row may measure itself.
 pub fn native(host: &Host) -> Gate {
     power(host)?;
-    let cause = "the kernel has only the generic ISAv3 driver, without MMCR sampling or this processor's event rules";
+    let cause = "the kernel has only the generic ISAv3 driver, without MMCR sampling or this \
+                 processor's event rules";
     require(driver(host).is_some(), cause, "boot a kernel that knows this processor")?;
     own_task(host)
 }
 
 pub fn isa_3_0(host: &Host) -> Gate {
-    require(layout(host) == Layout::Power9, "the row is for POWER9's event codes", use_the_lab("power9"))
+    require(
+        layout(host) == Layout::Power9,
+        "the row is for POWER9's event codes",
+        use_the_lab("power9"),
+    )
 }
 
 pub fn isa_3_1(host: &Host) -> Gate {
@@ -60,7 +73,11 @@ pub fn isa_3_1(host: &Host) -> Gate {
 }
 
 pub fn power9_driver(host: &Host) -> Gate {
-    require(driver(host) == Some(Layout::Power9), "the row is for the POWER9 driver", use_the_lab("power9"))
+    require(
+        driver(host) == Some(Layout::Power9),
+        "the row is for the POWER9 driver",
+        use_the_lab("power9"),
+    )
 }
 
 pub fn power10_driver(host: &Host) -> Gate {
@@ -71,7 +88,8 @@ pub fn power10_driver(host: &Host) -> Gate {
     )
 }
 
-/// The processor runs as itself. In compatibility mode sysfs shows a newer layout than the one in force.
+/// The processor runs as itself. In compatibility mode sysfs shows a newer layout than the one in
+/// force.
 pub fn not_in_compatibility_mode(host: &Host) -> Gate {
     require(
         driver(host) == Some(layout(host)),

@@ -65,17 +65,30 @@ impl Unit {
 }
 
 pub fn move_to(cpu: usize) -> Result<()> {
-    affinity::pin_to(cpu).map_err(|error| inconclusive(format!("could not move to CPU {cpu}: {error}")))
+    affinity::pin_to(cpu)
+        .map_err(|error| inconclusive(format!("could not move to CPU {cpu}: {error}")))
 }
 
 /// The events and the numbers of counters that the rows know are those of Zen 4's server parts.
 pub fn registered(host: &Host, unit: Unit) -> Gate {
     let is_genoa = host.cpu.vendor() == Vendor::Amd
         && matches!(host.cpu.family_and_model(), Some((0x19, 0x10..=0x1f | 0xa0..=0xaf)));
-    require(is_genoa, "the row is for the uncore of Zen 4's server processors", use_the_lab("zen4-uncore"))?;
+    require(
+        is_genoa,
+        "the row is for the uncore of Zen 4's server processors",
+        use_the_lab("zen4-uncore"),
+    )?;
     host.sysfs()?;
-    let remedy = Remedy::in_the_lab(Lack::Other, "modprobe amd-uncore, on bare metal; or", "--machine zen4-uncore");
-    require(host.pmu(&unit.to_string()).is_some(), format!("the kernel registered no {unit}"), remedy)
+    let remedy = Remedy::in_the_lab(
+        Lack::Other,
+        "modprobe amd-uncore, on bare metal; or",
+        "--machine zen4-uncore",
+    );
+    require(
+        host.pmu(&unit.to_string()).is_some(),
+        format!("the kernel registered no {unit}"),
+        remedy,
+    )
 }
 
 pub fn amd_uncore(host: &Host, unit: Unit) -> Gate {

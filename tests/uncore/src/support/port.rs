@@ -1,4 +1,5 @@
-//! The test port of the lab's model: registers that no real device has, to make events happen and to see writes.
+//! The test port of the lab's model: registers that no real device has, to make events happen and
+//! to see writes.
 
 use crate::support::registers::{Config, extended_config, readable};
 use crate::support::unit::Unit;
@@ -68,7 +69,9 @@ impl Port {
         loop {
             match self.0.read(JOURNAL_OFFSET)? {
                 JOURNAL_EMPTY => return Ok(writes),
-                offset => writes.push((Hex(offset.into()), Hex(self.0.read(JOURNAL_VALUE)?.into()))),
+                offset => {
+                    writes.push((Hex(offset.into()), Hex(self.0.read(JOURNAL_VALUE)?.into())))
+                }
             }
         }
     }

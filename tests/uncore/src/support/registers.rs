@@ -50,10 +50,13 @@ impl Unit {
         host.pci_functions(INTEL, device).into_iter().next()
     }
 
-    /// Whether that function's extended configuration space is within reach. A capture cannot say, and is trusted.
+    /// Whether that function's extended configuration space is within reach. A capture cannot say,
+    /// and is trusted.
     pub fn has_extended_config(self, host: &Host) -> bool {
-        let size =
-            self.function(host).and_then(|function| function.join("config").metadata().ok()).map(|file| file.len());
+        let size = self
+            .function(host)
+            .and_then(|function| function.join("config").metadata().ok())
+            .map(|file| file.len());
         !host.is_live || size == Some(EXTENDED_CONFIG_SIZE)
     }
 }
@@ -70,9 +73,14 @@ pub fn extended_config(host: &Host, unit: Unit) -> Gate {
 pub fn idle(host: &Host, unit: Unit) -> Gate {
     usable(host, unit)?;
     let is_readable = host.is_live && reachable(host, unit).is_ok();
-    let is_in_use =
-        is_readable && Registers::open(unit).is_ok_and(|registers| registers.is_counting().unwrap_or(false));
-    require_free(host, is_in_use, &format!("a counter of the {unit} box is enabled"), Shared::OtherUnit)
+    let is_in_use = is_readable
+        && Registers::open(unit).is_ok_and(|registers| registers.is_counting().unwrap_or(false));
+    require_free(
+        host,
+        is_in_use,
+        &format!("a counter of the {unit} box is enabled"),
+        Shared::OtherUnit,
+    )
 }
 
 /// For a row that needs all of the box's counters, and could not see whether they were free.
@@ -87,14 +95,25 @@ pub fn readable(host: &Host, unit: Unit) -> Gate {
     reachable(host, unit)?;
     idle(host, unit)?;
     // One row reports that defect, and these can tell nothing more while it is there.
-    let is_dead = unit == Imc && host.is_live && one_cpu(host).is_ok() && is_programmed(Imc).is_ok_and(|is| !is);
-    require(!is_dead, "the driver has not set the IMC up, as uncore::imc_with_one_cpu shows", "boot with a second CPU")
+    let is_dead = unit == Imc
+        && host.is_live
+        && one_cpu(host).is_ok()
+        && is_programmed(Imc).is_ok_and(|is| !is);
+    require(
+        !is_dead,
+        "the driver has not set the IMC up, as uncore::imc_with_one_cpu shows",
+        "boot with a second CPU",
+    )
 }
 
 /// Only one CPU is online, and so only one in its die.
 pub fn one_cpu(host: &Host) -> Gate {
     let online = host.read(host::path::ONLINE).unwrap_or_default();
-    require(online.parse::<usize>().is_ok(), "the row is for a die with only one CPU online", use_the_lab("snowridge"))
+    require(
+        online.parse::<usize>().is_ok(),
+        "the row is for a die with only one CPU online",
+        use_the_lab("snowridge"),
+    )
 }
 
 /// Whether an event reaches the box's first control.
@@ -112,9 +131,12 @@ pub fn reachable(host: &Host, unit: Unit) -> Gate {
         Pcie3 | M2m => extended_config(host, unit),
         Cha | Iio => msr_reads(host),
         Imc => {
-            let reachable =
-                !host.is_live || Registers::open(unit).is_ok_and(|registers| registers.box_control().is_ok());
-            if !reachable && host.path("sys/class/mem/mem").exists() && !host.path("dev/mem").exists() {
+            let reachable = !host.is_live
+                || Registers::open(unit).is_ok_and(|registers| registers.box_control().is_ok());
+            if !reachable
+                && host.path("sys/class/mem/mem").exists()
+                && !host.path("dev/mem").exists()
+            {
                 return Err(missing_node("mem", "/dev/mem"));
             }
             no_lockdown(host, "reading /dev/mem")?;
@@ -154,7 +176,8 @@ pub struct Registers {
     layout: Layout,
 }
 
-/// The physical address of the first memory controller's registers, from two fields of its PCI function.
+/// The physical address of the first memory controller's registers, from two fields of its PCI
+/// function.
 fn imc_base() -> Result<u64> {
     const BASE_IN_8_MIB: u64 = 0xd0;
     const OFFSET_IN_4_KIB: u64 = 0xd8;
@@ -173,7 +196,8 @@ impl Registers {
         Ok(Self { bus, layout: unit.layout() })
     }
 
-    /// The registers of a box that nobody else is using, so that a row's events take its counters in order.
+    /// The registers of a box that nobody else is using, so that a row's events take its counters
+    /// in order.
     pub fn of_idle(unit: Unit) -> Result<Self> {
         let registers = Self::open(unit)?;
         if registers.is_counting()? {
@@ -215,6 +239,11 @@ impl Registers {
 
     /// How far each counter has moved since it read `before`.
     pub fn moved_since(&self, before: &[u64]) -> Result<Vec<u64>> {
-        Ok(self.counters()?.into_iter().zip(before).map(|(now, before)| now.wrapping_sub(*before) % WRAP).collect())
+        Ok(self
+            .counters()?
+            .into_iter()
+            .zip(before)
+            .map(|(now, before)| now.wrapping_sub(*before) % WRAP)
+            .collect())
     }
 }

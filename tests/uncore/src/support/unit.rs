@@ -32,14 +32,19 @@ impl fmt::Display for Unit {
 
 impl Unit {
     fn pmu_name(self) -> String {
-        if matches!(self, Pcie3 | M2m) { format!("uncore_{self}") } else { format!("uncore_{self}_0") }
+        if matches!(self, Pcie3 | M2m) {
+            format!("uncore_{self}")
+        } else {
+            format!("uncore_{self}_0")
+        }
     }
 
     pub fn pmu(self) -> Result<&'static Pmu> {
         host::current().pmu(&self.pmu_name()).context("the PMU has gone")
     }
 
-    /// Whether the PMU is there now, which the host's snapshot does not tell once a row has unloaded the driver.
+    /// Whether the PMU is there now, which the host's snapshot does not tell once a row has
+    /// unloaded the driver.
     pub fn is_registered(self) -> bool {
         host::current().read(&format!("{}/{}/type", host::path::PMUS, self.pmu_name())).is_some()
     }
@@ -48,12 +53,18 @@ impl Unit {
     pub fn event(self, config: u64) -> Result<(Attr, Target)> {
         let pmu = self.pmu()?;
         // Reloading the driver may give the PMU a new type.
-        let attr = Attr::new(pmu.read("type").context("the PMU has gone")?.parse()?, config).read_format(format::TIMES);
+        let attr = Attr::new(pmu.read("type").context("the PMU has gone")?.parse()?, config)
+            .read_format(format::TIMES);
         // Older kernels also list the CPUs of packages that lack the box.
-        let targets: Vec<Target> = pmu.cpus("cpumask").unwrap_or_default().into_iter().map(Target::cpu).collect();
-        let usable =
-            |target: &&Target| targets.len() == 1 || attr.config(0).with(flag::DISABLED).open(**target).is_ok();
-        Ok((attr, *targets.iter().find(usable).context("no CPU of the PMU's cpumask takes an event")?))
+        let targets: Vec<Target> =
+            pmu.cpus("cpumask").unwrap_or_default().into_iter().map(Target::cpu).collect();
+        let usable = |target: &&Target| {
+            targets.len() == 1 || attr.config(0).with(flag::DISABLED).open(**target).is_ok()
+        };
+        Ok((
+            attr,
+            *targets.iter().find(usable).context("no CPU of the PMU's cpumask takes an event")?,
+        ))
     }
 
     pub fn open(self, config: u64) -> Result<Event> {
@@ -63,7 +74,8 @@ impl Unit {
 
     /// Configs that differ from each other in both halves, where the box has two.
     pub fn selector(self, index: usize) -> u64 {
-        let upper = if matches!(self, Pcie3 | Cha | Iio) { (index as u64 + 1) << 36 | 7 << 44 } else { 0 };
+        let upper =
+            if matches!(self, Pcie3 | Cha | Iio) { (index as u64 + 1) << 36 | 7 << 44 } else { 0 };
         upper | 0x4210 | index as u64
     }
 
@@ -77,11 +89,17 @@ impl Unit {
 pub fn driver(host: &Host) -> Gate {
     const SNOW_RIDGE: (u32, u32) = (6, 0x86);
     procfs(host)?;
-    let is_snow_ridge = host.cpu.vendor() == Vendor::Intel && host.cpu.family_and_model() == Some(SNOW_RIDGE);
+    let is_snow_ridge =
+        host.cpu.vendor() == Vendor::Intel && host.cpu.family_and_model() == Some(SNOW_RIDGE);
     require(is_snow_ridge, "not a Snow Ridge processor", use_the_lab("snowridge"))?;
-    require(!host.cpu.is_guest(), "the uncore driver does not run under a hypervisor", use_the_lab("snowridge"))?;
+    require(
+        !host.cpu.is_guest(),
+        "the uncore driver does not run under a hypervisor",
+        use_the_lab("snowridge"),
+    )?;
     host.sysfs()?;
-    let loaded = host.read(UNCORE_MODULE).is_some() || host.pmus.iter().any(|pmu| pmu.name.starts_with("uncore_"));
+    let loaded = host.read(UNCORE_MODULE).is_some()
+        || host.pmus.iter().any(|pmu| pmu.name.starts_with("uncore_"));
     require(loaded, "the intel-uncore driver is not loaded", "modprobe intel-uncore")
 }
 

@@ -24,22 +24,36 @@ pub fn root(host: &Host) -> Gate {
     use os::process::privilege::{CAP_SET_IDS, CAP_SYS_ADMIN};
     let needed = CAP_SET_IDS | CAP_SYS_ADMIN;
     procfs(host)?;
-    require(host.capabilities() & needed == needed, "the row needs root's capabilities", as_root("run as root"))?;
+    require(
+        host.capabilities() & needed == needed,
+        "the row needs root's capabilities",
+        as_root("run as root"),
+    )?;
     let cause = "the row needs root's capabilities, which a user namespace does not give";
-    require(host.in_user_namespace() != Some(true), cause, as_root("run as root outside the namespace"))
+    require(
+        host.in_user_namespace() != Some(true),
+        cause,
+        as_root("run as root outside the namespace"),
+    )
 }
 
 /// `rdpmc` has not been turned off, so an event's mapped page tells which counter it is on.
 pub fn rdpmc_is_on(host: &Host) -> Gate {
     let pmu = host.core_pmu()?;
     let remedy = format!("echo 1 > /sys/bus/event_source/devices/{}/rdpmc", pmu.name);
-    require(pmu.read("rdpmc").as_deref() != Some("0"), "rdpmc is off, which hides an event's counter", remedy)
+    require(
+        pmu.read("rdpmc").as_deref() != Some("0"),
+        "rdpmc is off, which hides an event's counter",
+        remedy,
+    )
 }
 
 /// MSRs can be read.
 pub fn msr_reads(host: &Host) -> Gate {
     match host.probes.msr_device() {
-        Err(msr_dev::Error::ModuleMissing) if host.has_module("msr") => Err(missing_node("msr", "/dev/cpu/*/msr")),
+        Err(msr_dev::Error::ModuleMissing) if host.has_module("msr") => {
+            Err(missing_node("msr", "/dev/cpu/*/msr"))
+        }
         answer => Ok(answer?),
     }
 }
@@ -47,7 +61,10 @@ pub fn msr_reads(host: &Host) -> Gate {
 /// Why a device cannot be opened whose driver is there, as is usual in a container or a chroot.
 pub fn missing_node(module: &str, device: &str) -> host::Unmet {
     let remedy = format!("pass {device} into the container, or mount devtmpfs on /dev");
-    host::Unmet::new(format!("the kernel has the {module} driver, but there is no device node {device}"), remedy)
+    host::Unmet::new(
+        format!("the kernel has the {module} driver, but there is no device node {device}"),
+        remedy,
+    )
 }
 
 /// MSRs can be written, and the user has agreed to that.
@@ -72,7 +89,7 @@ pub fn no_lockdown(host: &Host, what: &str) -> Gate {
 
 /// The files of procfs can be read.
 pub fn procfs(host: &Host) -> Gate {
-    let is_mounted =
-        !host.is_live || [host::path::STATUS, host::path::RELEASE].iter().all(|file| host.read(file).is_some());
+    let is_mounted = !host.is_live
+        || [host::path::STATUS, host::path::RELEASE].iter().all(|file| host.read(file).is_some());
     require(is_mounted, "procfs is not mounted, or is partly hidden", "mount procfs on /proc")
 }

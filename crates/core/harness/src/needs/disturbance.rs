@@ -24,7 +24,8 @@ pub fn is_inconclusive(error: &anyhow::Error) -> bool {
     error.is::<Inconclusive>() || error.chain().any(is_shortage)
 }
 
-/// Whether a call failed for want of descriptors, memory, processes or room, which is no answer from a driver.
+/// Whether a call failed for want of descriptors, memory, processes or room, which is no answer
+/// from a driver.
 fn is_shortage(cause: &(dyn std::error::Error + 'static)) -> bool {
     let of_io = |error: &std::io::Error| error.raw_os_error().map(Errno::from_raw);
     if let Some(error) = cause.downcast_ref::<event::Error>() {
@@ -36,7 +37,8 @@ fn is_shortage(cause: &(dyn std::error::Error + 'static)) -> bool {
     };
     // From `perf_event_open` the last two would be the driver's own answers.
     let is_short = |errno| {
-        is_short_of_resources(errno) || matches!(errno, Errno::EFBIG | Errno::EDQUOT | Errno::EAGAIN | Errno::ENOSPC)
+        is_short_of_resources(errno)
+            || matches!(errno, Errno::EFBIG | Errno::EDQUOT | Errno::EAGAIN | Errno::ENOSPC)
     };
     errno.is_some_and(is_short) || cause.downcast_ref() == Some(&msr_dev::Error::Lockdown)
 }
@@ -50,22 +52,30 @@ pub fn is_short_of_resources(errno: Errno) -> bool {
     }
 }
 
-/// Whether ENOMEM can only be the kernel's own mistake. That is known only of a machine that is kept for testing.
+/// Whether ENOMEM can only be the kernel's own mistake. That is known only of a machine that is
+/// kept for testing.
 fn has_memory_to_spare(host: &Host) -> bool {
     const PLENTY_KIB: u64 = 32 << 10;
     let meminfo = host.read("proc/meminfo").unwrap_or_default();
-    let available = meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:")?.split_whitespace().next());
-    let is_plentiful = available.and_then(|kib| kib.parse().ok()).is_some_and(|kib: u64| kib >= PLENTY_KIB);
-    let is_in_root_cgroup =
-        host.read("proc/self/cgroup").is_none_or(|groups| groups.lines().all(|line| line.ends_with(":/")))
-            && host.read("sys/fs/cgroup/memory.max").is_none();
-    let is_confined = process::inherited::has_memory_limit() || process::privilege::is_filtered() || !is_in_root_cgroup;
+    let available = meminfo
+        .lines()
+        .find_map(|line| line.strip_prefix("MemAvailable:")?.split_whitespace().next());
+    let is_plentiful =
+        available.and_then(|kib| kib.parse().ok()).is_some_and(|kib: u64| kib >= PLENTY_KIB);
+    let is_in_root_cgroup = host
+        .read("proc/self/cgroup")
+        .is_none_or(|groups| groups.lines().all(|line| line.ends_with(":/")))
+        && host.read("sys/fs/cgroup/memory.max").is_none();
+    let is_confined = process::inherited::has_memory_limit()
+        || process::privilege::is_filtered()
+        || !is_in_root_cgroup;
     host.has(Property::Disposable) && is_plentiful && !is_confined
 }
 
 static DISTURBANCE: OnceCell<String> = OnceCell::new();
 
-/// Records evidence that the row was disturbed. If it then sees anything but what it expects, it is inconclusive.
+/// Records evidence that the row was disturbed. If it then sees anything but what it expects, it is
+/// inconclusive.
 pub fn disturbed(evidence: impl Into<String>) {
     let _ = DISTURBANCE.set(evidence.into());
 }
@@ -77,7 +87,8 @@ pub fn disturbance() -> Option<&'static str> {
 
 static FIGURES: Mutex<Option<String>> = Mutex::new(None);
 
-/// Records the figures behind a result that is only a word or a truth value. They are shown if that result is wrong.
+/// Records the figures behind a result that is only a word or a truth value. They are shown if that
+/// result is wrong.
 pub fn measured(figures: String) {
     if let Ok(mut last) = FIGURES.lock() {
         *last = Some(figures);
@@ -89,7 +100,8 @@ pub(crate) fn figures() -> Option<String> {
     FIGURES.lock().ok()?.clone()
 }
 
-/// While this lives, the row has its CPU to itself if it is allowed to, and is [`disturbed`] if another task runs there.
+/// While this lives, the row has its CPU to itself if it is allowed to, and is [`disturbed`] if
+/// another task runs there.
 ///
 /// It is for measurements of a whole CPU that stand for the row's own work.
 #[derive(Debug)]
@@ -114,9 +126,11 @@ impl Drop for Alone {
     }
 }
 
-/// Makes a short measurement that a context switch would spoil, until no other task has had the CPU during it.
+/// Makes a short measurement that a context switch would spoil, until no other task has had the CPU
+/// during it.
 ///
-/// An ordinary user cannot keep the CPU. Only the kernel's count of preemptions decides what is thrown away, never the result.
+/// An ordinary user cannot keep the CPU. Only the kernel's count of preemptions decides what is
+/// thrown away, never the result.
 pub fn without_preemption<T>(mut measure: impl FnMut() -> Result<T>) -> Result<T> {
     const ATTEMPTS: u32 = 20;
     for _ in 0..ATTEMPTS {
@@ -146,7 +160,11 @@ pub fn relayed(message: &[u8]) -> anyhow::Error {
 /// Whether a child gets through `attempt`, once `prepare` is done, without dying of `fault`.
 ///
 /// What `prepare` returns stays open meanwhile.
-pub fn survives<T>(prepare: impl FnOnce() -> Result<T>, attempt: impl FnOnce(), fault: Signal) -> Result<bool> {
+pub fn survives<T>(
+    prepare: impl FnOnce() -> Result<T>,
+    attempt: impl FnOnce(),
+    fault: Signal,
+) -> Result<bool> {
     let mut child = Child::fork(Duration::from_secs(10), |link| match prepare() {
         Ok(_held) => {
             attempt();
@@ -167,7 +185,8 @@ pub fn survives<T>(prepare: impl FnOnce() -> Result<T>, attempt: impl FnOnce(), 
 /// Pins the row to [`host::Host::test_cpu`], and names that CPU.
 pub fn pin() -> Result<usize> {
     let cpu = host::current().test_cpu().context("no CPU is both online and allowed")?;
-    affinity::pin_to(cpu).map_err(|error| inconclusive(format!("could not move to CPU {cpu}: {error}")))?;
+    affinity::pin_to(cpu)
+        .map_err(|error| inconclusive(format!("could not move to CPU {cpu}: {error}")))?;
     Ok(cpu)
 }
 
@@ -213,9 +232,13 @@ mod tests {
 
     #[test]
     fn a_shortage_is_inconclusive_through_any_context_and_across_a_fork() {
-        let open = |errno| anyhow::Error::new(event::Error { call: "perf_event_open", errno }).context("the twin");
-        let spoiled = [open(Errno::EMFILE), Errno::ENOMEM.into(), io::Error::from(Errno::EFBIG).into()];
-        let wrong = [open(Errno::EINVAL), open(Errno::ENOSPC), open(Errno::EPERM), Errno::EIO.into()];
+        let open = |errno| {
+            anyhow::Error::new(event::Error { call: "perf_event_open", errno }).context("the twin")
+        };
+        let spoiled =
+            [open(Errno::EMFILE), Errno::ENOMEM.into(), io::Error::from(Errno::EFBIG).into()];
+        let wrong =
+            [open(Errno::EINVAL), open(Errno::ENOSPC), open(Errno::EPERM), Errno::EIO.into()];
         let after_relay = |error| is_inconclusive(&relayed(to_relay(error).as_bytes()));
         assert!(spoiled.iter().all(after_relay) && !wrong.iter().any(after_relay));
     }

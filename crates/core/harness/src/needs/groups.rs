@@ -23,9 +23,14 @@ fn full_group(attr: Attr, target: Target) -> Result<Vec<Event>> {
             Err(error) => return Err(error.into()),
         }
     }
-    // Of the drivers that the suites do not know, some leave it to the scheduler to find that a group is too large.
+    // Of the drivers that the suites do not know, some leave it to the scheduler to find that a
+    // group is too large.
     let (host, why) = (host::current(), "the PMU accepts groups of any size");
-    Err(if host.cpu.vendor() == Vendor::Other && pmuv3(host).is_err() { inconclusive(why) } else { anyhow!(why) })
+    Err(if host.cpu.vendor() == Vendor::Other && pmuv3(host).is_err() {
+        inconclusive(why)
+    } else {
+        anyhow!(why)
+    })
 }
 
 /// The size of the largest group of `attr` that the driver accepts.
@@ -33,7 +38,8 @@ pub fn largest_group(attr: Attr, target: Target) -> Result<usize> {
     Ok(full_group(attr, target)?.len())
 }
 
-/// Whether a group that needs every counter has to wait. An exclusive event would not notice those of a whole CPU.
+/// Whether a group that needs every counter has to wait. An exclusive event would not notice those
+/// of a whole CPU.
 fn is_in_use(host: &Host) -> Result<bool> {
     let cycles = host.generic_event(hardware::CYCLES).with(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV);
     let group = full_group(cycles.read_format(format::TIMES), Target::SELF)?;
@@ -42,7 +48,8 @@ fn is_in_use(host: &Host) -> Result<bool> {
     Ok(waited()? > before)
 }
 
-/// Whether the PMU of the tested kind of core is in use. A thread moves there, so that the caller can stay where it is.
+/// Whether the PMU of the tested kind of core is in use. A thread moves there, so that the caller
+/// can stay where it is.
 fn is_in_use_on_tested_cores(host: &Host) -> Result<bool> {
     if host.core_pmus().len() < 2 {
         return is_in_use(host);
@@ -51,7 +58,9 @@ fn is_in_use_on_tested_cores(host: &Host) -> Result<bool> {
         host.keep_to_tested_cores();
         is_in_use(host)
     };
-    thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, probe)?.join().unwrap_or(Ok(false)))
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, probe)?.join().unwrap_or(Ok(false))
+    })
 }
 
 /// No other program has a counter of the core PMU.
@@ -60,7 +69,8 @@ pub fn unshared_pmu(host: &Host) -> Gate {
     require_free(host, is_in_use, "a counter of the core PMU is taken", Shared::CoreCounters)
 }
 
-/// An event of cycles interrupts on time. On QEMU's Arm it does so only on the cycle counter, which another may hold.
+/// An event of cycles interrupts on time. On QEMU's Arm it does so only on the cycle counter, which
+/// another may hold.
 pub fn timely_cycles(host: &Host) -> Gate {
     if host.has(Property::QemuArmErrata) { unshared_pmu(host) } else { Ok(()) }
 }

@@ -40,7 +40,8 @@ fn online_file(cpu: usize) -> String {
 
 /// A usable CPU that can go offline, other than the one that rows pin themselves to.
 pub fn spare_cpu(host: &Host) -> Option<usize> {
-    let is_spare = |cpu: &usize| Some(*cpu) != host.test_cpu() && host.read(&online_file(*cpu)).is_some();
+    let is_spare =
+        |cpu: &usize| Some(*cpu) != host.test_cpu() && host.read(&online_file(*cpu)).is_some();
     host.usable_cpus().into_iter().find(is_spare)
 }
 
@@ -48,7 +49,11 @@ pub fn spare_cpu(host: &Host) -> Option<usize> {
 pub fn hotplug(host: &Host) -> Gate {
     disposable(host)?;
     root(host)?;
-    require(spare_cpu(host).is_some(), "there is no second CPU that can go offline", use_the_lab("zen4-smp"))
+    require(
+        spare_cpu(host).is_some(),
+        "there is no second CPU that can go offline",
+        use_the_lab("zen4-smp"),
+    )
 }
 
 /// Keeps `cpu` offline until the result is dropped.

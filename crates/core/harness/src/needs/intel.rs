@@ -25,7 +25,9 @@ pub enum IntelCore {
 impl IntelCore {
     /// The core that rows run on, if it is one of these.
     pub fn of(host: &Host) -> Option<Self> {
-        let (6, model) = host.cpu.family_and_model().filter(|_| host.cpu.vendor() == Vendor::Intel)? else {
+        let (6, model) =
+            host.cpu.family_and_model().filter(|_| host.cpu.vendor() == Vendor::Intel)?
+        else {
             return None;
         };
         Some(match (model, host.core_pmu().ok()?.name.as_str()) {
@@ -54,7 +56,11 @@ pub fn intel_silicon(host: &Host, cores: &[IntelCore]) -> Gate {
     let names: Vec<String> = cores.iter().map(|core| format!("{core:?}")).collect();
     let machine = cores.first().map_or("sapphirerapids", |core| core.lab_machine());
     let is_wanted = IntelCore::of(host).is_some_and(|core| cores.contains(&core));
-    require(is_wanted, format!("the row is for Intel's {}", names.join(", ")), use_the_lab(machine))?;
+    require(
+        is_wanted,
+        format!("the row is for Intel's {}", names.join(", ")),
+        use_the_lab(machine),
+    )?;
     core_pmu(host)
 }
 
@@ -64,8 +70,14 @@ pub fn intel_core(host: &Host, cores: &[IntelCore]) -> Gate {
     known_to_the_kernel(host)
 }
 
-/// The kernel has tables for this processor, and does not drive it as a generic one that is newer than itself.
+/// The kernel has tables for this processor, and does not drive it as a generic one that is newer
+/// than itself.
 pub fn known_to_the_kernel(host: &Host) -> Gate {
-    let is_generic = host.core_pmu()?.read("caps/pmu_name").is_some_and(|name| name.starts_with("generic_arch"));
-    require(!is_generic, "the kernel knows only this processor's architectural events", "boot a newer kernel")
+    let is_generic =
+        host.core_pmu()?.read("caps/pmu_name").is_some_and(|name| name.starts_with("generic_arch"));
+    require(
+        !is_generic,
+        "the kernel knows only this processor's architectural events",
+        "boot a newer kernel",
+    )
 }

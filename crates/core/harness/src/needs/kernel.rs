@@ -9,7 +9,8 @@ use host::{Gate, Host, Property, Unmet, path};
 use nix::time::{ClockId, clock_getres};
 use std::time::Duration;
 
-/// The kernel has a feature, as shown by accepting `probe`. A capture cannot be asked, and is assumed to.
+/// The kernel has a feature, as shown by accepting `probe`. A capture cannot be asked, and is
+/// assumed to.
 pub fn feature(host: &Host, key: &str, probe: Attr) -> Gate {
     let release = || {
         catalogue::find(key)
@@ -19,8 +20,14 @@ pub fn feature(host: &Host, key: &str, probe: Attr) -> Gate {
     // A filter may kill whoever tries.
     own_task(host)?;
     match host.is_live.then(|| probe.open(Target::SELF)) {
-        // A kernel refuses what it does not know with one of these. Any other errno is for the row to meet and report.
-        Some(Err(error)) if matches!(error.errno, Errno::EINVAL | Errno::E2BIG | Errno::ENOENT | Errno::EOPNOTSUPP) => {
+        // A kernel refuses what it does not know with one of these. Any other errno is for the row
+        // to meet and report.
+        Some(Err(error))
+            if matches!(
+                error.errno,
+                Errno::EINVAL | Errno::E2BIG | Errno::ENOENT | Errno::EOPNOTSUPP
+            ) =>
+        {
             Err(Unmet::new(format!("the kernel lacks {key}"), format!("boot {}", release())))
         }
         _ => Ok(()),
@@ -31,7 +38,11 @@ pub fn feature(host: &Host, key: &str, probe: Attr) -> Gate {
 pub fn sample_rate(host: &Host, hertz: u64) -> Gate {
     let limit = host.sample_rate_limit().unwrap_or(u64::MAX);
     let remedy = "sysctl kernel.perf_event_max_sample_rate=100000";
-    require(hertz <= limit, format!("perf_event_max_sample_rate is {limit}, below the row's frequency"), remedy)
+    require(
+        hertz <= limit,
+        format!("perf_event_max_sample_rate is {limit}, below the row's frequency"),
+        remedy,
+    )
 }
 
 /// `CONFIG_HZ`. The coarse clocks advance once a tick.
@@ -40,26 +51,35 @@ pub fn ticks_per_second() -> Result<u64> {
     Ok((1.0 / tick.as_secs_f64()).round() as u64)
 }
 
-/// The row may make a PMU interrupt. If the kernel finds those interrupts slow, it lowers the sample-rate limit of the whole
-/// machine, and only a user who can raise it again may risk that.
+/// The row may make a PMU interrupt. If the kernel finds those interrupts slow, it lowers the
+/// sample-rate limit of the whole machine, and only a user who can raise it again may risk that.
 pub fn may_interrupt(host: &Host) -> Gate {
-    let is_never_lowered = matches!(host.read(path::CPU_TIME_PERCENT).as_deref(), Some("0" | "100"));
+    let is_never_lowered =
+        matches!(host.read(path::CPU_TIME_PERCENT).as_deref(), Some("0" | "100"));
     require(
         host.has(Property::Disposable) || is_never_lowered || host.may_set_sample_rate(),
-        "the row's interrupts could make the kernel lower perf_event_max_sample_rate, which this user cannot restore",
+        "the row's interrupts could make the kernel lower perf_event_max_sample_rate, which this \
+         user cannot restore",
         as_root("run as root, or sysctl kernel.perf_cpu_time_max_percent=0"),
     )
 }
 
 /// Whether the kernel is built with `PREEMPT_RT`.
 pub fn is_realtime(host: &Host) -> bool {
-    path::BANNERS.iter().any(|file| host.read(file).is_some_and(|banner| banner.contains("PREEMPT_RT")))
+    path::BANNERS
+        .iter()
+        .any(|file| host.read(file).is_some_and(|banner| banner.contains("PREEMPT_RT")))
 }
 
 /// A call chain may have so many frames, and so many markers of a context.
 pub fn chains_hold(host: &Host, frames: u64, contexts: u64) -> Gate {
-    for (name, least) in [("perf_event_max_stack", frames), ("perf_event_max_contexts_per_stack", contexts)] {
-        let limit = host.read(&format!("proc/sys/kernel/{name}")).and_then(|text| text.parse().ok()).unwrap_or(least);
+    for (name, least) in
+        [("perf_event_max_stack", frames), ("perf_event_max_contexts_per_stack", contexts)]
+    {
+        let limit = host
+            .read(&format!("proc/sys/kernel/{name}"))
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(least);
         require(
             limit >= least,
             format!("{name} is {limit}, too little for the row"),

@@ -1,6 +1,7 @@
 //! The requirements and small rigs that suites share.
 //!
-//! A requirement is a `fn(&Host, ..) -> Gate`. It runs before a row does, and when unmet gives the cause and a remedy.
+//! A requirement is a `fn(&Host, ..) -> Gate`. It runs before a row does, and when unmet gives the
+//! cause and a remedy.
 
 mod access;
 mod disturbance;

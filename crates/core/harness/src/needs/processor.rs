@@ -12,9 +12,13 @@ use report::Lack;
 /// There is a core PMU, and it has not been declared unable to count.
 pub fn core_pmu(host: &Host) -> Gate {
     host.core_pmu()?;
-    let has_none = [hardware::CYCLES, hardware::INSTRUCTIONS].iter().all(|config| is_marked_absent(host, *config));
-    let remedy =
-        Remedy::outside_the_lab(Lack::Hardware, "turn on the guest's virtual counters, or use `cargo xtask lab`");
+    let has_none = [hardware::CYCLES, hardware::INSTRUCTIONS]
+        .iter()
+        .all(|config| is_marked_absent(host, *config));
+    let remedy = Remedy::outside_the_lab(
+        Lack::Hardware,
+        "turn on the guest's virtual counters, or use `cargo xtask lab`",
+    );
     require(
         !has_none,
         "CPUID marks even cycles and instructions as absent, as a hypervisor without counters does",
@@ -32,9 +36,13 @@ fn is_marked_absent(host: &Host, generic_event: u64) -> bool {
     host.cpu.vendor() == Vendor::Intel && host.probes.cpuid.marks_absent(bit)
 }
 
-/// The errno with which the core PMU refuses a generic event with this period, if the machine can be asked.
+/// The errno with which the core PMU refuses a generic event with this period, if the machine can
+/// be asked.
 fn refusal(host: &Host, config: u64, period: u64) -> Option<Errno> {
-    let attr = host.generic_event(config).period(period).with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV);
+    let attr = host
+        .generic_event(config)
+        .period(period)
+        .with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV);
     host.is_live.then(|| attr.open(Target::SELF))?.err().map(|error| error.errno)
 }
 
@@ -48,10 +56,14 @@ pub fn generic_event(host: &Host, config: u64) -> Gate {
         "CPUID marks the event as absent",
         Remedy::new(Lack::Hardware, "run on a processor that has it"),
     )?;
-    // The drivers that we know must take it. Others may lack the event, or be unable to tell user mode from the kernel.
+    // The drivers that we know must take it. Others may lack the event, or be unable to tell user
+    // mode from the kernel.
     let is_declined = host.cpu.vendor() == Vendor::Other
         && !(config == hardware::CYCLES && host.core_pmus().len() == 1 && pmuv3(host).is_ok())
-        && matches!(refusal(host, config, 0), Some(Errno::ENOENT | Errno::EOPNOTSUPP | Errno::EINVAL));
+        && matches!(
+            refusal(host, config, 0),
+            Some(Errno::ENOENT | Errno::EOPNOTSUPP | Errno::EINVAL)
+        );
     let cause = format!("{} does not count this generic event in user mode", host.core_pmu()?.name);
     require(!is_declined, cause, use_the_lab("zen4"))
 }
@@ -95,7 +107,8 @@ pub fn x86(host: &Host) -> Gate {
 /// The processor is a 64-bit Arm one.
 pub fn arm64(host: &Host) -> Gate {
     crate::needs::access::procfs(host)?;
-    let is_arm64 = host.cpu.midr().is_some() && host.arch().is_none_or(|arch| arch.starts_with("aarch64"));
+    let is_arm64 =
+        host.cpu.midr().is_some() && host.arch().is_none_or(|arch| arch.starts_with("aarch64"));
     require(is_arm64, "not a 64-bit Arm processor", other_vendor("neoverse-n2"))
 }
 
@@ -109,15 +122,27 @@ pub fn pmuv3(host: &Host) -> Gate {
 
 /// The processor is not a hybrid one. `machine` is a machine of the lab on which the row runs.
 pub fn one_kind_of_core(host: &Host, machine: &str) -> Gate {
-    require(host.core_pmus().len() == 1, "the processor has several kinds of core", use_the_lab(machine))
+    require(
+        host.core_pmus().len() == 1,
+        "the processor has several kinds of core",
+        use_the_lab(machine),
+    )
 }
 
 /// The row can be on one CPU while its event is bound to another.
 pub fn two_cpus(host: &Host) -> Gate {
-    require(host.usable_cpus().len() > 1, "only one CPU is usable", "allow the process a second CPU")
+    require(
+        host.usable_cpus().len() > 1,
+        "only one CPU is usable",
+        "allow the process a second CPU",
+    )
 }
 
 /// AMD's HostOnly and GuestOnly bits reach the processor. A hypervisor keeps them for itself.
 pub fn guest_only_bit(host: &Host) -> Gate {
-    require(!host.has_virtual_pmu(), "a hypervisor may drop the HostOnly and GuestOnly bits", "run on bare metal")
+    require(
+        !host.has_virtual_pmu(),
+        "a hypervisor may drop the HostOnly and GuestOnly bits",
+        "run on bare metal",
+    )
 }

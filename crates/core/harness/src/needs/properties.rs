@@ -7,7 +7,8 @@ use report::Lack;
 
 /// The row may change the whole machine's settings, or crash a kernel that has a defect.
 pub fn disposable(host: &Host) -> Gate {
-    let remedy = "use `cargo xtask lab`, or on a machine that may crash pass --disposable or set PMUCHECK_DISPOSABLE=1";
+    let remedy = "use `cargo xtask lab`, or on a machine that may crash pass --disposable or set \
+                  PMUCHECK_DISPOSABLE=1";
     require(
         host.has(Property::Disposable),
         "the row disturbs the whole machine",
@@ -17,12 +18,20 @@ pub fn disposable(host: &Host) -> Gate {
 
 /// The row may take a minute or more.
 pub fn slow(host: &Host) -> Gate {
-    require(host.has(Property::Slow), "the row takes a minute or more", "pass --slow, or set PMUCHECK_SLOW=1")
+    require(
+        host.has(Property::Slow),
+        "the row takes a minute or more",
+        "pass --slow, or set PMUCHECK_SLOW=1",
+    )
 }
 
 /// Interrupts come exactly when they are due, as they do only on a model.
 pub fn no_skid(host: &Host) -> Gate {
-    require(host.has(Property::NoSkid), "the row needs interrupts without skid", use_the_lab("zen4"))
+    require(
+        host.has(Property::NoSkid),
+        "the row needs interrupts without skid",
+        use_the_lab("zen4"),
+    )
 }
 
 /// Events of the caches and of the branch predictor count something.
@@ -52,12 +61,21 @@ pub fn without_qemu_arm_erratum(host: &Host, erratum: &str) -> Gate {
 pub fn private_counters(host: &Host) -> Gate {
     let has_one_cpu = host.read(host::path::ONLINE).as_deref() == Some("0");
     let is_shared = host.has(Property::QemuArmErrata) && !has_one_cpu;
-    require(!is_shared, "QEMU lets an Arm CPU count the instructions of the others", use_the_lab("neoverse-n2"))
+    require(
+        !is_shared,
+        "QEMU lets an Arm CPU count the instructions of the others",
+        use_the_lab("neoverse-n2"),
+    )
 }
 
-/// The kernel was booted with `pmucheck.provoke`, which asks for rows that spoil the rest of a run in the way that `harm` says.
+/// The kernel was booted with `pmucheck.provoke`, which asks for rows that spoil the rest of a run
+/// in the way that `harm` says.
 pub fn provoked(host: &Host, harm: &str) -> Gate {
     disposable(host)?;
     let is_asked_for = host.command_line.contains("pmucheck.provoke");
-    require(is_asked_for, harm, Remedy::in_the_lab(Lack::Other, "run it alone", "ID --append pmucheck.provoke"))
+    require(
+        is_asked_for,
+        harm,
+        Remedy::in_the_lab(Lack::Other, "run it alone", "ID --append pmucheck.provoke"),
+    )
 }

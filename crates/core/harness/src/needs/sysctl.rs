@@ -33,10 +33,12 @@ impl Setting {
     fn write(name: &str, value: i64) -> Result<()> {
         if !host::current().has(Property::Disposable) {
             return Err(inconclusive(format!(
-                "kernel.{name} is not {value}, and only that of a disposable machine may be changed"
+                "kernel.{name} is not {value}, and only that of a disposable machine may be \
+                 changed"
             )));
         }
-        std::fs::write(format!("/proc/sys/kernel/{name}"), value.to_string()).with_context(|| format!("setting {name}"))
+        std::fs::write(format!("/proc/sys/kernel/{name}"), value.to_string())
+            .with_context(|| format!("setting {name}"))
     }
 }
 

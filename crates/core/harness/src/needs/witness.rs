@@ -54,7 +54,10 @@ impl OtherUser {
             return Self::Nobody;
         }
         if is_core && os::kernel_log::has_said(FIRMWARE_HAS_A_COUNTER) {
-            return seen("firmware held a counter at boot", "tell firmware to leave the counters free");
+            return seen(
+                "firmware held a counter at boot",
+                "tell firmware to leave the counters free",
+            );
         }
         if search.is_complete { Self::Unknown } else { Self::Hidden }
     }
@@ -63,9 +66,14 @@ impl OtherUser {
         match self {
             Self::Seen { who, .. } => format!("{what}, and {who}"),
             Self::Nobody => format!("{what}, although nothing else is using it"),
-            Self::Hidden => format!("{what}, and only root can tell whether another program is the cause"),
+            Self::Hidden => {
+                format!("{what}, and only root can tell whether another program is the cause")
+            }
             Self::Unknown => {
-                format!("{what}, and no program is seen to be the cause: it is firmware, a hypervisor, or the driver")
+                format!(
+                    "{what}, and no program is seen to be the cause: it is firmware, a \
+                     hypervisor, or the driver"
+                )
             }
         }
     }
@@ -92,7 +100,8 @@ pub fn allow_for_others(what: &str, shared: Shared) {
     }
 }
 
-/// The requirement that something is free. If it is taken and nobody is seen to have it, that is no mere skip.
+/// The requirement that something is free. If it is taken and nobody is seen to have it, that is no
+/// mere skip.
 pub fn require_free(host: &Host, is_taken: bool, what: &str, shared: Shared) -> Gate {
     if !is_taken {
         return Ok(());
@@ -101,37 +110,47 @@ pub fn require_free(host: &Host, is_taken: bool, what: &str, shared: Shared) -> 
     let remedy = match user {
         OtherUser::Seen { remedy, .. } => Remedy::new(Lack::FreePmu, remedy),
         OtherUser::Hidden => as_root("run as root, outside any container"),
-        OtherUser::Nobody | OtherUser::Unknown => Remedy::new(Lack::Witness, "reboot, and run this row first"),
+        OtherUser::Nobody | OtherUser::Unknown => {
+            Remedy::new(Lack::Witness, "reboot, and run this row first")
+        }
     };
     Err(Unmet::new(user.explain(what), remedy))
 }
 
-/// The count of an event, opened with both times, that was on the PMU for all the time it was enabled.
+/// The count of an event, opened with both times, that was on the PMU for all the time it was
+/// enabled.
 pub fn undisturbed_count(event: &Event) -> Result<u64> {
     match event.try_read()? {
-        Some(reading) if reading.running > Some(0) && reading.running == reading.enabled => Ok(reading.count()),
+        Some(reading) if reading.running > Some(0) && reading.running == reading.enabled => {
+            Ok(reading.count())
+        }
         _ => Err(counter_taken("the event did not have a counter throughout")),
     }
 }
 
-/// The end of a row that waited in vain for something that comes by chance. Alone on an exact model, that fails.
+/// The end of a row that waited in vain for something that comes by chance. Alone on an exact
+/// model, that fails.
 pub fn unlucky(why: &str) -> Error {
     const NOTICEABLE: Duration = Duration::from_millis(1);
     let host = host::current();
-    let was_alone = scheduling::time_kept_waiting(std::process::id() as i32).is_some_and(|time| time < NOTICEABLE);
+    let was_alone = scheduling::time_kept_waiting(std::process::id() as i32)
+        .is_some_and(|time| time < NOTICEABLE);
     if was_alone && host.has(Property::NoSkid) && host.has(Property::NoOtherUser) {
         return anyhow!("{why}, on a machine that leaves nothing to chance");
     }
     inconclusive(why)
 }
 
-/// An event has been throttled, and has had this many samples in all. The row is [`disturbed`] if they can have used up
-/// a tick's share, and fails if they cannot.
+/// An event has been throttled, and has had this many samples in all. The row is [`disturbed`] if
+/// they can have used up a tick's share, and fails if they cannot.
 pub fn throttled_after(samples: usize) -> Result<()> {
     let share = host::current().sample_rate_limit().unwrap_or(0) / ticks_per_second()?;
     // An interrupt that skids into an excluded mode counts against the share, and gives no sample.
     let interrupts = 2 * (samples as u64 + 1);
-    ensure!(interrupts >= share, "the event was throttled after {samples} samples, though a tick allows {share}");
+    ensure!(
+        interrupts >= share,
+        "the event was throttled after {samples} samples, though a tick allows {share}"
+    );
     disturbed("the kernel throttled the event (kernel.perf_event_max_sample_rate)");
     Ok(())
 }

@@ -13,13 +13,17 @@ pub struct Column<'a> {
     pub(super) steps: BTreeMap<&'a str, Step<'a>>,
 }
 
-/// What tells a report's machine from others. Each shard counts as one, since it has rows of its own.
+/// What tells a report's machine from others. Each shard counts as one, since it has rows of its
+/// own.
 pub fn machine_of(report: &Report) -> String {
     let host = &report.host;
-    let real = || format!("{} ({})", host.cpu.as_ref().unwrap_or(&host.vendor), host.platform.name());
-    let shard = report.lab.shard.as_ref().map(|shard| format!(", shard {shard}")).unwrap_or_default();
+    let real =
+        || format!("{} ({})", host.cpu.as_ref().unwrap_or(&host.vendor), host.platform.name());
+    let shard =
+        report.lab.shard.as_ref().map(|shard| format!(", shard {shard}")).unwrap_or_default();
     // A guest that died while booting has not described itself.
-    host.machine.as_ref().or(report.lab.others.get("machine")).cloned().unwrap_or_else(real) + &shard
+    host.machine.as_ref().or(report.lab.others.get("machine")).cloned().unwrap_or_else(real)
+        + &shard
 }
 
 impl<'a> Column<'a> {
@@ -36,7 +40,13 @@ impl<'a> Column<'a> {
             }
             steps.insert(step.id, step);
         }
-        Self { run, name: &run.name, report: &run.report, fixes: Evidence::gather(&run.report.cases), steps }
+        Self {
+            run,
+            name: &run.name,
+            report: &run.report,
+            fixes: Evidence::gather(&run.report.cases),
+            steps,
+        }
     }
 
     pub(super) fn machine(&self) -> String {

@@ -38,7 +38,11 @@ impl<'a> Comparison<'a> {
         let mut gaps = Vec::new();
         for chain in &self.chains {
             if let [lone] = &chain[..] {
-                gaps.push(format!("{} is compared with nothing: no other report is of {}", lone.name, lone.machine()));
+                gaps.push(format!(
+                    "{} is compared with nothing: no other report is of {}",
+                    lone.name,
+                    lone.machine()
+                ));
             }
             for column in chain.iter().filter(|column| column.report.incomplete) {
                 gaps.push(format!("{} is from an interrupted run", column.name));
@@ -47,16 +51,23 @@ impl<'a> Comparison<'a> {
         for (before, after) in self.pairs() {
             let selections = before.report.selection.as_ref().zip(after.report.selection.as_ref());
             let has_more = after.steps.values().any(|step| step.change == Change::Added);
-            if let Some((was, _)) = selections.filter(|(was, is)| was != is && !was.is_empty() && has_more) {
-                gaps.push(format!("{} has only a part of the rows of {}: {was}", before.name, after.name));
+            if let Some((was, _)) =
+                selections.filter(|(was, is)| was != is && !was.is_empty() && has_more)
+            {
+                gaps.push(format!(
+                    "{} has only a part of the rows of {}: {was}",
+                    before.name, after.name
+                ));
             }
         }
         // As in one run, reading sysfs on both sides is not enough if there were rows for events.
         let steps = self.pairs().flat_map(|(_, after)| after.steps.values());
-        let opens_an_event = |step: &Step| step.after.or(step.before).is_some_and(|row| row.opens_an_event());
+        let opens_an_event =
+            |step: &Step| step.after.or(step.before).is_some_and(|row| row.opens_an_event());
         let needs_an_event = steps.clone().any(opens_an_event);
-        let is_compared =
-            |step: &&Step| step.verdicts().iter().all(|verdict| verdict.is_some_and(Verdict::is_conclusive));
+        let is_compared = |step: &&Step| {
+            step.verdicts().iter().all(|verdict| verdict.is_some_and(Verdict::is_conclusive))
+        };
         if !steps.filter(is_compared).any(|step| opens_an_event(step) || !needs_an_event) {
             gaps.push("nothing was compared: no row of a driver ran on both sides".into());
         }
@@ -65,8 +76,13 @@ impl<'a> Comparison<'a> {
 
     /// The later report of each pair, in which exactly the regressions are red.
     pub fn results(&self) -> Results {
-        let judged = |(_, after): (_, &Column)| after.run.clone().by_steps(after.steps.values().copied());
-        Results { runs: self.pairs().map(judged).collect(), gaps: self.gaps(), ..Results::default() }
+        let judged =
+            |(_, after): (_, &Column)| after.run.clone().by_steps(after.steps.values().copied());
+        Results {
+            runs: self.pairs().map(judged).collect(),
+            gaps: self.gaps(),
+            ..Results::default()
+        }
     }
 
     /// Whether anything is compared.
@@ -99,29 +115,38 @@ impl<'a> Comparison<'a> {
     /// The keys that went from `was` to `is` on some machine.
     pub(super) fn fixes_that_turned(&self, was: Presence, is: Presence) -> BTreeSet<&'a str> {
         let changes = self.pairs().flat_map(|(before, after)| after.fix_changes_from(before));
-        changes.filter(|(_, before, after)| (*before, *after) == (was, is)).map(|(key, ..)| key).collect()
+        changes
+            .filter(|(_, before, after)| (*before, *after) == (was, is))
+            .map(|(key, ..)| key)
+            .collect()
     }
 
     /// The fixes, without the features, whose symptom is in some machine's last report.
     pub(super) fn still_missing(&self) -> BTreeSet<&'a str> {
         let evidence = union(self.latest().map(|column| column.report)).into_iter();
-        let missing = evidence.filter(|(key, evidence)| evidence.presence() == Presence::Missing && !is_feature(key));
+        let missing = evidence
+            .filter(|(key, evidence)| evidence.presence() == Presence::Missing && !is_feature(key));
         missing.map(|(key, _)| key).collect()
     }
 
     /// What became of the fixes, as part of a sentence.
     pub(crate) fn fate_of_fixes(&self) -> String {
-        let count = |was, is| self.fixes_that_turned(was, is).iter().filter(|key| !is_feature(key)).count();
+        let count =
+            |was, is| self.fixes_that_turned(was, is).iter().filter(|key| !is_feature(key)).count();
         let came = counted(count(Presence::Missing, Presence::Present), "fix", "fixes");
         let missing = counted(self.still_missing().len(), "is", "are");
-        format!("{came} came, {} went, and {missing} missing at the end", count(Presence::Present, Presence::Missing))
+        format!(
+            "{came} came, {} went, and {missing} missing at the end",
+            count(Presence::Present, Presence::Missing)
+        )
     }
 
     /// The rows that fail in both of some machine's last two reports.
     pub(super) fn still_failing(&self) -> BTreeSet<&'a str> {
         let compared = self.chains.iter().filter_map(|chain| chain[1..].last());
         let steps = compared.flat_map(|column| column.steps.values());
-        let is_as_before = |step: &&Step| step.change == Change::Same && step.verdicts()[1] == Some(Verdict::Fail);
+        let is_as_before =
+            |step: &&Step| step.change == Change::Same && step.verdicts()[1] == Some(Verdict::Fail);
         steps.filter(is_as_before).map(|step| step.id).collect()
     }
 }

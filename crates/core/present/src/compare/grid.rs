@@ -26,14 +26,16 @@ fn kernel_of<'a>(column: &Column<'a>) -> &'a str {
 impl<'c, 'a> Grid<'c, 'a> {
     /// Each machine's reports keep their order from left to right, even if two are of one version.
     pub fn of(comparison: &'c Comparison<'a>) -> Self {
-        let machines: Vec<String> = comparison.chains.iter().map(|chain| chain[0].machine()).collect();
+        let machines: Vec<String> =
+            comparison.chains.iter().map(|chain| chain[0].machine()).collect();
         let mut kernels: Vec<(&Column, Vec<Option<Cell>>)> = Vec::new();
         for (machine, chain) in comparison.chains.iter().enumerate() {
             let mut start = 0;
             for (column, before) in chain.iter().zip(chain.iter().take(1).chain(chain)) {
                 let rest = &kernels[start..];
                 let same = rest.iter().position(|(first, _)| kernel_of(first) == kernel_of(column));
-                let newer = rest.iter().position(|(first, _)| age(first.report) > age(column.report));
+                let newer =
+                    rest.iter().position(|(first, _)| age(first.report) > age(column.report));
                 let place = start + same.or(newer).unwrap_or(rest.len());
                 if same.is_none() {
                     kernels.insert(place, (column, vec![None; machines.len()]));
@@ -51,7 +53,11 @@ impl<'c, 'a> Grid<'c, 'a> {
             let mut columns = cells.iter().flatten().map(|cell| cell.column);
             let first = columns.next()?;
             let release = first.report.host.release.as_str();
-            Some(if columns.all(|other| other.report.host.release == release) { release } else { kernel_of(first) })
+            Some(if columns.all(|other| other.report.host.release == release) {
+                release
+            } else {
+                kernel_of(first)
+            })
         };
         self.kernels.iter().filter_map(title).collect()
     }

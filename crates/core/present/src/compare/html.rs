@@ -29,15 +29,24 @@ fn cell(word: &str, detail: &str, is_regression: bool) -> String {
 }
 
 fn line(name: &str, small_print: &str, cells: impl Iterator<Item = String>) -> String {
-    let small_print =
-        if small_print.is_empty() { String::new() } else { format!("<small>{}</small>", escape(small_print)) };
-    format!("<tr><th scope=\"row\">{}{small_print}</th>{}</tr>\n", escape(name), cells.collect::<String>())
+    let small_print = if small_print.is_empty() {
+        String::new()
+    } else {
+        format!("<small>{}</small>", escape(small_print))
+    };
+    format!(
+        "<tr><th scope=\"row\">{}{small_print}</th>{}</tr>\n",
+        escape(name),
+        cells.collect::<String>()
+    )
 }
 
 fn machine_cell(Cell { column, .. }: Cell) -> String {
     let regressions = column.regressions();
     let (class, alarm) = match (regressions, column.report.count(Verdict::Fail)) {
-        (1.., _) => ("regression", format!("▼ {}", counted(regressions, "regression", "regressions"))),
+        (1.., _) => {
+            ("regression", format!("▼ {}", counted(regressions, "regression", "regressions")))
+        }
         (_, 1..) => ("fail", String::new()),
         _ if column.report.count(Verdict::Pass) == 0 => ("skip", String::new()),
         _ => ("pass", String::new()),
@@ -47,7 +56,8 @@ fn machine_cell(Cell { column, .. }: Cell) -> String {
 }
 
 fn machine_lines(grid: &Grid) -> Vec<String> {
-    let cells = |machine| grid.line(machine).map(|cell| cell.map_or(NO_REPORT.into(), machine_cell));
+    let cells =
+        |machine| grid.line(machine).map(|cell| cell.map_or(NO_REPORT.into(), machine_cell));
     grid.machines.iter().enumerate().map(|(machine, name)| line(name, "", cells(machine))).collect()
 }
 
@@ -60,7 +70,8 @@ enum Fate {
     Unchanged,
 }
 
-/// A line for each row, under its fate. Machines that agree on a row share the line, and those that only skip it have none.
+/// A line for each row, under its fate. Machines that agree on a row share the line, and those that
+/// only skip it have none.
 fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
     let columns = grid.kernels.iter().flatten().flatten().map(|cell| cell.column);
     let ids: BTreeSet<&str> = columns.flat_map(|column| column.steps.keys().copied()).collect();
@@ -71,11 +82,16 @@ fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
             let absent = report::Step { id, before: None, after: None, change: Change::Same };
             let step_in = |cell: Cell<'_, 'a>| cell.column.steps.get(id).copied().unwrap_or(absent);
             let steps: Vec<_> = grid.line(machine).map(|cell| cell.map(step_in)).collect();
-            let verdicts: Vec<_> = steps.iter().map(|step| step.map(|step| step.verdicts()[1])).collect();
+            let verdicts: Vec<_> =
+                steps.iter().map(|step| step.map(|step| step.verdicts()[1])).collect();
             let fate = match verdicts.iter().flatten().last() {
-                _ if steps.iter().flatten().any(|step| step.change == Change::Regressed) => Fate::Regressed,
+                _ if steps.iter().flatten().any(|step| step.change == Change::Regressed) => {
+                    Fate::Regressed
+                }
                 Some(Some(Verdict::Fail)) => Fate::Failing,
-                _ if steps.iter().flatten().any(|step| step.change != Change::Same) => Fate::Changed,
+                _ if steps.iter().flatten().any(|step| step.change != Change::Same) => {
+                    Fate::Changed
+                }
                 Some(Some(Verdict::Skip)) if grid.machines.len() > 1 => continue,
                 Some(Some(_)) => Fate::Unchanged,
                 _ => continue,
@@ -93,7 +109,8 @@ fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
                     step.change == Change::Regressed,
                 )
             });
-            let machines = if grid.machines.len() > 1 { machines.join(", ") } else { String::new() };
+            let machines =
+                if grid.machines.len() > 1 { machines.join(", ") } else { String::new() };
             lines.entry(fate).or_default().push(line(id, &machines, cells));
         }
     }
@@ -105,7 +122,10 @@ fn fix_line(key: &str, grid: &Grid, evidence: &[BTreeMap<&str, Evidence>]) -> St
     let cells = grid.kernels.iter().zip(evidence).map(|(cells, evidence)| {
         let evidence = evidence.get(key).cloned().unwrap_or_default();
         let presences = |cell: &Cell| (cell.before.presence(key), cell.column.presence(key));
-        let is_lost = cells.iter().flatten().any(|cell| presences(cell) == (Presence::Present, Presence::Missing));
+        let is_lost = cells
+            .iter()
+            .flatten()
+            .any(|cell| presences(cell) == (Presence::Present, Presence::Missing));
         cell(evidence.presence().name(), &evidence.grounds(), is_lost)
     });
     line(key, &catalogue::find(key).map(|fix| fix.citation()).unwrap_or_default(), cells)
@@ -126,24 +146,34 @@ impl Section {
 
     fn html(&self, heads: &str) -> String {
         let Self { anchor, title, lines, .. } = self;
-        let (open, count, lines) = (if self.open { " open=\"\"" } else { "" }, lines.len(), lines.concat());
+        let (open, count, lines) =
+            (if self.open { " open=\"\"" } else { "" }, lines.len(), lines.concat());
         format!(
-            "<details id=\"{anchor}\"{open}><summary>{title} ({count})</summary>\n\
-             <table><thead><tr><td></td>{heads}</tr></thead><tbody>\n{lines}</tbody></table></details>\n"
+            "<details id=\"{anchor}\"{open}><summary>{title} \
+             ({count})</summary>\n<table><thead><tr><td></td>{heads}</tr></thead><tbody>\\
+             n{lines}</tbody></table></details>\n"
         )
     }
 }
 
 fn sections(comparison: &Comparison, grid: &Grid) -> Vec<Section> {
-    let evidence: Vec<_> =
-        grid.kernels.iter().map(|cells| union(cells.iter().flatten().map(|cell| cell.column.report))).collect();
+    let evidence: Vec<_> = grid
+        .kernels
+        .iter()
+        .map(|cells| union(cells.iter().flatten().map(|cell| cell.column.report)))
+        .collect();
     let went = comparison.fixes_that_turned(Presence::Present, Presence::Missing);
     let came = comparison.fixes_that_turned(Presence::Missing, Presence::Present);
     let missing = comparison.still_missing();
-    let mut keys: Vec<&str> = Vec::from_iter(BTreeSet::from_iter(evidence.iter().flat_map(BTreeMap::keys).copied()));
+    let mut keys: Vec<&str> =
+        Vec::from_iter(BTreeSet::from_iter(evidence.iter().flat_map(BTreeMap::keys).copied()));
     keys.sort_by_key(|key| !went.contains(key));
-    let is_tested =
-        |key: &str| evidence.iter().filter_map(|all| all.get(key)).any(|own| own.presence() != Presence::Untestable);
+    let is_tested = |key: &str| {
+        evidence
+            .iter()
+            .filter_map(|all| all.get(key))
+            .any(|own| own.presence() != Presence::Untestable)
+    };
     let still_missing = missing.iter().map(|key| fix_line(key, grid, &evidence)).collect();
     keys.retain(|key| !missing.contains(key) || went.contains(key) || came.contains(key));
     // Each other fix goes into the first section that wants it.
@@ -166,7 +196,12 @@ fn sections(comparison: &Comparison, grid: &Grid) -> Vec<Section> {
         ),
         section("missing", "Fixes that are still missing", true, still_missing),
         section("failing", "Other rows that fail on the last kernel", true, rows(Fate::Failing)),
-        section("untestable", "Fixes that no report could test", false, fixes(&|key| !is_tested(key))),
+        section(
+            "untestable",
+            "Fixes that no report could test",
+            false,
+            fixes(&|key| !is_tested(key)),
+        ),
         section("features", "Features", false, fixes(&is_feature)),
         section("present", "Other fixes", false, fixes(&|_| true)),
         section("changed", "Other changed rows", false, rows(Fate::Changed)),
@@ -179,15 +214,20 @@ fn sections(comparison: &Comparison, grid: &Grid) -> Vec<Section> {
 pub fn page(comparison: &Comparison) -> String {
     let grid = Grid::of(comparison);
     let sections = sections(comparison, &grid);
-    let heads: String =
-        grid.titles().iter().map(|title| format!(r#"<th scope="col">{}</th>"#, escape(title))).collect();
+    let heads: String = grid
+        .titles()
+        .iter()
+        .map(|title| format!(r#"<th scope="col">{}</th>"#, escape(title)))
+        .collect();
     let links: String = sections.iter().map(Section::link).collect();
     let tables: String = sections.iter().map(|section| section.html(&heads)).collect();
     let gaps = if comparison.has_pairs() { comparison.gaps() } else { vec![] };
     let of_pairs = comparison.pairs().flat_map(|(before, after)| after.caveats_after(before));
     let caveats: BTreeSet<String> = of_pairs.chain(gaps.clone()).collect();
-    let caveats: String =
-        caveats.iter().map(|caveat| format!("<p class=\"caveat\">{}</p>\n", escape(caveat))).collect();
+    let caveats: String = caveats
+        .iter()
+        .map(|caveat| format!("<p class=\"caveat\">{}</p>\n", escape(caveat)))
+        .collect();
     let has_models = comparison.latest().any(|column| column.report.host.machine.is_some());
     let models = if has_models { " The lab's machines are models, not silicon." } else { "" };
     let (result, is_good) = if comparison.regressions() == 0 && !gaps.is_empty() {
@@ -196,8 +236,12 @@ pub fn page(comparison: &Comparison) -> String {
         (comparison.count_regressions(), comparison.regressions() == 0)
     } else {
         // The lab has run one kernel, so nothing can have regressed.
-        let failures: usize = comparison.latest().map(|column| column.report.count(Verdict::Fail)).sum();
-        (format!("one kernel, on which {}", counted(failures, "row fails", "rows fail")), failures == 0)
+        let failures: usize =
+            comparison.latest().map(|column| column.report.count(Verdict::Fail)).sum();
+        (
+            format!("one kernel, on which {}", counted(failures, "row fails", "rows fail")),
+            failures == 0,
+        )
     };
     let (fixes, mood) = (comparison.fate_of_fixes(), if is_good { "pass" } else { "fail" });
     format!(

@@ -33,13 +33,15 @@ fn harmless_changes(steps: &[&Step], verbose: bool) -> String {
     }
     let mut counts = BTreeMap::<String, usize>::new();
     steps.iter().for_each(|step| *counts.entry(transition(step)).or_default() += 1);
-    let counts: Vec<String> = counts.iter().map(|(transition, count)| format!("{count} {transition}")).collect();
+    let counts: Vec<String> =
+        counts.iter().map(|(transition, count)| format!("{count} {transition}")).collect();
     format!("changed    {}; -v lists the rows\n", counts.join(", "))
 }
 
 fn paragraph(before: &Column, after: &Column, verbose: bool, palette: Palette) -> String {
-    let having =
-        |changes: &[Change]| Vec::from_iter(after.steps.values().filter(|step| changes.contains(&step.change)));
+    let having = |changes: &[Change]| {
+        Vec::from_iter(after.steps.values().filter(|step| changes.contains(&step.change)))
+    };
     let mut text = title("---", before) + &title("+++", after);
     for caveat in after.caveats_after(before) {
         text += &format!("note       {}\n", one_line(&caveat));
@@ -64,14 +66,21 @@ fn paragraph(before: &Column, after: &Column, verbose: bool, palette: Palette) -
 
 /// One paragraph for each pair of reports, and then what is still wrong at the end.
 pub fn changes(comparison: &Comparison, verbose: bool, palette: Palette) -> String {
-    let mut text: String =
-        comparison.pairs().map(|(before, after)| paragraph(before, after, verbose, palette)).collect();
+    let mut text: String = comparison
+        .pairs()
+        .map(|(before, after)| paragraph(before, after, verbose, palette))
+        .collect();
     text += &wrapped_list("Missing at the end", comparison.still_missing());
     text + &wrapped_list("Failing before and after", comparison.still_failing())
 }
 
 /// The changes, and the count of regressions. `results` are the comparison's.
-pub fn write(comparison: &Comparison, results: &Results, verbose: bool, palette: Palette) -> String {
+pub fn write(
+    comparison: &Comparison,
+    results: &Results,
+    verbose: bool,
+    palette: Palette,
+) -> String {
     let mut text = changes(comparison, verbose, palette);
     text.extend(results.gaps.iter().map(|gap| format!("note: {}\n", one_line(gap))));
     if results.status() == Status::Untested {

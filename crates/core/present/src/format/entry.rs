@@ -40,13 +40,17 @@ impl Entry {
             _ => Outcome::Excused,
         };
         let preface = match expected {
-            Some(expected) if *expected != verdict => format!("{verdict}, but {expected} was expected: "),
+            Some(expected) if *expected != verdict => {
+                format!("{verdict}, but {expected} was expected: ")
+            }
             Some(_) => format!("{verdict}, as expected: "),
             None if matches!(verdict, Verdict::Pass | Verdict::Skip) => String::new(),
             None => format!("{verdict}: "),
         };
-        let remedy = record.remedy.as_ref().map(|remedy| format!("; remedy: {remedy}")).unwrap_or_default();
-        let is_plain = outcome != Outcome::Failed && matches!(verdict, Verdict::Pass | Verdict::Skip);
+        let remedy =
+            record.remedy.as_ref().map(|remedy| format!("; remedy: {remedy}")).unwrap_or_default();
+        let is_plain =
+            outcome != Outcome::Failed && matches!(verdict, Verdict::Pass | Verdict::Skip);
         Self {
             id: record.id.clone(),
             outcome,
@@ -65,7 +69,11 @@ impl Entry {
 
     /// One entry per row, then a failure if the run was cut short.
     pub fn of_rows(run: &Judged) -> Vec<Self> {
-        let rows = run.report.cases.iter().map(|record| Self::of_row(record, &run.policy, &run.rerun(record)));
+        let rows = run
+            .report
+            .cases
+            .iter()
+            .map(|record| Self::of_row(record, &run.policy, &run.rerun(record)));
         rows.chain(run.report.incomplete.then(Self::of_interruption)).collect()
     }
 
@@ -73,7 +81,10 @@ impl Entry {
     pub fn of_whole(results: &Results) -> Vec<Self> {
         let unmet = results.unmet_suites().into_iter();
         let unmet = unmet.map(|(suite, message)| Self::of_run(suite, "required", message));
-        let objections = results.objections.iter().map(|what| Self::of_run("pmucheck", "objection", what.clone()));
+        let objections = results
+            .objections
+            .iter()
+            .map(|what| Self::of_run("pmucheck", "objection", what.clone()));
         let gap = |what: &String| Self {
             outcome: Outcome::Inconclusive,
             ..Self::of_run("pmucheck", "untested", what.clone())
@@ -95,10 +106,17 @@ pub(super) mod tests {
 
     /// A report with one row of each verdict, in which every text from the machine is `text`.
     pub fn report_full_of(text: &str) -> Report {
-        let host = HostSummary { release: text.into(), cpu: Some(text.into()), ..HostSummary::default() };
-        let row =
-            |verdict| Record { remedy: Some(text.into()), ..Record::new(format!("s::{verdict}{text}"), verdict, text) };
-        Report { cases: Verdict::ALL.map(row).into(), notes: vec![text.into()], ..Report::new(host) }
+        let host =
+            HostSummary { release: text.into(), cpu: Some(text.into()), ..HostSummary::default() };
+        let row = |verdict| Record {
+            remedy: Some(text.into()),
+            ..Record::new(format!("s::{verdict}{text}"), verdict, text)
+        };
+        Report {
+            cases: Verdict::ALL.map(row).into(),
+            notes: vec![text.into()],
+            ..Report::new(host)
+        }
     }
 
     /// A run of the runner, or of a lab with one guest of each name.
@@ -115,7 +133,8 @@ pub(super) mod tests {
     }
 
     /// Text made of what XML, KTAP and terminals give a meaning to.
-    pub const AWKWARD: &str = "(\\PC|[<>&\"'#\n\r\x00\x1b\u{ffff}\u{2028}]|]]>| # SKIP |\nok 9 x|Subtest: ){0,12}";
+    pub const AWKWARD: &str =
+        "(\\PC|[<>&\"'#\n\r\x00\x1b\u{ffff}\u{2028}]|]]>| # SKIP |\nok 9 x|Subtest: ){0,12}";
 
     #[test_case(Verdict::Unfixed, false, None => Outcome::Excused)]
     #[test_case(Verdict::Unfixed, true, None => Outcome::Failed)]
@@ -123,7 +142,8 @@ pub(super) mod tests {
     #[test_case(Verdict::Pass, false, Some(Verdict::Fail) => Outcome::Failed)]
     #[test_case(Verdict::Inconclusive, false, None => Outcome::Inconclusive)]
     fn outcome(verdict: Verdict, strict: bool, expected: Option<Verdict>) -> Outcome {
-        let expectations = expected.map(|expected| ("s::row".into(), expected)).into_iter().collect();
+        let expectations =
+            expected.map(|expected| ("s::row".into(), expected)).into_iter().collect();
         let policy = Policy { strict, expectations };
         Entry::of_row(&Record::new("s::row", verdict, ""), &policy, "").outcome
     }

@@ -24,8 +24,12 @@ struct OfTheLab {
 fn with_surprises(run: &Judged) -> Report {
     let mut report = run.report.clone();
     for record in &run.report.cases {
-        if let Some(expected) = run.policy.expectations.get(&record.id).filter(|verdict| **verdict != record.verdict) {
-            report.notes.push(format!("{}: {}, but {expected} was expected", record.id, record.verdict));
+        if let Some(expected) =
+            run.policy.expectations.get(&record.id).filter(|verdict| **verdict != record.verdict)
+        {
+            report
+                .notes
+                .push(format!("{}: {}, but {expected} was expected", record.id, record.verdict));
         }
     }
     report
@@ -45,6 +49,11 @@ pub fn write(results: &Results) -> Result<String> {
         report.notes.extend(notes);
         return Ok(report.to_json());
     }
-    let guests = results.runs.iter().zip(reports).map(|(run, report)| Guest { name: run.name.clone(), report });
-    Ok(serde_json::to_string_pretty(&OfTheLab { schema: SCHEMA, notes, guests: guests.collect() })? + "\n")
+    let guests = results
+        .runs
+        .iter()
+        .zip(reports)
+        .map(|(run, report)| Guest { name: run.name.clone(), report });
+    Ok(serde_json::to_string_pretty(&OfTheLab { schema: SCHEMA, notes, guests: guests.collect() })?
+        + "\n")
 }

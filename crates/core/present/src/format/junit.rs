@@ -1,4 +1,5 @@
-//! JUnit XML: a `testsuite` for each suite, or in the lab for each guest, and a `testcase` for each row.
+//! JUnit XML: a `testsuite` for each suite, or in the lab for each guest, and a `testcase` for each
+//! row.
 
 use super::entry::{Entry, Outcome};
 use crate::Results;
@@ -48,7 +49,11 @@ fn properties(report: &Report) -> Vec<Property> {
         ("machine", host.machine.as_ref()),
     ];
     let notes = report.notes.iter().map(|note| ("note", Some(note)));
-    facts.into_iter().chain(notes).filter_map(|(name, value)| Some(Property::new(name, attribute(value?)))).collect()
+    facts
+        .into_iter()
+        .chain(notes)
+        .filter_map(|(name, value)| Some(Property::new(name, attribute(value?))))
+        .collect()
 }
 
 fn suite_of(entry: &Entry) -> &str {
@@ -58,7 +63,10 @@ fn suite_of(entry: &Entry) -> &str {
 fn test_suite(name: &str, cases: Vec<TestCase>, report: Option<&Report>) -> TestSuite {
     let time = cases.iter().filter_map(|case| case.time).sum();
     let mut suite = TestSuite::new(attribute(name));
-    suite.add_test_cases(cases).set_time(time).add_properties(report.into_iter().flat_map(properties));
+    suite
+        .add_test_cases(cases)
+        .set_time(time)
+        .add_properties(report.into_iter().flat_map(properties));
     suite
 }
 
@@ -74,10 +82,14 @@ fn by_suite(results: &Results) -> Vec<TestSuite> {
 /// CI systems tell cases apart by class and name alone, so the class has the guest in it.
 fn by_guest(results: &Results) -> Vec<TestSuite> {
     let of = |name: &str, entries: Vec<Entry>, report| {
-        let cases = entries.iter().map(|entry| test_case(entry, &format!("{name}.{}", suite_of(entry)))).collect();
+        let cases = entries
+            .iter()
+            .map(|entry| test_case(entry, &format!("{name}.{}", suite_of(entry))))
+            .collect();
         test_suite(name, cases, report)
     };
-    let guests = results.runs.iter().map(|run| of(&run.name, Entry::of_rows(run), Some(&run.report)));
+    let guests =
+        results.runs.iter().map(|run| of(&run.name, Entry::of_rows(run), Some(&run.report)));
     let whole = Some(Entry::of_whole(results)).filter(|entries| !entries.is_empty());
     guests.chain(whole.map(|entries| of("lab", entries, None))).collect()
 }
@@ -96,7 +108,9 @@ mod tests {
 
     #[test]
     fn the_lab_has_a_suite_for_each_guest_and_one_for_what_fails_the_whole() {
-        insta::assert_snapshot!(write(&results_of(&report_full_of("x"), &["ibs"], &["k10-7.3", "zen4-7.3"])).unwrap());
+        insta::assert_snapshot!(
+            write(&results_of(&report_full_of("x"), &["ibs"], &["k10-7.3", "zen4-7.3"])).unwrap()
+        );
     }
 
     proptest! {

@@ -1,6 +1,7 @@
 //! KTAP version 1, without nesting, so that plain TAP parsers lose nothing.
 //!
-//! The runner writes it as the run goes. If the machine dies, the last line names the row that it was in.
+//! The runner writes it as the run goes. If the machine dies, the last line names the row that it
+//! was in.
 
 use super::entry::{Entry, Outcome};
 use crate::Results;
@@ -19,13 +20,16 @@ fn diagnostic(label: &str, text: &str) -> String {
 
 fn result(entry: &Entry, number: usize) -> String {
     let (id, message) = (without_hash(&entry.id), without_hash(&entry.message));
-    let explanation: String = entry.explanation.lines().map(|line| diagnostic(&id, line.trim())).collect();
+    let explanation: String =
+        entry.explanation.lines().map(|line| diagnostic(&id, line.trim())).collect();
     explanation
         + &match entry.outcome {
             Outcome::Passed => format!("ok {number} {id}\n"),
             Outcome::Failed => format!("not ok {number} {id} # {message}\n"),
             // Parsers that do not know XFAIL would count these as passes.
-            Outcome::Inconclusive | Outcome::Excused => format!("ok {number} {id} # SKIP {message}\n"),
+            Outcome::Inconclusive | Outcome::Excused => {
+                format!("ok {number} {id} # SKIP {message}\n")
+            }
         }
 }
 
@@ -63,14 +67,19 @@ impl Ktap {
         for record in run.report.cases.iter().skip(self.written) {
             text += &self.row(record, &run.policy, &run.rerun(record));
         }
-        text.extend(run.report.notes.iter().chain(&results.caveat()).map(|note| diagnostic("note", note)));
+        text.extend(
+            run.report.notes.iter().chain(&results.caveat()).map(|note| diagnostic("note", note)),
+        );
         if run.report.incomplete {
             return text + &self.next(&Entry::of_interruption());
         }
         for suite in &results.required {
             text += &self.next(&match results.unmet(suite) {
                 Some(message) => Entry::of_run(suite, "required", message),
-                None => Entry { outcome: Outcome::Passed, ..Entry::of_run(suite, "required", String::new()) },
+                None => Entry {
+                    outcome: Outcome::Passed,
+                    ..Entry::of_run(suite, "required", String::new())
+                },
             });
         }
         text
@@ -82,7 +91,8 @@ impl Ktap {
     }
 }
 
-/// The lab's document. Each guest's results follow a line that describes it, and have its name before their ids.
+/// The lab's document. Each guest's results follow a line that describes it, and have its name
+/// before their ids.
 pub fn of_lab(results: &Results) -> String {
     let (mut text, mut count) = (String::new(), 0);
     let mut numbered = |entry: &Entry| {
@@ -109,7 +119,11 @@ mod tests {
 
     #[test]
     fn the_lab_numbers_the_results_of_all_its_guests_in_one_plan() {
-        insta::assert_snapshot!(of_lab(&results_of(&report_full_of("x"), &["ibs"], &["k10-7.3", "zen4-7.3"])));
+        insta::assert_snapshot!(of_lab(&results_of(
+            &report_full_of("x"),
+            &["ibs"],
+            &["k10-7.3", "zen4-7.3"]
+        )));
     }
 
     proptest! {

@@ -10,13 +10,17 @@ use report::{Status, Uses, Verdict};
 
 fn of_failure(results: &Results) -> String {
     match results.rejected().count() {
-        0 if results.objections.is_empty() => "no row is red, but a required suite ran nothing".into(),
+        0 if results.objections.is_empty() => {
+            "no row is red, but a required suite ran nothing".into()
+        }
         0 => format!(
             "no row is red, but the lab has {} above",
             counted(results.objections.len(), "objection", "objections")
         ),
         1 => "1 row is red".into(),
-        red => format!("{red} rows are red, for {}", counted(count_causes(results), "cause", "causes")),
+        red => {
+            format!("{red} rows are red, for {}", counted(count_causes(results), "cause", "causes"))
+        }
     }
 }
 
@@ -30,7 +34,8 @@ fn of_success(results: &Results) -> String {
     if let missing @ 1.. = Absence::Fix.keys(results).len() {
         text += &format!(", though {} missing", counted(missing, "fix is", "fixes are"));
     }
-    let mut of_hardware = results.records().filter(|record| record.uses == Some(Uses::Pmu)).peekable();
+    let mut of_hardware =
+        results.records().filter(|record| record.uses == Some(Uses::Pmu)).peekable();
     if of_hardware.peek().is_some() && of_hardware.all(|record| record.verdict == Verdict::Skip) {
         text += "; no hardware PMU was tested";
     }
@@ -41,20 +46,28 @@ fn of_success(results: &Results) -> String {
 pub fn sentence(results: &Results, palette: Palette) -> String {
     let spoiled = results.rows().filter(|(run, record)| run.is_inconclusive(record)).count();
     let (colour, word, reason) = match results.status() {
-        _ if results.is_incomplete() && results.rejected().next().is_none() => {
-            (Verdict::Inconclusive, "INCOMPLETE", format!("the run stopped after {}", rows(results.records().count())))
-        }
+        _ if results.is_incomplete() && results.rejected().next().is_none() => (
+            Verdict::Inconclusive,
+            "INCOMPLETE",
+            format!("the run stopped after {}", rows(results.records().count())),
+        ),
         _ if results.is_incomplete() => {
             (Verdict::Fail, "FAILED", format!("{}, and the run is INCOMPLETE", of_failure(results)))
         }
         Status::Failure => (Verdict::Fail, "FAILED", of_failure(results)),
-        Status::Inconclusive => {
-            (Verdict::Inconclusive, "INCONCLUSIVE", format!("no row failed, but the environment spoiled {spoiled}"))
+        Status::Inconclusive => (
+            Verdict::Inconclusive,
+            "INCONCLUSIVE",
+            format!("no row failed, but the environment spoiled {spoiled}"),
+        ),
+        Status::Untested if !results.is_empty_handed() => (
+            Verdict::Inconclusive,
+            "INCOMPLETE",
+            format!("no row failed, but {}", one_line(&results.gaps[0])),
+        ),
+        Status::Untested => {
+            (Verdict::Unfixed, "NOTHING WAS TESTED", "no row could reach a driver here".into())
         }
-        Status::Untested if !results.is_empty_handed() => {
-            (Verdict::Inconclusive, "INCOMPLETE", format!("no row failed, but {}", one_line(&results.gaps[0])))
-        }
-        Status::Untested => (Verdict::Unfixed, "NOTHING WAS TESTED", "no row could reach a driver here".into()),
         _ if results.records().all(|record| record.verdict != Verdict::Pass) => {
             let ran = results.records().filter(|record| record.verdict != Verdict::Skip).count();
             (
@@ -75,6 +88,11 @@ pub fn against_baseline(results: &Results, comparison: &Comparison, palette: Pal
         (_, 1..) => (Verdict::Fail, "FAILED"),
         _ => return sentence(results, palette),
     };
-    let (regressions, machines) = (comparison.count_regressions(), counted(results.runs.len(), "machine", "machines"));
-    format!("{}: {regressions} on {machines}; {}.\n", palette.paint(colour, word), comparison.fate_of_fixes())
+    let (regressions, machines) =
+        (comparison.count_regressions(), counted(results.runs.len(), "machine", "machines"));
+    format!(
+        "{}: {regressions} on {machines}; {}.\n",
+        palette.paint(colour, word),
+        comparison.fate_of_fixes()
+    )
 }

@@ -36,7 +36,9 @@ impl Absence {
 }
 
 fn lacks(run: &Judged, key: &str) -> bool {
-    Evidence::gather(run.report.conclusive_about(key)).get(key).is_some_and(|rows| rows.presence() == Presence::Missing)
+    Evidence::gather(run.report.conclusive_about(key))
+        .get(key)
+        .is_some_and(|rows| rows.presence() == Presence::Missing)
 }
 
 /// The missing fixes, then known defects and missing features.
@@ -45,8 +47,14 @@ pub fn fixes(results: &Results) -> String {
     let mut fixes = String::new();
     if keys.len() <= FEW_FIXES {
         for key in &keys {
-            let guests = Vec::from_iter(results.runs.iter().filter(|run| lacks(run, key)).map(|run| run.name.as_str()));
-            let place = if results.runs.len() > 1 { format!(", on {}", guests.join(" and ")) } else { String::new() };
+            let guests = Vec::from_iter(
+                results.runs.iter().filter(|run| lacks(run, key)).map(|run| run.name.as_str()),
+            );
+            let place = if results.runs.len() > 1 {
+                format!(", on {}", guests.join(" and "))
+            } else {
+                String::new()
+            };
             fixes += &(one_line(&format!("Missing fix: {}{place}", cite(key))) + "\n");
         }
     } else if let [_] = results.runs[..] {
@@ -55,12 +63,19 @@ pub fn fixes(results: &Results) -> String {
         // Guests that lack the same fixes share a list.
         let mut guests = BTreeMap::<Vec<&str>, Vec<&str>>::new();
         for run in &results.runs {
-            guests.entry(keys.iter().copied().filter(|key| lacks(run, key)).collect()).or_default().push(&run.name);
+            guests
+                .entry(keys.iter().copied().filter(|key| lacks(run, key)).collect())
+                .or_default()
+                .push(&run.name);
         }
         for (keys, guests) in guests {
-            fixes += &wrapped_list(&one_line(&format!("Missing fixes on {}", guests.join(" and "))), keys);
+            fixes += &wrapped_list(
+                &one_line(&format!("Missing fixes on {}", guests.join(" and "))),
+                keys,
+            );
         }
     }
-    let defects = wrapped_list("Known defects, fixed in no release", Absence::KnownDefect.keys(results));
+    let defects =
+        wrapped_list("Known defects, fixed in no release", Absence::KnownDefect.keys(results));
     fixes + &defects + &wrapped_list("Missing features", Absence::Feature.keys(results))
 }

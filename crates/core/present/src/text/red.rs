@@ -58,7 +58,11 @@ fn one_cause(rows: &Rows, names_guests: bool, palette: Palette) -> String {
     let others: Vec<&Record> =
         rows.iter().map(|(_, record)| *record).filter(|record| seen.insert(&record.id)).collect();
     for other in others.iter().take(OTHERS_SHOWN) {
-        let detail = if other.detail == first.detail { String::new() } else { format!(": {}", other.detail) };
+        let detail = if other.detail == first.detail {
+            String::new()
+        } else {
+            format!(": {}", other.detail)
+        };
         text += &format!("    also:   {}{}\n", one_line(&other.id), one_line(&detail));
     }
     if others.len() > OTHERS_SHOWN {
@@ -73,7 +77,10 @@ fn one_cause(rows: &Rows, names_guests: bool, palette: Palette) -> String {
 
 /// The rows that fail the run.
 pub fn rows(results: &Results, palette: Palette) -> String {
-    by_cause(results).values().map(|rows| one_cause(rows, results.runs.len() > 1, palette)).collect()
+    by_cause(results)
+        .values()
+        .map(|rows| one_cause(rows, results.runs.len() > 1, palette))
+        .collect()
 }
 
 /// A line for each thing that made rows inconclusive.
@@ -86,14 +93,18 @@ pub fn inconclusive(results: &Results, palette: Palette) -> String {
     }
     let line = |rows: &Rows| {
         let (run, first) = rows[0];
-        let place = if results.runs.len() > 1 { format!(" on {}", run.name) } else { String::new() };
+        let place =
+            if results.runs.len() > 1 { format!(" on {}", run.name) } else { String::new() };
         let others = if rows.len() > 1 {
             format!(" and {}", words::counted(rows.len() - 1, "more row", "more rows"))
         } else {
             String::new()
         };
         let verdict = palette.paint(Verdict::Inconclusive, Verdict::Inconclusive.name());
-        format!("{verdict} {}\n", one_line(&format!("{}{place}{others}: {}", first.id, first.detail)))
+        format!(
+            "{verdict} {}\n",
+            one_line(&format!("{}{place}{others}: {}", first.id, first.detail))
+        )
     };
     groups.values().map(line).collect()
 }

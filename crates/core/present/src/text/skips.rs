@@ -11,24 +11,35 @@ fn by_cause(skipped: &[&Record], room: usize) -> String {
     let causes = group(skipped.iter().copied(), |record| (&record.detail, &record.remedy));
     let mut causes: Vec<Vec<&Record>> = causes.into_values().collect();
     causes.sort_by_key(|records| Reverse(records.len()));
-    let (shown, rest) =
-        causes.split_at(if causes.len() <= room.max(1) { causes.len() } else { room.saturating_sub(1) });
+    let (shown, rest) = causes.split_at(if causes.len() <= room.max(1) {
+        causes.len()
+    } else {
+        room.saturating_sub(1)
+    });
     let line = |records: &Vec<&Record>| {
-        let remedy = records[0].remedy.as_ref().map(|remedy| format!("; remedy: {remedy}")).unwrap_or_default();
+        let remedy = records[0]
+            .remedy
+            .as_ref()
+            .map(|remedy| format!("; remedy: {remedy}"))
+            .unwrap_or_default();
         one_line(&format!("Skipped {}: {}{remedy}", rows(records.len()), records[0].detail)) + "\n"
     };
     let mut text: String = shown.iter().map(line).collect();
     if !rest.is_empty() {
-        let (others, causes) =
-            (rows(rest.iter().map(Vec::len).sum()), counted(rest.len(), "other cause", "other causes"));
+        let (others, causes) = (
+            rows(rest.iter().map(Vec::len).sum()),
+            counted(rest.len(), "other cause", "other causes"),
+        );
         text += &format!("Skipped {others} for {causes}; -v gives each with its remedy\n");
     }
     text
 }
 
-/// The skips, in about `room` lines. Where nothing was tested they are the news, so even missing hardware is spelled out.
+/// The skips, in about `room` lines. Where nothing was tested they are the news, so even missing
+/// hardware is spelled out.
 pub fn causes(results: &Results, room: usize) -> String {
-    let skipped: Vec<&Record> = results.records().filter(|record| record.verdict == Verdict::Skip).collect();
+    let skipped: Vec<&Record> =
+        results.records().filter(|record| record.verdict == Verdict::Skip).collect();
     if skipped.is_empty() || results.is_empty_handed() {
         return by_cause(&skipped, room.max(3));
     }
@@ -38,15 +49,16 @@ pub fn causes(results: &Results, room: usize) -> String {
             rows(skipped.len())
         );
     }
-    match skipped
-        .into_iter()
-        .partition::<Vec<_>, _>(|record| matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware)))
-    {
+    match skipped.into_iter().partition::<Vec<_>, _>(|record| {
+        matches!(record.lacks, Some(Lack::Vendor | Lack::Hardware))
+    }) {
         (of_hardware, others) if of_hardware.is_empty() => by_cause(&others, room),
         (of_hardware, others) => {
             let count = rows(of_hardware.len());
-            let line =
-                format!("Skipped {count} for hardware that this machine does not have; the lab has models of it\n");
+            let line = format!(
+                "Skipped {count} for hardware that this machine does not have; the lab has models \
+                 of it\n"
+            );
             line + &by_cause(&others, room.saturating_sub(1))
         }
     }

@@ -30,7 +30,11 @@ fn of_fix(key: &str, records: Vec<Record>) -> Vec<Record> {
 }
 
 fn skipped(name: &str, count: usize, cause: &str, remedy: &str) -> Vec<Record> {
-    let lacks = Some(if remedy == OTHER_HARDWARE || remedy.ends_with("PMU") { Lack::Vendor } else { Lack::Other });
+    let lacks = Some(if remedy == OTHER_HARDWARE || remedy.ends_with("PMU") {
+        Lack::Vendor
+    } else {
+        Lack::Other
+    });
     table(name, count, Skip, cause)
         .into_iter()
         .map(|record| Record { lacks, remedy: Some(remedy.into()), ..record })
@@ -57,7 +61,11 @@ fn results(reports: &[(&str, &Report)]) -> Results {
         policy: Policy::default(),
         rerun: ("pmucheck run".into(), String::new()),
     };
-    Results { runs: reports.iter().map(judged).collect(), is_lab: reports.len() > 1, ..Results::default() }
+    Results {
+        runs: reports.iter().map(judged).collect(),
+        is_lab: reports.len() > 1,
+        ..Results::default()
+    }
 }
 
 fn page(report: &Report) -> String {
@@ -85,7 +93,9 @@ fn a_green_run() {
 #[test]
 fn a_green_run_with_many_causes_of_skips_stays_within_twenty_lines() {
     let mut report = green();
-    report.cases.extend((0..40).flat_map(|n| skipped(&format!("pmc::table_{n}"), 2, &format!("cause {n}"), "")));
+    report.cases.extend(
+        (0..40).flat_map(|n| skipped(&format!("pmc::table_{n}"), 2, &format!("cause {n}"), "")),
+    );
     assert_eq!(page(&report).lines().count(), 19, "{}", page(&report));
 }
 
@@ -93,7 +103,10 @@ fn a_green_run_with_many_causes_of_skips_stays_within_twenty_lines() {
 fn red_rows_are_grouped_by_cause() {
     let tables = [
         table("perf-core::count", 400, Pass, ""),
-        of_fix("ibs-min-period", table("ibs::period", 21, Fail, "expected Refused(EINVAL), but saw Accepted")),
+        of_fix(
+            "ibs-min-period",
+            table("ibs::period", 21, Fail, "expected Refused(EINVAL), but saw Accepted"),
+        ),
         table("ibs::spacing", 2, Fail, "broken unit: ibs_op gives no sample"),
         table("ibs::freq", 1, Fail, "broken unit: ibs_op gives no sample"),
         table("perf-core::refresh", 1, Fail, "expected 3, but saw 4"),
@@ -118,14 +131,23 @@ fn a_virtual_pmu_is_judged() {
 fn a_guest_without_a_pmu_does_not_pass_for_a_test_of_hardware() {
     let tables = [
         table("perf-core::count", 400, Pass, ""),
-        skipped("pmc::generic_event", 8, "the hypervisor exposes no PMU", "turn on the guest's virtual PMU"),
+        skipped(
+            "pmc::generic_event",
+            8,
+            "the hypervisor exposes no PMU",
+            "turn on the guest's virtual PMU",
+        ),
     ];
     assert_snapshot!(page(&report(Guest, &["software"], &tables)));
 }
 
 #[test]
 fn a_run_that_tests_nothing_gives_the_causes() {
-    assert_snapshot!(page(&report(Metal, &[], &[skipped("uncore::group", 9, "not a Snow Ridge", OTHER_HARDWARE)])));
+    assert_snapshot!(page(&report(
+        Metal,
+        &[],
+        &[skipped("uncore::group", 9, "not a Snow Ridge", OTHER_HARDWARE)]
+    )));
 }
 
 #[test]
@@ -138,7 +160,8 @@ fn an_interrupted_run_of_few_rows() {
 
 #[test]
 fn guests_share_the_explanation_of_a_cause() {
-    let (green, red) = (green(), report(Lab, &["cpu"], &[table("pmc::first_count", 2, Fail, "saw 0")]));
+    let (green, red) =
+        (green(), report(Lab, &["cpu"], &[table("pmc::first_count", 2, Fail, "saw 0")]));
     assert_snapshot!(brief(
         &results(&[("zen4-6.12", &green), ("k10-6.12", &red), ("zen3-6.12", &red)]),
         Palette::PLAIN
@@ -147,7 +170,9 @@ fn guests_share_the_explanation_of_a_cause() {
 
 #[test]
 fn every_row_is_listed_on_request() {
-    let tables =
-        [table("ibs::period", 7, Pass, "saw 1"), skipped("uncore::group", 2, "not a Snow Ridge", OTHER_HARDWARE)];
+    let tables = [
+        table("ibs::period", 7, Pass, "saw 1"),
+        skipped("uncore::group", 2, "not a Snow Ridge", OTHER_HARDWARE),
+    ];
     assert_snapshot!(verbose(&results(&[("", &report(Metal, &[], &tables))]), Palette::PLAIN));
 }

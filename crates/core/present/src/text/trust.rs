@@ -14,11 +14,16 @@ const QUESTIONS: [(&str, Trust); 4] = [
 
 /// Yes, no or unknown, as a verdict, with the grounds.
 fn answer(records: &[&Record]) -> (Verdict, String) {
-    let having = |verdicts: &'static [Verdict]| records.iter().filter(move |record| verdicts.contains(&record.verdict));
+    let having = |verdicts: &'static [Verdict]| {
+        records.iter().filter(move |record| verdicts.contains(&record.verdict))
+    };
     let red = having(&[Verdict::Fail, Verdict::Unfixed]);
     let passes = having(&[Verdict::Pass]).count();
     if let Some(first) = red.clone().next() {
-        (Verdict::Fail, format!("{} red, such as {}", counted(red.count(), "row is", "rows are"), first.id))
+        (
+            Verdict::Fail,
+            format!("{} red, such as {}", counted(red.count(), "row is", "rows are"), first.id),
+        )
     } else if let Some(spoiled) = having(&[Verdict::Inconclusive]).next() {
         (Verdict::Skip, format!("{} was inconclusive", spoiled.id))
     } else if passes > 0 {
@@ -26,14 +31,20 @@ fn answer(records: &[&Record]) -> (Verdict, String) {
     } else {
         // Rows for other architectures skip too, and say nothing about this one.
         let skipped = records.iter().min_by_key(|record| record.lacks == Some(Lack::Vendor));
-        (Verdict::Skip, skipped.map_or("none of its rows was selected".into(), |record| record.detail.clone()))
+        (
+            Verdict::Skip,
+            skipped.map_or("none of its rows was selected".into(), |record| record.detail.clone()),
+        )
     }
 }
 
-/// For one run in a guest, whether each use of its PMU can be trusted. A run of rows for only one use is not about that.
+/// For one run in a guest, whether each use of its PMU can be trusted. A run of rows for only one
+/// use is not about that.
 pub fn answers(results: &Results, palette: Palette) -> String {
     let [run] = &results.runs[..] else { return String::new() };
-    let rows_for = |trust| Vec::from_iter(run.report.cases.iter().filter(|record| record.vouches_for == Some(trust)));
+    let rows_for = |trust| {
+        Vec::from_iter(run.report.cases.iter().filter(|record| record.vouches_for == Some(trust)))
+    };
     let (evidence, host) = (QUESTIONS.map(|(_, trust)| rows_for(trust)), &run.report.host);
     // With no PMU at all, sysfs is hidden and tells nothing.
     let lacks_core_pmu = !host.pmus.is_empty() && host.core_pmu.is_none();
@@ -42,7 +53,8 @@ pub fn answers(results: &Results, palette: Palette) -> String {
         return String::new();
     }
     if lacks_core_pmu && evidence.iter().flatten().all(|record| record.verdict == Verdict::Skip) {
-        return "This guest has no virtual PMU: counting, sampling, privilege filters and rdpmc are not available.\n"
+        return "This guest has no virtual PMU: counting, sampling, privilege filters and rdpmc \
+                are not available.\n"
             .into();
     }
     if evidence.iter().filter(|records| !records.is_empty()).count() < 2 {
@@ -55,7 +67,11 @@ pub fn answers(results: &Results, palette: Palette) -> String {
             Verdict::Fail => "no",
             _ => "unknown",
         };
-        format!("Can {question} be trusted? {}: {}\n", palette.paint(verdict, word), one_line(&grounds))
+        format!(
+            "Can {question} be trusted? {}: {}\n",
+            palette.paint(verdict, word),
+            one_line(&grounds)
+        )
     };
     QUESTIONS.iter().zip(&evidence).map(line).collect()
 }

@@ -5,7 +5,8 @@ use crate::c::syntax::{Source, ancestors, descendants, is_statement, line_of};
 use anyhow::Result;
 use tree_sitter::Node;
 
-/// Words in the names of locks, barriers and messages. A fault in those needs a race or a reader of the log to show.
+/// Words in the names of locks, barriers and messages. A fault in those needs a race or a reader of
+/// the log to show.
 const LEFT_ALONE: [&str; 22] = [
     "lock",
     "unlock",
@@ -89,7 +90,8 @@ impl Source {
     }
 
     fn is_call_of(&self, node: Node, words: &[&str]) -> bool {
-        let callee = node.child_by_field_name("function").filter(|_| node.kind() == "call_expression");
+        let callee =
+            node.child_by_field_name("function").filter(|_| node.kind() == "call_expression");
         callee.is_some_and(|callee| has_word(self.text_of(callee), words))
     }
 
@@ -102,11 +104,17 @@ impl Source {
         match parent.kind() {
             "case_statement" => parent.child_by_field_name("value") == Some(child),
             "declaration" => self.text_of(parent).starts_with("static"),
-            kind if kind.starts_with("preproc_") => parent.child_by_field_name("condition") == Some(child),
-            kind => {
-                ["array_declarator", "sizeof_expression", "subscript_designator", "enumerator", "gnu_asm_expression"]
-                    .contains(&kind)
+            kind if kind.starts_with("preproc_") => {
+                parent.child_by_field_name("condition") == Some(child)
             }
+            kind => [
+                "array_declarator",
+                "sizeof_expression",
+                "subscript_designator",
+                "enumerator",
+                "gnu_asm_expression",
+            ]
+            .contains(&kind),
         }
     }
 
@@ -119,8 +127,10 @@ impl Source {
     }
 
     fn replaced(&self, node: Node, wrong: &str) -> Option<Change> {
-        // It is put on one line, where neither a comment to the line's end nor a directive can stand.
-        let wrong = Some(on_one_line(wrong)).filter(|wrong| !wrong.contains("//") && !wrong.contains('#'))?;
+        // It is put on one line, where neither a comment to the line's end nor a directive can
+        // stand.
+        let wrong = Some(on_one_line(wrong))
+            .filter(|wrong| !wrong.contains("//") && !wrong.contains('#'))?;
         let change = format!("{} becomes `{wrong}`", self.quoted(node));
         Some((change, wrap(node, format!("({PROBE} ? ({wrong}) : ("), "))")))
     }
@@ -131,16 +141,18 @@ impl Source {
         if operator(node)? == "|" {
             return self.replaced(node, left);
         }
-        let (_, wrong) = WRONG_OPERATORS.iter().find(|(right, _)| Some(*right) == operator(node))?;
+        let (_, wrong) =
+            WRONG_OPERATORS.iter().find(|(right, _)| Some(*right) == operator(node))?;
         // The wrong operator may bind more or less tightly than the right one.
-        let grouped = |text: &str| if text.contains(' ') { format!("({text})") } else { text.into() };
+        let grouped =
+            |text: &str| if text.contains(' ') { format!("({text})") } else { text.into() };
         self.replaced(node, &format!("{} {wrong} {}", grouped(left), grouped(right)))
     }
 
     fn with_wrong_constant(&self, node: Node) -> Option<Change> {
         let text = self.text_of(node);
-        let is_errno =
-            text.starts_with("-E") && text[1..].chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+        let is_errno = text.starts_with("-E")
+            && text[1..].chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
         match node.kind() {
             "number_literal" => self.replaced(node, &format!("{text} + 1")),
             "true" | "false" => self.replaced(node, &format!("!{text}")),
@@ -150,8 +162,11 @@ impl Source {
     }
 
     fn changes_of_expression(&self, node: Node) -> Vec<Change> {
-        let mut changes: Vec<Change> =
-            self.with_wrong_operator(node).into_iter().chain(self.with_wrong_constant(node)).collect();
+        let mut changes: Vec<Change> = self
+            .with_wrong_operator(node)
+            .into_iter()
+            .chain(self.with_wrong_constant(node))
+            .collect();
         let parent = node.parent().unwrap_or(node);
         let dropped = || format!("{} is dropped from its condition", self.quoted(node));
         match operator(parent).filter(|own| Some(*own) != operator(node)) {
@@ -163,7 +178,10 @@ impl Source {
         // `a ?: b` has the value of `a` itself.
         let is_tested_only = parent.child_by_field_name("consequence").is_some();
         if is_a_choice && is_tested_only && parent.child_by_field_name("condition") == Some(node) {
-            changes.push((format!("{} is negated", self.quoted(node)), wrap(node, format!("({PROBE} ^ !!("), "))")));
+            changes.push((
+                format!("{} is negated", self.quoted(node)),
+                wrap(node, format!("({PROBE} ^ !!("), "))"),
+            ));
         }
         changes
     }
@@ -171,11 +189,16 @@ impl Source {
     fn can_be_dropped(&self, statement: Node) -> bool {
         let above = ancestors(statement).find(|node| node.kind() != "compound_statement");
         // A function that loses its last `return` has no defined result.
-        let is_a_way_out = above
-            .is_some_and(|node| node.kind() == "if_statement" && node.child_by_field_name("alternative").is_none());
+        let is_a_way_out = above.is_some_and(|node| {
+            node.kind() == "if_statement" && node.child_by_field_name("alternative").is_none()
+        });
         match statement.kind() {
-            "expression_statement" => statement.named_child(0).is_some_and(|does| does.kind() != "identifier"),
-            "return_statement" | "goto_statement" | "break_statement" | "continue_statement" => is_a_way_out,
+            "expression_statement" => {
+                statement.named_child(0).is_some_and(|does| does.kind() != "identifier")
+            }
+            "return_statement" | "goto_statement" | "break_statement" | "continue_statement" => {
+                is_a_way_out
+            }
             _ => false,
         }
     }
@@ -184,7 +207,10 @@ impl Source {
         let is_whole = !node.has_error() && !self.text_of(node).contains("\n#");
         let is_quiet = || !descendants(node).into_iter().any(|below| self.is_left_alone(below));
         if self.can_be_dropped(node) && self.text_of(node).ends_with(';') && is_quiet() {
-            vec![(format!("{} is dropped", self.quoted(node)), wrap(node, format!("{{ if (!{PROBE}) "), " }"))]
+            vec![(
+                format!("{} is dropped", self.quoted(node)),
+                wrap(node, format!("{{ if (!{PROBE}) "), " }"),
+            )]
         } else if !node.kind().ends_with("_statement") && node.kind() != "comment" && is_whole {
             let changes = self.changes_of_expression(node);
             if !changes.is_empty() && is_quiet() { changes } else { vec![] }
@@ -206,10 +232,12 @@ pub fn faults_in(file: &str, text: &str) -> Result<Vec<Fault>> {
             let line = line_of(node);
             // A line is executed even if a condition on it is cut short before the fault.
             let statement = ancestors(node).find(|above| is_statement(*above));
-            let statement = statement.filter(|statement| line_of(*statement) == line && !is_statement(node));
+            let statement =
+                statement.filter(|statement| line_of(*statement) == line && !is_statement(node));
             for (change, wrap) in changes {
                 let wraps = statement.map(Wrap::in_front_of).into_iter().chain([wrap]).collect();
-                let probe = Probe { file: file.into(), lines: line..node.end_position().row + 2, wraps };
+                let probe =
+                    Probe { file: file.into(), lines: line..node.end_position().row + 2, wraps };
                 faults.push(Fault { function: function.into(), line, change, probe });
             }
         }
@@ -239,15 +267,17 @@ mod tests {
         faults.into_iter().map(|fault| fault.change).collect()
     }
 
-    /// All the faults are compiled in at once. With none switched on the result is right, and each changes it.
+    /// All the faults are compiled in at once. With none switched on the result is right, and each
+    /// changes it.
     #[test]
     fn each_fault_is_there_only_when_it_is_switched_on() {
-        let function =
-            "int f(int a) {\n int r = 4;\n if (a > 1 && a != 5)\n r += a | 8;\n else\n r = -a;\n return r;\n}\n";
+        let function = "int f(int a) {\n int r = 4;\n if (a > 1 && a != 5)\n r += a | 8;\n else\n \
+                        r = -a;\n return r;\n}\n";
         let faults = faults_in("f.c", function).unwrap();
         let program = format!(
-            "#include <stdio.h>\nint on;\n#define PMUCHECK_PROBE(n) (on == (n))\n{}\n\
-             int main(void) {{ for (on = -1; on < {}; on++) printf(\"%d %d %d\\n\", f(1), f(2), f(5)); }}",
+            "#include <stdio.h>\nint on;\n#define PMUCHECK_PROBE(n) (on == (n))\n{}\nint \
+             main(void) {{ for (on = -1; on < {}; on++) printf(\"%d %d %d\\n\", f(1), f(2), \
+             f(5)); }}",
             wrapped(function, faults.iter().map(|fault| &fault.probe).enumerate()),
             faults.len()
         );

@@ -41,7 +41,9 @@ fn end_of_list(text: &[u8], from: usize) -> Option<usize> {
         depth += i32::from(*byte == b'(') - i32::from(*byte == b')');
         depth == 0
     };
-    (text.get(open) == Some(&b'(')).then(|| text[open..].iter().position(closes_the_list))?.map(|len| open + len + 1)
+    (text.get(open) == Some(&b'('))
+        .then(|| text[open..].iter().position(closes_the_list))?
+        .map(|len| open + len + 1)
 }
 
 /// Plain C with the same shape as the macro `name` and its arguments, if it needs a stand-in.
@@ -58,12 +60,19 @@ fn as_plain_c(source: &str) -> String {
     let mut text = source.as_bytes().to_vec();
     let mut start = 0;
     while start < text.len() {
-        let len = text[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+        let len = text[start..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+            .count();
         let name = String::from_utf8_lossy(&text[start..start + len]).into_owned();
         let annotation = ANNOTATIONS.contains(&name.as_str()).then_some(("", start + len));
-        let replacement = annotation.or_else(|| stand_in(&name).zip(end_of_list(&text, start + len)));
+        let replacement =
+            annotation.or_else(|| stand_in(&name).zip(end_of_list(&text, start + len)));
         if let Some((plain, end)) = replacement.filter(|(plain, _)| plain.len() <= len) {
-            text[start..end].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+            text[start..end]
+                .iter_mut()
+                .filter(|byte| **byte != b'\n')
+                .for_each(|byte| *byte = b' ');
             text[start..start + plain.len()].copy_from_slice(plain.as_bytes());
         }
         start += len.max(1);
@@ -91,7 +100,8 @@ pub fn descendants(node: Node) -> Vec<Node> {
     found
 }
 
-/// Whether a node is a statement or a declaration that runs, and that a probe can stand in front of.
+/// Whether a node is a statement or a declaration that runs, and that a probe can stand in front
+/// of.
 pub fn is_statement(node: Node) -> bool {
     let parent = node.parent().map_or("", |parent| parent.kind());
     match node.kind() {
@@ -119,25 +129,37 @@ impl Source {
     /// Each function's name and body.
     pub fn functions(&self) -> Vec<(&str, Node<'_>)> {
         let is_outermost = |node: &Node| {
-            node.kind() == "function_definition" && ancestors(*node).all(|above| above.kind() != "function_definition")
+            node.kind() == "function_definition"
+                && ancestors(*node).all(|above| above.kind() != "function_definition")
         };
         let named = |function| {
-            let declarators =
-                std::iter::successors(Some(function), |node: &Node| node.child_by_field_name("declarator"));
+            let declarators = std::iter::successors(Some(function), |node: &Node| {
+                node.child_by_field_name("declarator")
+            });
             Some((self.text_of(declarators.last()?), function.child_by_field_name("body")?))
         };
-        descendants(self.tree.root_node()).into_iter().filter(is_outermost).filter_map(named).collect()
+        descendants(self.tree.root_node())
+            .into_iter()
+            .filter(is_outermost)
+            .filter_map(named)
+            .collect()
     }
 
     /// The innermost statement that has a part of this line.
     pub fn statement_at(&self, line: usize) -> Option<Node<'_>> {
         let has_line = |node: &Node| (line_of(*node)..=node.end_position().row + 1).contains(&line);
-        let (_, body) =
-            self.functions().into_iter().find(|(_, body)| body.parent().is_some_and(|all| has_line(&all)))?;
-        let statements: Vec<Node> = descendants(body).into_iter().filter(|node| is_statement(*node)).collect();
+        let (_, body) = self
+            .functions()
+            .into_iter()
+            .find(|(_, body)| body.parent().is_some_and(|all| has_line(&all)))?;
+        let statements: Vec<Node> =
+            descendants(body).into_iter().filter(|node| is_statement(*node)).collect();
         let starting_here = statements.iter().find(|node| line_of(**node) == line);
         // A function's head is executed whenever its first statement is.
-        starting_here.or_else(|| statements.iter().rfind(|node| has_line(node))).or(statements.first()).copied()
+        starting_here
+            .or_else(|| statements.iter().rfind(|node| has_line(node)))
+            .or(statements.first())
+            .copied()
     }
 }
 
@@ -162,7 +184,10 @@ SYSCALL_DEFINE1(call, int, n) { scoped_guard (rcu) h(n); }
     fn the_kernels_macros_parse() {
         let source = Source::parse(FILE).unwrap();
         assert!(!source.tree.root_node().has_error());
-        assert_eq!(source.functions().iter().map(|(name, _)| *name).collect::<Vec<_>>(), ["f", "syscall"]);
+        assert_eq!(
+            source.functions().iter().map(|(name, _)| *name).collect::<Vec<_>>(),
+            ["f", "syscall"]
+        );
     }
 
     #[test]

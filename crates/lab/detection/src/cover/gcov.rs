@@ -31,8 +31,14 @@ pub fn tally<K>(counts: &BTreeMap<K, u64>) -> (usize, usize) {
 pub fn add(total: &mut Coverage, more: Coverage) {
     for (file, counts) in more {
         let sum = total.entry(file).or_default();
-        counts.lines.into_iter().for_each(|(line, count)| *sum.lines.entry(line).or_default() += count);
-        counts.functions.into_iter().for_each(|(function, count)| *sum.functions.entry(function).or_default() += count);
+        counts
+            .lines
+            .into_iter()
+            .for_each(|(line, count)| *sum.lines.entry(line).or_default() += count);
+        counts
+            .functions
+            .into_iter()
+            .for_each(|(function, count)| *sum.functions.entry(function).or_default() += count);
     }
 }
 
@@ -94,13 +100,16 @@ pub fn collect(guest: &mut Guest, build: &Build, profiled: &[String]) -> Result<
         within.extension().is_some_and(|end| end == "gcno")
             && is_among(&within.with_extension("c").to_string_lossy(), profiled)
     };
-    for (number, notes) in WalkDir::new(&objects).into_iter().flatten().filter(is_wanted).enumerate() {
+    for (number, notes) in
+        WalkDir::new(&objects).into_iter().flatten().filter(is_wanted).enumerate()
+    {
         let copy = scratch.path().join(format!("{number}.gcno"));
         fs::copy(notes.path(), &copy)?;
         // A module that this machine does not load has no data, which gcov takes for zeros.
-        if let Ok(data) =
-            guest.pull(&format!("/sys/kernel/debug/gcov{}", notes.path().with_extension("gcda").display()))
-        {
+        if let Ok(data) = guest.pull(&format!(
+            "/sys/kernel/debug/gcov{}",
+            notes.path().with_extension("gcda").display()
+        )) {
             fs::write(copy.with_extension("gcda"), data)?;
         }
         gcov.arg(copy);
@@ -143,7 +152,8 @@ mod tests {
         };
         let mut coverage = parse(&(object(0) + &object(2)), str::to_owned).unwrap();
         add(&mut coverage, parse(&object(5), str::to_owned).unwrap());
-        let wanted = "SF:a.c\nFN:1,f\nFNDA:7,f\nFNF:1\nFNH:1\nDA:2,7\nDA:3,0\nLF:2\nLH:1\nend_of_record\n";
+        let wanted =
+            "SF:a.c\nFN:1,f\nFNDA:7,f\nFNF:1\nFNH:1\nDA:2,7\nDA:3,0\nLF:2\nLH:1\nend_of_record\n";
         assert_eq!(lcov(&coverage), wanted);
     }
 }

@@ -30,7 +30,9 @@ fn parse(diff: &str) -> Vec<Line> {
         } else if let Some(path) = line.strip_prefix("+++ ").filter(|_| !is_in_hunk) {
             file = path.trim_end();
         } else if line.starts_with("@@ ") {
-            let start = line.split_once('+').and_then(|(_, rest)| rest.split([',', ' ']).next()?.parse().ok());
+            let start = line
+                .split_once('+')
+                .and_then(|(_, rest)| rest.split([',', ' ']).next()?.parse().ok());
             (number, is_in_hunk) = (start.unwrap_or(0), true);
         } else if let Some(text) = line.strip_prefix('+').filter(|_| is_in_hunk) {
             lines.push(Line { file: file.into(), number, text: text.trim().into(), probe: None });
@@ -43,12 +45,23 @@ fn parse(diff: &str) -> Vec<Line> {
 /// The lines of C in which `tree` differs from `revision`, and the probes for them.
 pub fn since(tree: &Path, revision: &str) -> Result<(Vec<Line>, Vec<Probe>)> {
     let mut git = Command::new("git");
-    git.current_dir(tree).args(["diff", "--unified=0", "--no-prefix", "--no-color", "--no-ext-diff", "--relative"]);
+    git.current_dir(tree).args([
+        "diff",
+        "--unified=0",
+        "--no-prefix",
+        "--no-color",
+        "--no-ext-diff",
+        "--relative",
+    ]);
     let diff = output(git.args(["--end-of-options", revision, "--", "*.c", "*.h"]));
-    let mut lines = parse(&diff.map_err(|error| Usage(format!("--diff needs a revision of the tree: {error}")))?);
+    let mut lines = parse(
+        &diff.map_err(|error| Usage(format!("--diff needs a revision of the tree: {error}")))?,
+    );
     let mut probes = Vec::new();
-    // A probe in a header would rebuild everything, and be missing from the boot code that includes it too.
-    for own in lines.chunk_by_mut(|a, b| a.file == b.file).filter(|own| own[0].file.ends_with(".c")) {
+    // A probe in a header would rebuild everything, and be missing from the boot code that includes
+    // it too.
+    for own in lines.chunk_by_mut(|a, b| a.file == b.file).filter(|own| own[0].file.ends_with(".c"))
+    {
         let source = Source::parse(&fs::read_to_string(tree.join(&own[0].file))?)?;
         for line in own {
             if let Some(statement) = source.statement_at(line.number) {
@@ -67,15 +80,26 @@ fn in_brief(ids: &BTreeSet<&str>) -> String {
     if ids.len() <= SHOWN {
         return Vec::from_iter(ids.iter().copied()).join(", ");
     }
-    let tables =
-        BTreeSet::from_iter(ids.iter().map(|id| id.match_indices("::").nth(1).map_or(*id, |(at, _)| &id[..at])));
-    let more = if tables.len() > SHOWN { format!(" and {} other tables", tables.len() - SHOWN) } else { String::new() };
-    format!("{} rows, of {}{more}", ids.len(), Vec::from_iter(tables.into_iter().take(SHOWN)).join(", "))
+    let tables = BTreeSet::from_iter(
+        ids.iter().map(|id| id.match_indices("::").nth(1).map_or(*id, |(at, _)| &id[..at])),
+    );
+    let more = if tables.len() > SHOWN {
+        format!(" and {} other tables", tables.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    format!(
+        "{} rows, of {}{more}",
+        ids.len(),
+        Vec::from_iter(tables.into_iter().take(SHOWN)).join(", ")
+    )
 }
 
 fn rows_that_reach(probe: usize, surveys: &[Survey]) -> BTreeSet<&str> {
     let rows = surveys.iter().flat_map(|survey| &survey.rows);
-    rows.filter(|(_, reached)| reached.contains(&probe)).map(|(record, _)| record.id.as_str()).collect()
+    rows.filter(|(_, reached)| reached.contains(&probe))
+        .map(|(record, _)| record.id.as_str())
+        .collect()
 }
 
 /// The account for the terminal, and every row of each line.
@@ -100,13 +124,13 @@ pub fn account(lines: &[Line], coverage: &Coverage, surveys: &[Survey]) -> (Stri
             }
         }
     }
-    let mut text = format!("Lines of the patch that are executed: {}\n{}", executed.len(), executed.concat());
-    text += &format!("Lines of the patch that no row executes: {}\n{}", missed.len(), missed.concat());
-    text.extend(
-        unmeasured
-            .iter()
-            .map(|(file, count)| format!("This configuration has no code of {file}, with {count} changed lines.\n")),
-    );
+    let mut text =
+        format!("Lines of the patch that are executed: {}\n{}", executed.len(), executed.concat());
+    text +=
+        &format!("Lines of the patch that no row executes: {}\n{}", missed.len(), missed.concat());
+    text.extend(unmeasured.iter().map(|(file, count)| {
+        format!("This configuration has no code of {file}, with {count} changed lines.\n")
+    }));
     (text, all_rows)
 }
 
@@ -117,20 +141,28 @@ mod tests {
     use proptest::prelude::*;
     use report::{Record, Verdict};
 
-    const DIFF: &str = "diff --git a.c a.c\n--- a.c\n+++ a.c\n@@ -3 +3,3 @@ f\n-old\n+new();\n+++ n;\n+/* why */\n\
-                        diff --git b.c b.c\n--- b.c\n+++ b.c\n@@ -0,0 +1 @@\n+other\n";
+    const DIFF: &str = "diff --git a.c a.c\n--- a.c\n+++ a.c\n@@ -3 +3,3 @@ f\n-old\n+new();\n+++ \
+                        n;\n+/* why */\ndiff --git b.c b.c\n--- b.c\n+++ b.c\n@@ -0,0 +1 \
+                        @@\n+other\n";
 
     #[test]
     fn each_line_is_executed_by_rows_or_missed_or_not_code() {
         let mut lines = parse(DIFF);
         lines[0].probe = Some(0);
-        let coverage = [("a.c".into(), Counts { lines: [(3, 9), (4, 0)].into(), ..Counts::default() })].into();
+        let coverage =
+            [("a.c".into(), Counts { lines: [(3, 9), (4, 0)].into(), ..Counts::default() })].into();
         let row = |id, reached| (Record::new(id, Verdict::Pass, ""), BTreeSet::from([reached]));
-        let surveys = [Survey { rows: vec![row("s::t::here", 0), row("s::t::elsewhere", 1)], ..Survey::default() }];
-        let wanted = "Lines of the patch that are executed: 1\n  a.c:3: new();\n      by s::t::here\n\
-                      Lines of the patch that no row executes: 1\n  a.c:4: ++ n;\n\
-                      This configuration has no code of b.c, with 1 changed lines.\n";
-        assert_eq!(account(&lines, &coverage, &surveys), (wanted.into(), "a.c:3 s::t::here\n".into()));
+        let surveys = [Survey {
+            rows: vec![row("s::t::here", 0), row("s::t::elsewhere", 1)],
+            ..Survey::default()
+        }];
+        let wanted = "Lines of the patch that are executed: 1\n  a.c:3: new();\n      by \
+                      s::t::here\nLines of the patch that no row executes: 1\n  a.c:4: ++ \
+                      n;\nThis configuration has no code of b.c, with 1 changed lines.\n";
+        assert_eq!(
+            account(&lines, &coverage, &surveys),
+            (wanted.into(), "a.c:3 s::t::here\n".into())
+        );
     }
 
     proptest! {

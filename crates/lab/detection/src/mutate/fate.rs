@@ -18,7 +18,8 @@ pub enum Fate {
     Overdue(String),
     /// The kernel gave a warning during this row, which fails it.
     Warned(String),
-    /// The kernel oopsed, panicked or hung. Any workload might have shown that, so it counts on neither side.
+    /// The kernel oopsed, panicked or hung. Any workload might have shown that, so it counts on
+    /// neither side.
     Crashed,
     /// Every row that reaches the mutant held.
     Survived,
@@ -59,7 +60,11 @@ impl Ledger {
         let earlier = fs::read_to_string(path).unwrap_or_default();
         // A run that was killed may have left half a line.
         let outcomes = earlier.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        let file = File::options().create(true).append(true).open(path).with_context(|| path.display().to_string())?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .with_context(|| path.display().to_string())?;
         Ok(Self { file, outcomes })
     }
 
@@ -71,13 +76,19 @@ impl Ledger {
 }
 
 fn tally(name: &str, outcomes: &[&Outcome]) -> String {
-    let count = |is_counted: fn(&Fate) -> bool| outcomes.iter().filter(|outcome| is_counted(&outcome.fate)).count();
-    let (killed, survived) = (count(|fate| fate.killer().is_some()), count(|fate| *fate == Fate::Survived));
+    let count = |is_counted: fn(&Fate) -> bool| {
+        outcomes.iter().filter(|outcome| is_counted(&outcome.fate)).count()
+    };
+    let (killed, survived) =
+        (count(|fate| fate.killer().is_some()), count(|fate| *fate == Fate::Survived));
     let share = match killed + survived {
         0 => "-".into(),
         judged => format!("{:.1}%", 100.0 * killed as f64 / judged as f64),
     };
-    format!("{name:34} {killed:>6} {survived:>8} {:>7} {share:>7}\n", count(|fate| *fate == Fate::Crashed))
+    format!(
+        "{name:34} {killed:>6} {survived:>8} {:>7} {share:>7}\n",
+        count(|fate| *fate == Fate::Crashed)
+    )
 }
 
 /// The survivors by file and line, and then the figures for each file.
@@ -90,15 +101,23 @@ pub fn summary(outcomes: &[Outcome]) -> String {
     {
         text += &format!("{file}:{line}: in {function}, {change} (mutant {number})\n");
     }
-    text += &format!("\n{:34} {:>6} {:>8} {:>7} {:>7}\n", "File", "Killed", "Survived", "Crashed", "Share");
+    text += &format!(
+        "\n{:34} {:>6} {:>8} {:>7} {:>7}\n",
+        "File", "Killed", "Survived", "Crashed", "Share"
+    );
     text.extend(all.chunk_by(|a, b| a.file == b.file).map(|own| tally(&own[0].file, own)));
     text += &tally("All", &all);
-    let count = |is_counted: fn(&Fate) -> bool| all.iter().filter(|outcome| is_counted(&outcome.fate)).count();
+    let count = |is_counted: fn(&Fate) -> bool| {
+        all.iter().filter(|outcome| is_counted(&outcome.fate)).count()
+    };
     let killers = BTreeSet::from_iter(all.iter().filter_map(|outcome| outcome.fate.killer()));
-    let (warned, overdue) =
-        (count(|fate| matches!(fate, Fate::Warned(_))), count(|fate| matches!(fate, Fate::Overdue(_))));
+    let (warned, overdue) = (
+        count(|fate| matches!(fate, Fate::Warned(_))),
+        count(|fate| matches!(fate, Fate::Overdue(_))),
+    );
     text + &format!(
-        "\n{} rows killed; {warned} kills were warnings of the kernel's, and {overdue} rows that never ended.\n",
+        "\n{} rows killed; {warned} kills were warnings of the kernel's, and {overdue} rows that \
+         never ended.\n",
         killers.len()
     )
 }
@@ -115,8 +134,10 @@ mod tests {
     #[test]
     fn a_crash_counts_on_neither_side() {
         let killed = Fate::Failed("s::row".into());
-        let text =
-            summary(&[killed.clone(), killed, Fate::Warned("s::w".into()), Fate::Survived, Fate::Crashed].map(outcome));
+        let text = summary(
+            &[killed.clone(), killed, Fate::Warned("s::w".into()), Fate::Survived, Fate::Crashed]
+                .map(outcome),
+        );
         assert!(text.starts_with("a.c:9: in f, `g();` is dropped (mutant 4)\n"), "{text}");
         let total = text.lines().find(|line| line.starts_with("All")).unwrap();
         assert_eq!(Vec::from_iter(total.split_whitespace()), ["All", "3", "1", "1", "75.0%"]);
@@ -128,8 +149,12 @@ mod tests {
         Ledger::open(file.path()).unwrap().add(outcome(Fate::Crashed)).unwrap();
         write!(Ledger::open(file.path()).unwrap().file, "\n{{\"number\":").unwrap();
         Ledger::open(file.path()).unwrap().add(outcome(Fate::Survived)).unwrap();
-        let fates: Vec<Fate> =
-            Ledger::open(file.path()).unwrap().outcomes.into_iter().map(|outcome| outcome.fate).collect();
+        let fates: Vec<Fate> = Ledger::open(file.path())
+            .unwrap()
+            .outcomes
+            .into_iter()
+            .map(|outcome| outcome.fate)
+            .collect();
         assert_eq!(fates, [Fate::Crashed, Fate::Survived]);
     }
 }

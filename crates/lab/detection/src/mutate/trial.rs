@@ -27,20 +27,25 @@ fn table_of(id: &str) -> &str {
 
 /// The rows to try on one machine, the likeliest killers first.
 ///
-/// Code that runs while the machine boots may change what any row sees. `proven` has the rows that have killed a mutant
-/// in the same function.
+/// Code that runs while the machine boots may change what any row sees. `proven` has the rows that
+/// have killed a mutant in the same function.
 fn likeliest_first<'a>(survey: &'a Survey, number: usize, proven: &[String]) -> Vec<&'a str> {
     let (mut seen_of_table, mut ranked) = (HashMap::<&str, usize>::new(), Vec::new());
     // Only a row that held without the mutant can tell of it.
-    let sound = survey
-        .rows
-        .iter()
-        .filter(|(record, _)| matches!(record.verdict, Verdict::Pass | Verdict::Unfixed) && record.ms < SLOWEST_MS);
-    for (record, reached) in sound.filter(|(_, reached)| reached.contains(&number) || survey.at_boot.contains(&number))
+    let sound = survey.rows.iter().filter(|(record, _)| {
+        matches!(record.verdict, Verdict::Pass | Verdict::Unfixed) && record.ms < SLOWEST_MS
+    });
+    for (record, reached) in
+        sound.filter(|(_, reached)| reached.contains(&number) || survey.at_boot.contains(&number))
     {
         // The first row of each table comes before the second of any.
         let earlier_siblings = seen_of_table.entry(table_of(&record.id)).or_default();
-        let rank = (!proven.contains(&record.id), !reached.contains(&number), *earlier_siblings, record.ms as u64);
+        let rank = (
+            !proven.contains(&record.id),
+            !reached.contains(&number),
+            *earlier_siblings,
+            record.ms as u64,
+        );
         ranked.push((rank, record.id.as_str()));
         *earlier_siblings += 1;
     }
@@ -65,12 +70,18 @@ fn try_on(station: &Station, number: usize, rows: &[&str]) -> Result<Fate> {
     setup.files.push((ROWS_FILE.into(), list.path().into()));
     let mut guest = Guest::start(&setup)?;
     let booted = guest.await_init();
-    if process::interrupt::received().is_none() && (booted.is_err() || !kernel_log::splats(&guest.console()).is_empty())
+    if process::interrupt::received().is_none()
+        && (booted.is_err() || !kernel_log::splats(&guest.console()).is_empty())
     {
-        return Ok(if booted.is_ok() { by_console(&guest.console(), "lab::kernel_log::boot") } else { Fate::Crashed });
+        return Ok(if booted.is_ok() {
+            by_console(&guest.console(), "lab::kernel_log::boot")
+        } else {
+            Fate::Crashed
+        });
     }
     let has_failed = |done: &&Done| done.record.verdict == Verdict::Fail;
-    let (plan, mut is_overdue) = (Plan { listed_in: Some(ROWS_FILE.into()), ..Plan::default() }, false);
+    let (plan, mut is_overdue) =
+        (Plan { listed_in: Some(ROWS_FILE.into()), ..Plan::default() }, false);
     let (pass, ending) = Pass::run(&mut guest, &plan, |pass| {
         is_overdue |= pass.last_heard.is_some_and(|then| then.elapsed() > ROW_TIMEOUT);
         is_overdue || pass.done.iter().any(|done| has_failed(&done))
@@ -88,7 +99,12 @@ fn try_on(station: &Station, number: usize, rows: &[&str]) -> Result<Fate> {
 }
 
 /// `is_generic` is for code that does the same on every machine, where no row need run twice.
-pub fn trial(stations: &[(Station, Survey)], number: usize, is_generic: bool, proven: &[String]) -> Result<Fate> {
+pub fn trial(
+    stations: &[(Station, Survey)],
+    number: usize,
+    is_generic: bool,
+    proven: &[String],
+) -> Result<Fate> {
     let mut tried = BTreeSet::new();
     for (station, survey) in stations {
         let mut rows = likeliest_first(survey, number, proven);
@@ -112,12 +128,16 @@ mod tests {
     #[test_case(&[], &["s::a::2"] => "s::a::2 s::a::1 s::b::1"; "a proven row leads")]
     #[test_case(&[0], &[] => "s::a::1 s::b::1 s::a::2 s::c::1"; "boot code concerns every row")]
     fn order(at_boot: &[usize], proven: &[&str]) -> String {
-        let row = |id, verdict, reached| (report::Record::new(id, verdict, ""), BTreeSet::from([reached]));
+        let row = |id, verdict, reached| {
+            (report::Record::new(id, verdict, ""), BTreeSet::from([reached]))
+        };
         let passing = [("s::a::1", 0), ("s::a::2", 0), ("s::b::1", 0), ("s::c::1", 1)]
             .map(|(id, probe)| row(id, Verdict::Pass, probe));
         let rows = [&passing[..], &[row("s::red::1", Verdict::Fail, 0)]].concat();
-        let survey = Survey { at_boot: at_boot.iter().copied().collect(), rows, ..Survey::default() };
-        likeliest_first(&survey, 0, &Vec::from_iter(proven.iter().map(|id| id.to_string()))).join(" ")
+        let survey =
+            Survey { at_boot: at_boot.iter().copied().collect(), rows, ..Survey::default() };
+        likeliest_first(&survey, 0, &Vec::from_iter(proven.iter().map(|id| id.to_string())))
+            .join(" ")
     }
 
     #[test_case("[ 1.0] WARNING: CPU: 0 at f+0x1/0x2\n[ 1.1] Kernel panic - not syncing: panic_on_warn set\n" => Fate::Warned("r".into()))]

@@ -20,8 +20,10 @@ const USUAL_LIMIT_MIB: u64 = 8192;
 /// The bound in bytes.
 pub fn limit() -> Result<u64> {
     let Ok(text) = std::env::var(LIMIT_VARIABLE) else { return Ok(USUAL_LIMIT_MIB << 20) };
-    let mib: u32 =
-        text.trim().parse().map_err(|_| Usage(format!("{LIMIT_VARIABLE} is {text:?}, and not a number of MiB")))?;
+    let mib: u32 = text
+        .trim()
+        .parse()
+        .map_err(|_| Usage(format!("{LIMIT_VARIABLE} is {text:?}, and not a number of MiB")))?;
     Ok(u64::from(mib) << 20)
 }
 
@@ -50,10 +52,16 @@ pub struct Entry {
 pub fn entries(root: &Path) -> Vec<Entry> {
     let (mut entries, mut inodes) = (Vec::new(), HashSet::new());
     for found in root.read_dir().into_iter().flatten().flatten() {
-        let Some(folder) = found.metadata().ok().filter(|metadata| metadata.is_dir()) else { continue };
-        let files = WalkDir::new(found.path()).into_iter().flatten().filter_map(|file| file.metadata().ok());
+        let Some(folder) = found.metadata().ok().filter(|metadata| metadata.is_dir()) else {
+            continue;
+        };
+        let files = WalkDir::new(found.path())
+            .into_iter()
+            .flatten()
+            .filter_map(|file| file.metadata().ok());
         // A kernel's build has hard links to its source.
-        let bytes = files.filter(|file| inodes.insert(file.ino())).map(|file| 512 * file.blocks()).sum();
+        let bytes =
+            files.filter(|file| inodes.insert(file.ino())).map(|file| 512 * file.blocks()).sum();
         entries.push(Entry {
             path: found.path(),
             bytes,
@@ -66,7 +74,9 @@ pub fn entries(root: &Path) -> Vec<Entry> {
 
 /// Removes an entry, unless a run holds it.
 fn remove(root: &Path, entry: &Path) -> std::io::Result<bool> {
-    let Ok(_lock) = Flock::lock(File::open(entry)?, FlockArg::LockExclusiveNonblock) else { return Ok(false) };
+    let Ok(_lock) = Flock::lock(File::open(entry)?, FlockArg::LockExclusiveNonblock) else {
+        return Ok(false);
+    };
     // It goes whole or not at all. On a full disk there may be no room even for the bin.
     match Scratch::within(root) {
         Ok(bin) => fs::rename(entry, bin.path().join("entry"))?,
@@ -106,7 +116,10 @@ mod tests {
             if seconds == 1 {
                 hold(path).unwrap();
             }
-            File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+            File::open(path)
+                .unwrap()
+                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
+                .unwrap();
         }
         let total: u64 = entries(root.path()).iter().map(|entry| entry.bytes).sum();
         trim(root.path(), total - 1).unwrap();

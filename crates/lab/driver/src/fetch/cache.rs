@@ -1,6 +1,8 @@
-//! The cache. An entry is a folder that appears whole or not at all, and that is made again if it is damaged.
+//! The cache. An entry is a folder that appears whole or not at all, and that is made again if it
+//! is damaged.
 //!
-//! Its name comes from all that goes into it, so a run never finds another run's contents under its own name.
+//! Its name comes from all that goes into it, so a run never finds another run's contents under its
+//! own name.
 
 use super::bound;
 use super::manifest::{self, sha256_of};
@@ -13,7 +15,8 @@ use std::path::{Path, PathBuf};
 
 /// The folder that the lab keeps its downloads and builds in.
 pub fn root() -> Result<PathBuf> {
-    let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let configured =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = configured.or_else(|| Some(Path::new(&env::var_os("HOME")?).join(".cache")));
     Ok(base.context("set XDG_CACHE_HOME or HOME, so that the lab has a cache")?.join("pmucheck"))
 }
@@ -24,7 +27,11 @@ pub struct Unwritable(PathBuf);
 
 impl std::fmt::Display for Unwritable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "cannot write to the cache {}; XDG_CACHE_HOME can name another place", self.0.display())
+        write!(
+            f,
+            "cannot write to the cache {}; XDG_CACHE_HOME can name another place",
+            self.0.display()
+        )
     }
 }
 
@@ -49,15 +56,21 @@ pub fn mark(name: &str) -> Result<()> {
     Ok(fs::create_dir_all(root()?.join(name))?)
 }
 
-/// The cache entry `name`, made by `fill` if it is missing or damaged. `what` tells the user, as in `fetching QEMU`.
+/// The cache entry `name`, made by `fill` if it is missing or damaged. `what` tells the user, as in
+/// `fetching QEMU`.
 ///
-/// `fill` is given an empty directory for the entry and another for scratch. Of two runs that want an entry at once,
-/// one waits for the other.
-pub fn fetch_once(name: &str, what: &str, fill: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+/// `fill` is given an empty directory for the entry and another for scratch. Of two runs that want
+/// an entry at once, one waits for the other.
+pub fn fetch_once(
+    name: &str,
+    what: &str,
+    fill: impl FnOnce(&Path, &Path) -> Result<()>,
+) -> Result<PathBuf> {
     fetch_in(&root()?, name, what, &|_| true, fill)
 }
 
-/// Like [`fetch_once`], but an entry that `is_current` rejects is made again too. It is kept if that fails.
+/// Like [`fetch_once`], but an entry that `is_current` rejects is made again too. It is kept if
+/// that fails.
 pub fn fetch_current(
     name: &str,
     what: &str,
@@ -76,25 +89,34 @@ fn fetch_in(
 ) -> Result<PathBuf> {
     let entry = root.join(name);
     // It is held first, so that no other run can remove it once it has been seen whole.
-    let check = || bound::hold(&entry).map_err(anyhow::Error::from).and_then(|()| manifest::verify(&entry));
+    let check =
+        || bound::hold(&entry).map_err(anyhow::Error::from).and_then(|()| manifest::verify(&entry));
     if check().is_ok() && is_current(&entry) {
         return Ok(entry);
     }
     let (limit, unwritable) = (bound::limit()?, || Unwritable(root.into()));
-    let lock = fs::create_dir_all(root).and_then(|()| File::create(root.join(format!("{name}.lock"))));
-    let _lock = Flock::lock(lock.with_context(unwritable)?, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+    let lock =
+        fs::create_dir_all(root).and_then(|()| File::create(root.join(format!("{name}.lock"))));
+    let _lock = Flock::lock(lock.with_context(unwritable)?, FlockArg::LockExclusive)
+        .map_err(|(_, errno)| errno)?;
     match check() {
         // Another run made it while this one waited.
         Ok(()) if is_current(&entry) => return Ok(entry),
-        Err(damage) if entry.is_dir() => report::note!("lab: the cache entry {name} is damaged: {damage}"),
+        Err(damage) if entry.is_dir() => {
+            report::note!("lab: the cache entry {name} is damaged: {damage}")
+        }
         _ => {}
     }
     report::note!("lab: {what}");
     let partial = Scratch::within(root).with_context(unwritable)?;
     if let Err(error) = make(partial.path(), &entry, fill) {
-        let is_full =
-            nix::sys::statvfs::statvfs(root).is_ok_and(|disk| disk.blocks_available() * disk.block_size() < 1 << 20);
-        return Err(if is_full { error.context(unwritable()) } else { error.context(format!("while {what}")) });
+        let is_full = nix::sys::statvfs::statvfs(root)
+            .is_ok_and(|disk| disk.blocks_available() * disk.block_size() < 1 << 20);
+        return Err(if is_full {
+            error.context(unwritable())
+        } else {
+            error.context(format!("while {what}"))
+        });
     }
     drop(partial);
     if let Err(error) = bound::trim(root, limit) {
@@ -108,7 +130,8 @@ fn make(partial: &Path, entry: &Path, fill: impl FnOnce(&Path, &Path) -> Result<
     fs::create_dir(&draft)?;
     fs::create_dir(&scratch)?;
     fill(&draft, &scratch)?;
-    // The scratch may hold hard links to the entry's files, and removing one counts as touching the file.
+    // The scratch may hold hard links to the entry's files, and removing one counts as touching the
+    // file.
     fs::remove_dir_all(&scratch)?;
     manifest::write(&draft)?;
     // The lock goes with the folder when that is renamed.

@@ -1,4 +1,5 @@
-//! The kernels in Debian's index. The cache keeps each suite's list, so a warm run needs no network.
+//! The kernels in Debian's index. The cache keeps each suite's list, so a warm run needs no
+//! network.
 
 use super::apt::{self, Apt};
 use super::cache;
@@ -40,7 +41,8 @@ pub struct Build {
 impl Build {
     /// The upstream version, such as 6.1.176 for the release 6.1.0-50.
     pub fn upstream(&self) -> Vec<u32> {
-        let mut parts = numbers(self.image.version.split(['-', '~', '+']).next().unwrap_or_default());
+        let mut parts =
+            numbers(self.image.version.split(['-', '~', '+']).next().unwrap_or_default());
         parts.resize(3, 0);
         parts
     }
@@ -52,7 +54,9 @@ impl Build {
 }
 
 fn package(paragraph: &str) -> Option<Package> {
-    let field = |name: &str| paragraph.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()));
+    let field = |name: &str| {
+        paragraph.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+    };
     Some(Package {
         name: field("Package:")?,
         version: field("Version:")?,
@@ -64,19 +68,24 @@ fn package(paragraph: &str) -> Option<Package> {
 /// The plain builds among the paragraphs of an index, newest first.
 fn builds(paragraphs: &str, flavour: &str) -> Vec<Build> {
     let packages: Vec<Package> = paragraphs.split("\n\n").filter_map(package).collect();
-    let named =
-        |prefix: &str, release: &str| packages.iter().find(|package| package.name == format!("{prefix}{release}"));
+    let named = |prefix: &str, release: &str| {
+        packages.iter().find(|package| package.name == format!("{prefix}{release}"))
+    };
     // The cloud and real-time kernels have another word before the flavour.
     let is_plain = |release: &&str| {
         let abi = release.strip_suffix(flavour).and_then(|rest| rest.strip_suffix('-'));
         abi.is_some_and(|abi| {
-            abi.starts_with(|c: char| c.is_ascii_digit()) && abi.ends_with(|c: char| c.is_ascii_digit())
+            abi.starts_with(|c: char| c.is_ascii_digit())
+                && abi.ends_with(|c: char| c.is_ascii_digit())
         })
     };
     let mut builds: Vec<Build> = Vec::new();
     for prefix in [IMAGE, UNSIGNED_IMAGE, WHOLE] {
-        for release in packages.iter().filter_map(|package| package.name.strip_prefix(prefix)).filter(is_plain) {
-            if let Some(image) = named(prefix, release).filter(|_| builds.iter().all(|build| build.release != release))
+        for release in
+            packages.iter().filter_map(|package| package.name.strip_prefix(prefix)).filter(is_plain)
+        {
+            if let Some(image) = named(prefix, release)
+                .filter(|_| builds.iter().all(|build| build.release != release))
             {
                 builds.push(Build {
                     release: release.into(),
@@ -100,7 +109,8 @@ fn fill(suite: &str, series: &Series, entry: &Path, scratch: &Path) -> Result<()
     Ok(fs::write(entry.join(LIST), serde_json::to_vec(&builds(&paragraphs, &series.flavour()))?)?)
 }
 
-/// The builds in a suite that have the flavour of `series`, newest first. A list older than `max_age` is fetched again.
+/// The builds in a suite that have the flavour of `series`, newest first. A list older than
+/// `max_age` is fetched again.
 pub fn builds_in(suite: &str, series: &Series, max_age: Duration) -> Result<Vec<Build>> {
     let arch = series.arch;
     let mirror = env::var("PMUCHECK_MIRROR").unwrap_or_default();
@@ -110,7 +120,9 @@ pub fn builds_in(suite: &str, series: &Series, max_age: Duration) -> Result<Vec<
         written.is_ok_and(|written| written.elapsed().unwrap_or_default() <= max_age)
     };
     let what = format!("fetching the list of {} kernels in {suite}", arch.name());
-    let entry = cache::fetch_current(&name, &what, &is_current, |entry, scratch| fill(suite, series, entry, scratch))?;
+    let entry = cache::fetch_current(&name, &what, &is_current, |entry, scratch| {
+        fill(suite, series, entry, scratch)
+    })?;
     Ok(serde_json::from_slice(&fs::read(entry.join(LIST))?)?)
 }
 

@@ -53,12 +53,14 @@ pub fn write(entry: &Path) -> Result<()> {
     Ok(fs::write(entry.join(NAME), serde_json::to_vec(&files)?)?)
 }
 
-/// When a file was last changed in any way. Unlike the time of modification, this cannot be set back.
+/// When a file was last changed in any way. Unlike the time of modification, this cannot be set
+/// back.
 fn changed_at(metadata: &Metadata) -> (i64, i64) {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-/// Fails with the first file that is not as listed. Only files that were touched after the list are read.
+/// Fails with the first file that is not as listed. Only files that were touched after the list are
+/// read.
 pub fn verify(entry: &Path) -> Result<()> {
     let list = entry.join(NAME);
     let files: Vec<Listed> = fs::read(&list)
@@ -68,7 +70,9 @@ pub fn verify(entry: &Path) -> Result<()> {
     let listed_at = changed_at(&fs::metadata(&list)?);
     for Listed { path, sha256: wanted } in files {
         let file = entry.join(&path);
-        let metadata = fs::symlink_metadata(&file).ok().with_context(|| format!("{} is missing", path.display()))?;
+        let metadata = fs::symlink_metadata(&file)
+            .ok()
+            .with_context(|| format!("{} is missing", path.display()))?;
         if let Some(wanted) = wanted.filter(|_| changed_at(&metadata) >= listed_at) {
             ensure!(sha256(&file)? == wanted, "{} has changed", path.display());
         }

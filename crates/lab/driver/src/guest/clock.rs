@@ -26,7 +26,12 @@ impl Clock {
 }
 
 /// Has QEMU, which is to run in `scratch`, load the plugin with these settings.
-pub fn add_plugin(qemu: &mut Command, plugin: &Path, settings: &PluginSettings, scratch: &Path) -> Result<()> {
+pub fn add_plugin(
+    qemu: &mut Command,
+    plugin: &Path,
+    settings: &PluginSettings,
+    scratch: &Path,
+) -> Result<()> {
     std::os::unix::fs::symlink(plugin, scratch.join("model.so"))?;
     fs::write(scratch.join("model.json"), serde_json::to_vec(settings)?)?;
     qemu.args(["-plugin", "./model.so,settings=model.json"]);
@@ -36,18 +41,35 @@ pub fn add_plugin(qemu: &mut Command, plugin: &Path, settings: &PluginSettings, 
 /// Why this QEMU cannot keep several modelled CPUs on the instruction clock, if it cannot.
 fn obstacle(qemu: &Qemu, plugin: &Path) -> Result<Option<String>> {
     if !qemu.is_of_known_series() {
-        return Ok(Some(format!("the plugin does not know the internals of QEMU {}", qemu.version)));
+        return Ok(Some(format!(
+            "the plugin does not know the internals of QEMU {}",
+            qemu.version
+        )));
     }
     let scratch = crate::Scratch::new()?;
     let settings = PluginSettings { shared_thread: true, ..PluginSettings::default() };
     let mut trial = qemu.command();
     add_plugin(&mut trial, plugin, &settings, scratch.path())?;
     fs::write(scratch.path().join("commands"), "quit\n")?;
-    trial.args(["-nodefaults", "-M", "none", "-accel", "tcg", "-display", "none", "-monitor", "stdio"]);
-    trial.current_dir(scratch.path()).stdin(Stdio::from(fs::File::open(scratch.path().join("commands"))?));
+    trial.args([
+        "-nodefaults",
+        "-M",
+        "none",
+        "-accel",
+        "tcg",
+        "-display",
+        "none",
+        "-monitor",
+        "stdio",
+    ]);
+    trial
+        .current_dir(scratch.path())
+        .stdin(Stdio::from(fs::File::open(scratch.path().join("commands"))?));
     match output(&mut trial) {
         Ok(_) => Ok(None),
-        Err(error) if error.to_string().contains(NO_SHARED_THREAD) => Ok(Some(NO_SHARED_THREAD.into())),
+        Err(error) if error.to_string().contains(NO_SHARED_THREAD) => {
+            Ok(Some(NO_SHARED_THREAD.into()))
+        }
         Err(error) => Err(error),
     }
 }
@@ -60,8 +82,14 @@ pub struct Chooser {
 
 impl Chooser {
     /// The instruction clock, unless QEMU does not allow it for this machine.
-    pub fn for_machine(&mut self, machine: &Machine, qemu: &Qemu, plugin: Option<&Path>) -> Result<Clock> {
-        let Some(plugin) = plugin.filter(|_| machine.is_modelled() && machine.topology.cpus() > 1) else {
+    pub fn for_machine(
+        &mut self,
+        machine: &Machine,
+        qemu: &Qemu,
+        plugin: Option<&Path>,
+    ) -> Result<Clock> {
+        let Some(plugin) = plugin.filter(|_| machine.is_modelled() && machine.topology.cpus() > 1)
+        else {
             return Ok(Clock::Instructions);
         };
         if let Some(known) = self.for_several_cpus {
@@ -70,9 +98,14 @@ impl Chooser {
         let obstacle = obstacle(qemu, plugin)?;
         if let Some(why) = &obstacle {
             report::note!(
-                "lab: {why}, so machines with several CPUs run on the host's clock, where its load can change verdicts"
+                "lab: {why}, so machines with several CPUs run on the host's clock, where its \
+                 load can change verdicts"
             );
         }
-        Ok(*self.for_several_cpus.insert(if obstacle.is_some() { Clock::Host } else { Clock::Instructions }))
+        Ok(*self.for_several_cpus.insert(if obstacle.is_some() {
+            Clock::Host
+        } else {
+            Clock::Instructions
+        }))
     }
 }

@@ -7,7 +7,8 @@ use lab_link::Condition;
 impl Machine {
     /// Whether `condition` can be brought about here, and would change anything.
     pub fn allows(&self, condition: Condition) -> bool {
-        let has_core_pmu = self.pmus.iter().any(|pmu| pmu.starts_with(self.arch().table().core_pmu));
+        let has_core_pmu =
+            self.pmus.iter().any(|pmu| pmu.starts_with(self.arch().table().core_pmu));
         match condition {
             Condition::Watchdog => has_core_pmu && !self.board.no_nmi,
             Condition::Contended => has_core_pmu,
@@ -23,7 +24,8 @@ impl Machine {
 }
 
 fn sysctls(settings: &str) -> String {
-    Vec::from_iter(settings.split_whitespace().map(|setting| format!("sysctl.kernel.{setting}"))).join(" ")
+    Vec::from_iter(settings.split_whitespace().map(|setting| format!("sysctl.kernel.{setting}")))
+        .join(" ")
 }
 
 /// What a condition adds to the kernel's command line.
@@ -31,15 +33,17 @@ pub fn kernel_options(condition: &Condition) -> String {
     match condition {
         Condition::Watchdog => "nmi_watchdog=1".into(),
         // The rate can be set only while throttling is on.
-        Condition::Throttled => {
-            sysctls(&format!("perf_cpu_time_max_percent=25 perf_event_max_sample_rate={}", Condition::SAMPLE_RATE))
-        }
-        Condition::SmallLimits => {
-            sysctls("perf_event_mlock_kb=8 perf_event_max_stack=4 perf_event_max_contexts_per_stack=1")
-        }
+        Condition::Throttled => sysctls(&format!(
+            "perf_cpu_time_max_percent=25 perf_event_max_sample_rate={}",
+            Condition::SAMPLE_RATE
+        )),
+        Condition::SmallLimits => sysctls(
+            "perf_event_mlock_kb=8 perf_event_max_stack=4 perf_event_max_contexts_per_stack=1",
+        ),
         Condition::LargeLimits => sysctls(
-            "perf_event_mlock_kb=16388 perf_event_max_stack=2000 perf_event_max_contexts_per_stack=64 \
-             perf_event_paranoid=-1 kptr_restrict=2 dmesg_restrict=1",
+            "perf_event_mlock_kb=16388 perf_event_max_stack=2000 \
+             perf_event_max_contexts_per_stack=64 perf_event_paranoid=-1 kptr_restrict=2 \
+             dmesg_restrict=1",
         ),
         Condition::Confined => "isolcpus=0".into(),
         Condition::Lockdown => "lockdown=integrity".into(),

@@ -28,7 +28,9 @@ impl Helper {
             .stdout(Stdio::piped())
             .stderr(File::create(&log)?);
         Ok(Self {
-            child: process::die_with_parent(&mut command).spawn().with_context(|| format!("cannot start {name}"))?,
+            child: process::die_with_parent(&mut command)
+                .spawn()
+                .with_context(|| format!("cannot start {name}"))?,
             log,
         })
     }
@@ -36,10 +38,13 @@ impl Helper {
     /// The lines of its standard output, as they come.
     pub fn lines(&mut self) -> Result<Receiver<String>> {
         let (sender, receiver) = mpsc::channel();
-        let lines =
-            BufReader::new(self.child.stdout.take().context("no standard output")?).split(b'\n').map_while(Result::ok);
+        let lines = BufReader::new(self.child.stdout.take().context("no standard output")?)
+            .split(b'\n')
+            .map_while(Result::ok);
         std::thread::spawn(move || {
-            lines.map(|line| String::from_utf8_lossy(&line).into_owned()).try_for_each(|line| sender.send(line))
+            lines
+                .map(|line| String::from_utf8_lossy(&line).into_owned())
+                .try_for_each(|line| sender.send(line))
         });
         Ok(receiver)
     }
@@ -47,7 +52,10 @@ impl Helper {
     /// What it said, apart from QEMU's usual remarks about the emulated hardware.
     pub fn complaints(&self) -> String {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
-        tail(&log.lines().filter(|line| !line.contains("warning:")).collect::<Vec<_>>().join("\n"), 10)
+        tail(
+            &log.lines().filter(|line| !line.contains("warning:")).collect::<Vec<_>>().join("\n"),
+            10,
+        )
     }
 }
 

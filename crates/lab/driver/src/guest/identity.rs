@@ -1,4 +1,5 @@
-//! A verdict belongs to the kernel that was asked for, so each guest must show that it has that one.
+//! A verdict belongs to the kernel that was asked for, so each guest must show that it has that
+//! one.
 
 use super::setup::Setup;
 use anyhow::{Result, ensure};
@@ -15,8 +16,13 @@ impl Setup {
     /// Fails unless `seen` is what a guest of this setup would say.
     pub(super) fn check_identity(&self, seen: &Identity) -> Result<()> {
         let (kernel, _) = self.modules_for_jobs();
-        let was_started_for_it = seen.command_line.split_whitespace().any(|word| word == self.kernel_option());
-        ensure!(was_started_for_it, "the guest was started for another kernel than {}", self.kernel.argument);
+        let was_started_for_it =
+            seen.command_line.split_whitespace().any(|word| word == self.kernel_option());
+        ensure!(
+            was_started_for_it,
+            "the guest was started for another kernel than {}",
+            self.kernel.argument
+        );
         if let Some(id) = seen.build_id.as_ref().filter(|_| !kernel.build_ids.is_empty()) {
             ensure!(
                 kernel.build_ids.contains(id),
@@ -25,8 +31,14 @@ impl Setup {
             );
         }
         for module in kernel.modules.iter().filter(|module| !module.build_ids.is_empty()) {
-            let is_the_same = seen.modules.get(&module.name).is_none_or(|id| module.build_ids.contains(id));
-            ensure!(is_the_same, "the guest's module {} is not that of {}", module.name, kernel.argument);
+            let is_the_same =
+                seen.modules.get(&module.name).is_none_or(|id| module.build_ids.contains(id));
+            ensure!(
+                is_the_same,
+                "the guest's module {} is not that of {}",
+                module.name,
+                kernel.argument
+            );
         }
         Ok(())
     }

@@ -35,8 +35,8 @@ pub enum Start<'a> {
 /// Warnings reach the console, and a panic or an oops ends QEMU.
 const COMPLAINTS: &str = "loglevel=5 panic=-1 oops=panic";
 /// These shorten the boot, and keep self-test threads off the CPU afterwards.
-const QUICK_BOOT: &str = "mitigations=off rodata=off audit=0 lsm=capability,lockdown init_on_alloc=0 cryptomgr.notests \
-    psi=0 cgroup_disable=memory";
+const QUICK_BOOT: &str = "mitigations=off rodata=off audit=0 lsm=capability,lockdown \
+                          init_on_alloc=0 cryptomgr.notests psi=0 cgroup_disable=memory";
 
 /// Writes an initramfs with these files, whose init is to load these modules.
 fn pack(archive: &Path, mut files: Vec<(PathBuf, PathBuf)>, modules: &[String]) -> Result<()> {
@@ -58,20 +58,28 @@ impl Setup {
             .collect();
         let [_, server] = self.models.as_ref().filter(|_| !functions.is_empty())?;
         let mut command = Command::new(server);
-        command.args(self.options.fault.map(|fault| format!("fault={}", fault.name()))).args(functions);
+        command
+            .args(self.options.fault.map(|fault| format!("fault={}", fault.name())))
+            .args(functions);
         Some(command)
     }
 
     pub(super) fn kernel_command_line(&self) -> String {
         let (machine, arch) = (self.machine, self.machine.arch().table());
-        let for_clock = if self.clock == Clock::Instructions { &machine.board.instruction_clock.append } else { "" };
-        let for_conditions: Vec<String> = self.options.conditions.iter().map(conditions::kernel_options).collect();
+        let for_clock = if self.clock == Clock::Instructions {
+            &machine.board.instruction_clock.append
+        } else {
+            ""
+        };
+        let for_conditions: Vec<String> =
+            self.options.conditions.iter().map(conditions::kernel_options).collect();
         let holds = |property: &Property| {
             self.options.conditions.iter().all(|condition| !conditions::ends(*condition, *property))
         };
         let firmware_has_a_counter = self.options.fault == Some(Fault::FirmwareCounter);
         let properties = machine.properties().filter(holds);
-        let properties = properties.filter(|property| !(firmware_has_a_counter && *property == Property::NoOtherUser));
+        let properties = properties
+            .filter(|property| !(firmware_has_a_counter && *property == Property::NoOtherUser));
         let console = format!("console={} PMUCHECK_LINK=/dev/{}", arch.console, arch.link);
         let parts = [
             console.as_str(),
@@ -95,7 +103,13 @@ impl Setup {
 
     fn plugin_settings(&self, start: Start) -> PluginSettings {
         PluginSettings {
-            units: self.machine.units.iter().filter(|unit| unit.pci_function().is_none()).cloned().collect(),
+            units: self
+                .machine
+                .units
+                .iter()
+                .filter(|unit| unit.pci_function().is_none())
+                .cloned()
+                .collect(),
             cpus_per_package: self.machine.topology.cores,
             shared_thread: self.clock == Clock::Instructions && self.machine.topology.cpus() > 1,
             fault: self.options.fault,
@@ -105,19 +119,27 @@ impl Setup {
         }
     }
 
-    /// What a guest needs beyond its usual memory. Without it, the kernel would go on without the last files of the initramfs.
+    /// What a guest needs beyond its usual memory. Without it, the kernel would go on without the
+    /// last files of the initramfs.
     pub(super) fn mib_for_large_files(&self) -> u32 {
         const FITS_ANYWAY_MIB: u64 = 48;
         /// x86's memory stays in one piece up to about 3 GiB.
         const MOST_MIB: u64 = 2048;
-        let bytes: u64 = self.files.iter().filter_map(|(_, file)| file.metadata().ok()).map(|file| file.len()).sum();
-        // The archive and its files are in memory at once, and the root may fill only half of what is left.
+        let bytes: u64 = self
+            .files
+            .iter()
+            .filter_map(|(_, file)| file.metadata().ok())
+            .map(|file| file.len())
+            .sum();
+        // The archive and its files are in memory at once, and the root may fill only half of what
+        // is left.
         let needed = (4 * (bytes >> 20)).next_multiple_of(256).min(MOST_MIB);
         if bytes >> 20 <= FITS_ANYWAY_MIB { 0 } else { needed as u32 }
     }
 
     pub(super) fn memory_mib(&self) -> u32 {
-        let least = self.machine.board.memory_mib.max(if self.has_tools() { MIB_WITH_TOOLS } else { 0 });
+        let least =
+            self.machine.board.memory_mib.max(if self.has_tools() { MIB_WITH_TOOLS } else { 0 });
         let for_jobs = least + self.mib_for_large_files();
         // A KVM host keeps half of its memory, for itself and for its guest's files.
         if self.machine.nested { 2 * for_jobs } else { for_jobs }
@@ -125,9 +147,15 @@ impl Setup {
 
     /// The files in the initramfs. A guest from a snapshot is given the others afterwards.
     pub(super) fn files_for_boot(&self, start: Start) -> Vec<(PathBuf, PathBuf)> {
-        let is_needed =
-            |path: &Path| start == Start::Cold || path == Path::new("/init") || path.starts_with(MODULE_DIRECTORY);
-        self.files.iter().filter(|(in_guest, _)| is_needed(in_guest)).chain(&self.tools).cloned().collect()
+        let is_needed = |path: &Path| {
+            start == Start::Cold || path == Path::new("/init") || path.starts_with(MODULE_DIRECTORY)
+        };
+        self.files
+            .iter()
+            .filter(|(in_guest, _)| is_needed(in_guest))
+            .chain(&self.tools)
+            .cloned()
+            .collect()
     }
 
     fn write_initramfs(&self, scratch: &Path, start: Start) -> Result<()> {
@@ -136,7 +164,8 @@ impl Setup {
         let Some(inner_kernel) = &self.inner_kernel else { return pack(&archive, files, &modules) };
 
         let inner_archive = scratch.join("inner-initramfs");
-        let mut host_files: Vec<_> = files.iter().filter(|(path, _)| path == Path::new("/init")).cloned().collect();
+        let mut host_files: Vec<_> =
+            files.iter().filter(|(path, _)| path == Path::new("/init")).cloned().collect();
         pack(&inner_archive, files, &modules)?;
         let host_modules = self.kernel.load_order(&[KVM_MODULE]);
         host_files.extend(module_files(&self.kernel, &host_modules));
@@ -145,27 +174,34 @@ impl Setup {
         pack(&archive, host_files, &host_modules)
     }
 
-    /// Fills `scratch`, and gives the QEMU command to run there. Its standard streams are the link to the guest.
+    /// Fills `scratch`, and gives the QEMU command to run there. Its standard streams are the link
+    /// to the guest.
     ///
-    /// Files are named relative to `scratch`, so no path needs quoting within an option or outgrows a socket address.
+    /// Files are named relative to `scratch`, so no path needs quoting within an option or outgrows
+    /// a socket address.
     pub(super) fn qemu_command(&self, scratch: &Path, start: Start) -> Result<Command> {
         let (machine, board, topology) = (self.machine, &self.machine.board, self.machine.topology);
         self.write_initramfs(scratch, start)?;
         let mut qemu = self.qemu.command();
         qemu.args(["-nodefaults", "-no-user-config", "-no-reboot"]);
         qemu.args(["-nic", "none", "-display", "none", "-accel", "tcg"]);
-        qemu.args(["-M", &board.qemu]).args(machine.board_options.iter().flat_map(|options| ["-M", options]));
+        qemu.args(["-M", &board.qemu])
+            .args(machine.board_options.iter().flat_map(|options| ["-M", options]));
         qemu.args(["-m", &self.memory_mib().to_string(), "-cpu", &machine.cpu]);
         let Topology { packages, cores, threads } = topology;
-        qemu.arg("-smp").arg(format!("{},sockets={packages},cores={cores},threads={threads}", topology.cpus()));
+        qemu.arg("-smp")
+            .arg(format!("{},sockets={packages},cores={cores},threads={threads}", topology.cpus()));
         if self.clock == Clock::Instructions {
-            // Unless a person may be at work in the guest, its idle time is skipped and owes nothing to the host's clock.
+            // Unless a person may be at work in the guest, its idle time is skipped and owes
+            // nothing to the host's clock.
             let sleep = if self.has_tools() { "on" } else { "off" };
-            qemu.arg("-icount").arg(format!("shift={},sleep={sleep}", board.instruction_clock.shift));
+            qemu.arg("-icount")
+                .arg(format!("shift={},sleep={sleep}", board.instruction_clock.shift));
         }
         qemu.args(["-serial", &format!("file:{CONSOLE}")]);
         qemu.args(["-chardev", "stdio,id=link,signal=off", "-serial", "chardev:link"]);
-        qemu.args(["-initrd", "initramfs", "-append", &self.kernel_command_line(), "-kernel"]).arg(&self.kernel.image);
+        qemu.args(["-initrd", "initramfs", "-append", &self.kernel_command_line(), "-kernel"])
+            .arg(&self.kernel.image);
         if start != Start::Cold {
             qemu.args(["-qmp", &format!("unix:{},server=on,wait=off", qmp::SOCKET)]);
         }

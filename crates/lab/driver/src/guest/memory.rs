@@ -19,18 +19,22 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(start: u64, mib: u32) -> Result<Self> {
-        let (file, bytes) = (File::from(memfd_create("guest", MFdFlags::MFD_CLOEXEC)?), u64::from(mib) << 20);
+        let (file, bytes) =
+            (File::from(memfd_create("guest", MFdFlags::MFD_CLOEXEC)?), u64::from(mib) << 20);
         file.set_len(bytes).context("cannot make the guest's memory")?;
         Ok(Self { file, start, bytes })
     }
 
     fn offset_of(&self, address: u64) -> Result<u64> {
-        address.checked_sub(self.start).with_context(|| format!("{address:#x} is not in the guest's memory"))
+        address
+            .checked_sub(self.start)
+            .with_context(|| format!("{address:#x} is not in the guest's memory"))
     }
 
     pub fn give_to(&self, qemu: &mut Command) {
         let path = format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd());
-        let backend = format!("memory-backend-file,id=ram,share=on,size={},mem-path={path}", self.bytes);
+        let backend =
+            format!("memory-backend-file,id=ram,share=on,size={},mem-path={path}", self.bytes);
         qemu.args(["-object", &backend, "-M", "memory-backend=ram"]);
     }
 

@@ -35,9 +35,9 @@ impl Qmp {
     }
 
     pub fn execute(&mut self, command: &str, arguments: Value) -> Result<Value> {
-        self.0
-            .get_mut()
-            .write_all(format!("{}\n", json!({ "execute": command, "arguments": arguments })).as_bytes())?;
+        self.0.get_mut().write_all(
+            format!("{}\n", json!({ "execute": command, "arguments": arguments })).as_bytes(),
+        )?;
         for line in (&mut self.0).lines() {
             let mut message: Value = serde_json::from_str(&line?)?;
             if let Some(error) = message.get("error") {
@@ -50,7 +50,8 @@ impl Qmp {
         bail!("QEMU ended during {command}")
     }
 
-    /// Saves the guest with `migrate`, or restores it with `migrate-incoming`, and waits for the end.
+    /// Saves the guest with `migrate`, or restores it with `migrate-incoming`, and waits for the
+    /// end.
     pub fn migrate(&mut self, command: &str, file: &str) -> Result<()> {
         // In this format a restore does not touch the pages that are zero, which are most of them.
         let mapped_ram = json!({ "capabilities": [{ "capability": "mapped-ram", "state": true }] });
@@ -60,7 +61,8 @@ impl Qmp {
         // Polls are counted, since the clock goes on while the lab is suspended.
         let mut waited = Duration::ZERO;
         loop {
-            let progress = self.execute("query-migrate", json!({})).context("during a migration")?;
+            let progress =
+                self.execute("query-migrate", json!({})).context("during a migration")?;
             match progress["status"].as_str() {
                 Some("completed") => return Ok(()),
                 Some("failed") => bail!("the migration failed: {}", progress["error-desc"]),

@@ -96,11 +96,14 @@ impl Guest {
     pub(super) fn launch(setup: &Setup, start: Start) -> Result<Self> {
         let scratch = Scratch::new()?;
         let timeout = setup.options.timeout.unwrap_or(Options::TIMEOUT);
-        let uncore =
-            setup.uncore_command().map(|command| start_uncore(command, scratch.path(), timeout)).transpose()?;
+        let uncore = setup
+            .uncore_command()
+            .map(|command| start_uncore(command, scratch.path(), timeout))
+            .transpose()?;
         let moves_files = start != Start::Cold || setup.has_tools() || setup.options.moves_files;
-        let memory =
-            moves_files.then(|| Memory::new(setup.machine.board.memory_start, setup.memory_mib())).transpose()?;
+        let memory = moves_files
+            .then(|| Memory::new(setup.machine.board.memory_start, setup.memory_mib()))
+            .transpose()?;
         let mut command = setup.qemu_command(scratch.path(), start)?;
         memory.iter().for_each(|memory| memory.give_to(&mut command));
         let mut qemu = Helper::spawn(command, scratch.path(), "QEMU")?;
@@ -121,7 +124,15 @@ impl Guest {
 
     /// Another handle on the line to the guest.
     pub(crate) fn link(&self) -> Result<fs::File> {
-        Ok(self.qemu.child.stdin.as_ref().context("the link is closed")?.as_fd().try_clone_to_owned()?.into())
+        Ok(self
+            .qemu
+            .child
+            .stdin
+            .as_ref()
+            .context("the link is closed")?
+            .as_fd()
+            .try_clone_to_owned()?
+            .into())
     }
 
     /// Waits until the guest can run jobs, and gives what its init found.
@@ -136,10 +147,13 @@ impl Guest {
         }
         let mut report = None;
         self.next_notice(&mut |line| report = serde_json::from_str(line).ok(), &mut || false)?;
-        let report: BootReport = report.ok_or_else(|| Lost::Lab(anyhow!("the guest's init gave no report")))?;
+        let report: BootReport =
+            report.ok_or_else(|| Lost::Lab(anyhow!("the guest's init gave no report")))?;
         self.prove_identity()?;
         match report.failed_conditions.first() {
-            Some(failure) => Err(Lost::Lab(anyhow!("the guest cannot have the condition {failure}"))),
+            Some(failure) => {
+                Err(Lost::Lab(anyhow!("the guest cannot have the condition {failure}")))
+            }
             None => Ok(report),
         }
     }
@@ -156,8 +170,12 @@ impl Guest {
 
     /// All that the kernel has printed.
     pub fn console(&self) -> String {
-        let before_the_snapshot = self.restored.as_ref().map(|(_, console)| console.clone()).unwrap_or_default();
-        before_the_snapshot + &String::from_utf8_lossy(&fs::read(self.scratch.path().join(CONSOLE)).unwrap_or_default())
+        let before_the_snapshot =
+            self.restored.as_ref().map(|(_, console)| console.clone()).unwrap_or_default();
+        before_the_snapshot
+            + &String::from_utf8_lossy(
+                &fs::read(self.scratch.path().join(CONSOLE)).unwrap_or_default(),
+            )
     }
 
     fn kernel_lost(&self, hung_for: Option<Duration>) -> Lost {
@@ -172,7 +190,9 @@ impl Guest {
     fn check_model(&mut self) -> Result<(), Lost> {
         let Some(uncore) = &mut self.uncore else { return Ok(()) };
         match uncore.child.try_wait() {
-            Ok(Some(status)) => Err(Lost::Lab(anyhow!("the uncore model died ({status})\n{}", uncore.complaints()))),
+            Ok(Some(status)) => {
+                Err(Lost::Lab(anyhow!("the uncore model died ({status})\n{}", uncore.complaints())))
+            }
             _ => Ok(()),
         }
     }
@@ -183,7 +203,9 @@ impl Guest {
         match (self.check_model(), status) {
             (Err(lost), _) => lost,
             (_, Err(error)) => Lost::Lab(error.into()),
-            (_, Ok(status)) if status.success() && !complaints.contains("terminating on signal") => {
+            (_, Ok(status))
+                if status.success() && !complaints.contains("terminating on signal") =>
+            {
                 self.kernel_lost(None)
             }
             (_, Ok(status)) => Lost::Lab(anyhow!("QEMU died ({status})\n{complaints}")),
@@ -192,7 +214,8 @@ impl Guest {
 
     pub(crate) fn send(&mut self, request: &Request) {
         // If QEMU has gone, the next wait finds out why.
-        if let (Some(link), Ok(line)) = (&mut self.qemu.child.stdin, serde_json::to_string(request)) {
+        if let (Some(link), Ok(line)) = (&mut self.qemu.child.stdin, serde_json::to_string(request))
+        {
             let _ = link.write_all((line + "\n").as_bytes());
         }
     }
@@ -203,7 +226,8 @@ impl Guest {
         should_kill: &mut dyn FnMut() -> bool,
     ) -> Result<Notice, Lost> {
         const POLL_INTERVAL: Duration = Duration::from_millis(50);
-        // Silence is counted in polls, and not by the clock, which goes on while the lab is suspended.
+        // Silence is counted in polls, and not by the clock, which goes on while the lab is
+        // suspended.
         let (mut silence, mut is_killed, mut has_pinged) = (Duration::ZERO, false, false);
         loop {
             let received = self.lines.recv_timeout(POLL_INTERVAL);
@@ -237,8 +261,13 @@ impl Guest {
         }
     }
 
-    /// Passes on what a line has of the job's output and of the plugin's, and gives init's notice if it has one.
-    fn take_line(&mut self, line: String, output: &mut dyn FnMut(&str)) -> Result<Option<Notice>, Lost> {
+    /// Passes on what a line has of the job's output and of the plugin's, and gives init's notice
+    /// if it has one.
+    fn take_line(
+        &mut self,
+        line: String,
+        output: &mut dyn FnMut(&str),
+    ) -> Result<Option<Notice>, Lost> {
         if let Some(mark) = line.find(WRITE_MARK) {
             self.unfinished += &line[..mark];
             output(&line[mark..]);
@@ -252,10 +281,12 @@ impl Guest {
         if !unfinished.is_empty() {
             output(unfinished);
         }
-        serde_json::from_str(notice).map_err(|error| Lost::Lab(anyhow!("the guest said {notice:?}: {error}")))
+        serde_json::from_str(notice)
+            .map_err(|error| Lost::Lab(anyhow!("the guest said {notice:?}: {error}")))
     }
 
-    /// Runs a job, and passes each line that it prints to `output`. The job is killed once `should_kill` says so.
+    /// Runs a job, and passes each line that it prints to `output`. The job is killed once
+    /// `should_kill` says so.
     pub fn run(
         &mut self,
         job: Job,

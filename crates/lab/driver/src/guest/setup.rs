@@ -26,7 +26,8 @@ pub struct Options {
     pub fault: Option<Fault>,
     /// How long a guest may stay silent, while it boots or in one row, if not for as long as usual.
     pub timeout: Option<Duration>,
-    /// The guest's clock follows the host's, and its CPUs run at the same time. Races are then hit more often.
+    /// The guest's clock follows the host's, and its CPUs run at the same time. Races are then hit
+    /// more often.
     pub host_clock: bool,
     /// The ways in which the guest is untidy. Each guest gets those that apply to its machine.
     pub conditions: BTreeSet<Condition>,
@@ -68,15 +69,25 @@ pub struct Setup {
     pub(crate) clock: Clock,
     /// The plugin, and the uncore's server.
     pub(super) models: Option<[PathBuf; 2]>,
-    /// The folder with this run's copy of the programs, which stays as it is when the checkout is built again.
+    /// The folder with this run's copy of the programs, which stays as it is when the checkout is
+    /// built again.
     _copies: Arc<Scratch>,
 }
 
 /// The files of every guest of an architecture.
-fn common_files(arch: Arch, has_tools: bool, supply: &dyn Supply, copies: &Scratch) -> Result<Vec<(PathBuf, PathBuf)>> {
+fn common_files(
+    arch: Arch,
+    has_tools: bool,
+    supply: &dyn Supply,
+    copies: &Scratch,
+) -> Result<Vec<(PathBuf, PathBuf)>> {
     let [init, rows] = supply.guest_programs(arch)?;
     let mut files = vec![(PathBuf::from("/init"), init)];
-    files.push(if has_tools { ("/bin/pmucheck".into(), supply.runner(arch)?) } else { (ROWS_PROGRAM.into(), rows) });
+    files.push(if has_tools {
+        ("/bin/pmucheck".into(), supply.runner(arch)?)
+    } else {
+        (ROWS_PROGRAM.into(), rows)
+    });
     for (index, (_, program)) in files.iter_mut().enumerate() {
         *program = copies.keep(program, &format!("{}-{index}", arch.name()))?;
     }
@@ -110,7 +121,10 @@ impl Setup {
         let (copies, mut models) = (Arc::new(Scratch::new()?), None);
         if guests.iter().any(|(machine, _)| machine.is_modelled()) {
             let [plugin, server] = supply.models()?;
-            models = Some([copies.keep(&plugin, "model.so")?, copies.keep(&server, "pmucheck-lab-snr")?]);
+            models = Some([
+                copies.keep(&plugin, "model.so")?,
+                copies.keep(&server, "pmucheck-lab-snr")?,
+            ]);
         }
         let mut by_arch = BTreeMap::new();
         let mut clocks = clock::Chooser::default();
@@ -118,16 +132,24 @@ impl Setup {
         for (machine, kernel) in guests {
             let (qemu, files) = match by_arch.get(&kernel.arch) {
                 Some(known) => Clone::clone(known),
-                None => (Qemu::find(kernel.arch)?, common_files(kernel.arch, options.tools, supply, &copies)?),
+                None => (
+                    Qemu::find(kernel.arch)?,
+                    common_files(kernel.arch, options.tools, supply, &copies)?,
+                ),
             };
             by_arch.insert(kernel.arch, (qemu.clone(), files.clone()));
             let plugin = models.as_ref().map(|[plugin, _]| plugin.as_path());
-            let clock = if options.host_clock { Clock::Host } else { clocks.for_machine(machine, &qemu, plugin)? };
+            let clock = if options.host_clock {
+                Clock::Host
+            } else {
+                clocks.for_machine(machine, &qemu, plugin)?
+            };
             let tools = if options.tools { tools::files(kernel.arch)? } else { vec![] };
             let mut options = options.clone();
             options.fault = options.fault.filter(|fault| machine.can_have(*fault));
             options.conditions.retain(|condition| machine.allows(*condition));
-            let inner_kernel = machine.nested.then(|| Kernel::default_for(kernel.arch)).transpose()?;
+            let inner_kernel =
+                machine.nested.then(|| Kernel::default_for(kernel.arch)).transpose()?;
             let models = models.clone();
             let mut setup = Self {
                 machine,
@@ -150,7 +172,8 @@ impl Setup {
 
     /// The host's copy of the program that runs rows.
     pub fn rows_program(&self) -> Option<&Path> {
-        let (_, on_host) = self.files.iter().find(|(in_guest, _)| in_guest == Path::new(ROWS_PROGRAM))?;
+        let (_, on_host) =
+            self.files.iter().find(|(in_guest, _)| in_guest == Path::new(ROWS_PROGRAM))?;
         Some(on_host)
     }
 
@@ -168,10 +191,12 @@ impl Setup {
         format!("{}-{}", self.machine.name, self.kernel.label)
     }
 
-    /// The kernel that runs the jobs, and the modules that it needs, each after those that it needs in turn.
+    /// The kernel that runs the jobs, and the modules that it needs, each after those that it needs
+    /// in turn.
     pub(super) fn modules_for_jobs(&self) -> (&Kernel, Vec<String>) {
         let kernel = self.inner_kernel.as_ref().unwrap_or(&self.kernel);
-        let mut wanted: Vec<&str> = self.machine.modules().map(|module| module.name.as_str()).collect();
+        let mut wanted: Vec<&str> =
+            self.machine.modules().map(|module| module.name.as_str()).collect();
         wanted.retain(|name| !(self.machine.nested && *name == KVM_MODULE));
         (kernel, kernel.load_order(&wanted))
     }
@@ -184,27 +209,42 @@ impl Setup {
     }
 
     /// [`Setup::missing_pmus`] for a kernel that has the drivers for which `has_module` holds.
-    pub(crate) fn missing_pmus_given(&self, registered: &[String], has_module: impl Fn(&str) -> bool) -> Vec<Record> {
-        let from_modules =
-            self.machine.modules().filter(|module| has_module(&module.name)).flat_map(|module| &module.pmus);
-        let is_registered = |pmu: &String| pmu.split(" or ").any(|name| registered.iter().any(|other| other == name));
-        let missing = self.machine.pmus.iter().chain(from_modules).filter(|pmu| !is_registered(pmu));
+    pub(crate) fn missing_pmus_given(
+        &self,
+        registered: &[String],
+        has_module: impl Fn(&str) -> bool,
+    ) -> Vec<Record> {
+        let from_modules = self
+            .machine
+            .modules()
+            .filter(|module| has_module(&module.name))
+            .flat_map(|module| &module.pmus);
+        let is_registered = |pmu: &String| {
+            pmu.split(" or ").any(|name| registered.iter().any(|other| other == name))
+        };
         let missing =
-            missing.filter(|pmu| !self.options.conditions.iter().any(|condition| excuses_pmu(condition, pmu)));
-        let detail = |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
+            self.machine.pmus.iter().chain(from_modules).filter(|pmu| !is_registered(pmu));
+        let missing = missing.filter(|pmu| {
+            !self.options.conditions.iter().any(|condition| excuses_pmu(condition, pmu))
+        });
+        let detail =
+            |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
         missing.map(|pmu| Record::of_the_lab(&format!("registers::{pmu}"), detail(pmu))).collect()
     }
 
     /// The options of a command line that give this guest again.
     pub fn arguments(&self) -> String {
-        let mut words = format!("--machine {} --kernel {}", self.machine.name, quoted(&self.kernel.argument));
+        let mut words =
+            format!("--machine {} --kernel {}", self.machine.name, quoted(&self.kernel.argument));
         if let Some(fault) = self.options.fault {
             words += &format!(" --fault {}", fault.name());
         }
         if !self.options.append.is_empty() {
             words += &format!(" --append {}", quoted(&self.options.append));
         }
-        words.extend(self.options.conditions.iter().map(|condition| format!(" --condition {condition}")));
+        words.extend(
+            self.options.conditions.iter().map(|condition| format!(" --condition {condition}")),
+        );
         if let Some(seed @ 1..) = self.seed() {
             words += &format!(" --seed {seed}");
         }

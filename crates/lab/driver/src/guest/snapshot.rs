@@ -1,4 +1,5 @@
-//! Starts a guest from a snapshot that was taken when its init became ready, where that is as good as booting it.
+//! Starts a guest from a snapshot that was taken when its init became ready, where that is as good
+//! as booting it.
 
 use super::launch::{MODEL_STATE, SNAPSHOT, Start};
 use super::qmp::Qmp;
@@ -16,15 +17,18 @@ use std::path::{Path, PathBuf};
 const BOOT: &str = "boot.json";
 /// Raise this when what an entry holds changes.
 const RECIPE: &str = "4";
-/// A saved guest has a buffer of this size ready for the runner. Making one is most of the time that a push takes.
+/// A saved guest has a buffer of this size ready for the runner. Making one is most of the time
+/// that a push takes.
 const ROOM_BYTES: u64 = 28 << 20;
 
 impl Setup {
     fn can_have_snapshot(&self) -> bool {
         // Counters that run while the guest is idle have state that the plugin does not save.
-        let keeps_counting =
-            |condition| matches!(condition, &Condition::Watchdog | &Condition::Contended | &Condition::Rough);
-        // Other kernels, faults and command lines would fill the cache with guests that are booted only once.
+        let keeps_counting = |condition| {
+            matches!(condition, &Condition::Watchdog | &Condition::Contended | &Condition::Rough)
+        };
+        // Other kernels, faults and command lines would fill the cache with guests that are booted
+        // only once.
         self.options.snapshots
             && !self.options.gdb
             && !self.machine.nested
@@ -39,7 +43,11 @@ impl Setup {
     /// All that a snapshot depends on.
     fn snapshot_inputs(&self) -> Result<String> {
         let booted_with = self.files_for_boot(Start::ToSave).into_iter().map(|(_, file)| file);
-        let plugin = self.models.iter().filter(|_| self.machine.is_modelled()).map(|[plugin, _]| plugin.clone());
+        let plugin = self
+            .models
+            .iter()
+            .filter(|_| self.machine.is_modelled())
+            .map(|[plugin, _]| plugin.clone());
         let mut lines = vec![
             format!("{:?}\n{:?}\n{:?}", self.qemu, self.machine, self.clock),
             RECIPE.into(),
@@ -48,13 +56,18 @@ impl Setup {
         ];
         for file in booted_with.chain(plugin) {
             // The name of a cache entry already stands for its contents.
-            lines.push(if cache::holds(&file) { file.display().to_string() } else { crate::fetch::sha256(&file)? });
+            lines.push(if cache::holds(&file) {
+                file.display().to_string()
+            } else {
+                crate::fetch::sha256(&file)?
+            });
         }
         Ok(lines.join("\n"))
     }
 
     fn snapshot(&self) -> Result<PathBuf> {
-        let name = cache::key(&format!("snapshot-{}", self.machine.name), &[&self.snapshot_inputs()?]);
+        let name =
+            cache::key(&format!("snapshot-{}", self.machine.name), &[&self.snapshot_inputs()?]);
         cache::fetch_once(&name, &format!("taking a snapshot of {}", self.name()), |entry, _| {
             Guest::launch(self, Start::ToSave)?.save(entry)
         })
@@ -98,21 +111,25 @@ impl Guest {
         let _ = qmp.execute("quit", json!({}));
         self.qemu.child.wait()?;
         if self.scratch.path().join("model.so").exists() {
-            fs::copy(self.scratch.path().join(MODEL_STATE), entry.join(MODEL_STATE)).context("the models' state")?;
+            fs::copy(self.scratch.path().join(MODEL_STATE), entry.join(MODEL_STATE))
+                .context("the models' state")?;
         }
         Ok(fs::write(entry.join(BOOT), serde_json::to_vec(&(report, self.console(), room))?)?)
     }
 
     fn restore(setup: &Setup, entry: &Path) -> Result<Self> {
         let mut guest = Self::launch(setup, Start::From(entry))?;
-        let resume =
-            |mut qmp: Qmp| qmp.migrate("migrate-incoming", SNAPSHOT).and_then(|()| qmp.execute("cont", json!({})));
+        let resume = |mut qmp: Qmp| {
+            qmp.migrate("migrate-incoming", SNAPSHOT).and_then(|()| qmp.execute("cont", json!({})))
+        };
         guest.qmp().and_then(resume).with_context(|| guest.qemu.complaints())?;
-        let (report, console, room): (_, _, Vec<Extent>) = serde_json::from_slice(&fs::read(entry.join(BOOT))?)?;
+        let (report, console, room): (_, _, Vec<Extent>) =
+            serde_json::from_slice(&fs::read(entry.join(BOOT))?)?;
         guest.restored = Some((report, console));
         guest.prove_identity()?;
         let booted_with = setup.files_for_boot(Start::ToSave);
-        let others: Vec<_> = setup.files.iter().filter(|file| !booted_with.contains(file)).cloned().collect();
+        let others: Vec<_> =
+            setup.files.iter().filter(|file| !booted_with.contains(file)).cloned().collect();
         guest.push_into(&room, &others)?;
         Ok(guest)
     }

@@ -35,7 +35,8 @@ impl Guest {
         let (mut contents, mut names) = (Vec::new(), Vec::new());
         for (in_guest, on_host) in files {
             let cannot_read = || format!("cannot read {}", on_host.display());
-            let total = contents.len() as u64 + fs::metadata(on_host).with_context(cannot_read)?.len();
+            let total =
+                contents.len() as u64 + fs::metadata(on_host).with_context(cannot_read)?.len();
             ensure!(
                 total <= most,
                 Usage(format!(
@@ -59,10 +60,18 @@ impl Guest {
     }
 
     /// Pushes files through the buffer that the guest has ready, unless that is too small.
-    pub(super) fn push_into(&mut self, buffer: &[Extent], files: &[(PathBuf, PathBuf)]) -> Result<()> {
+    pub(super) fn push_into(
+        &mut self,
+        buffer: &[Extent],
+        files: &[(PathBuf, PathBuf)],
+    ) -> Result<()> {
         let (contents, names) = self.pack(files)?;
         let room: u64 = buffer.iter().map(|(_, len)| len).sum();
-        if contents.len() as u64 <= room { self.store(buffer, &contents, names) } else { self.push(files) }
+        if contents.len() as u64 <= room {
+            self.store(buffer, &contents, names)
+        } else {
+            self.push(files)
+        }
     }
 
     /// Has the guest make a buffer.

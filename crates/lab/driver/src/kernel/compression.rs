@@ -10,8 +10,11 @@ use std::process::Command;
 pub const GZIP: &[u8] = b"\x1f\x8b";
 
 /// Each format's magic number, its program, and Debian's package of that.
-const FORMATS: [(&[u8], &str, &str); 3] =
-    [(b"\xfd7zXZ", "xz", "xz-utils"), (b"\x28\xb5\x2f\xfd", "zstd", "zstd"), (GZIP, "gzip", "gzip")];
+const FORMATS: [(&[u8], &str, &str); 3] = [
+    (b"\xfd7zXZ", "xz", "xz-utils"),
+    (b"\x28\xb5\x2f\xfd", "zstd", "zstd"),
+    (GZIP, "gzip", "gzip"),
+];
 
 /// The start of a file, which is enough to tell what it is.
 pub fn head(file: &Path) -> Result<Vec<u8>> {
@@ -25,9 +28,15 @@ pub fn expand(file: &Path, target: &Path) -> Result<()> {
     let head = head(file)?;
     match FORMATS.iter().find(|(magic, ..)| head.starts_with(magic)) {
         Some((_, tool, package)) => {
-            let expanded = output(Command::new(tool).arg("-dc").stdin(File::open(file)?).stdout(File::create(target)?));
-            expanded
-                .with_context(|| format!("cannot expand {} with {tool}, of the package {package}", file.display()))?;
+            let expanded = output(
+                Command::new(tool)
+                    .arg("-dc")
+                    .stdin(File::open(file)?)
+                    .stdout(File::create(target)?),
+            );
+            expanded.with_context(|| {
+                format!("cannot expand {} with {tool}, of the package {package}", file.display())
+            })?;
         }
         None => fs::write(target, fs::read(file)?)?,
     }

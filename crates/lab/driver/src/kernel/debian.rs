@@ -25,7 +25,11 @@ pub struct NotServed {
 impl fmt::Display for NotServed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Series { name, arch, .. } = &self.series;
-        write!(f, "Debian serves no Linux {name} for {}: it has been retired, or was never built", arch.name())
+        write!(
+            f,
+            "Debian serves no Linux {name} for {}: it has been retired, or was never built",
+            arch.name()
+        )
     }
 }
 
@@ -49,13 +53,19 @@ fn fetch(build: &Build, arch: Arch) -> Result<PathBuf> {
             apt::download_file(&package.path, &package.sha256, &file)?;
             files.push(file);
         }
-        installed::only_below(&package::unpack(&files, scratch)?)?.store(Some(&build.image.version), entry, scratch)
+        installed::only_below(&package::unpack(&files, scratch)?)?.store(
+            Some(&build.image.version),
+            entry,
+            scratch,
+        )
     })
 }
 
-/// The newest build of `series` that one suite really serves: an index may list files that are gone.
+/// The newest build of `series` that one suite really serves: an index may list files that are
+/// gone.
 ///
-/// What the cache knows is tried first, however old it is, so that a warm run needs no network and keeps its build.
+/// What the cache knows is tried first, however old it is, so that a warm run needs no network and
+/// keeps its build.
 fn newest_in(suite: &str, series: &Series) -> Result<Option<PathBuf>> {
     let mut tried: Vec<String> = Vec::new();
     for max_age in [Duration::MAX, RECENT] {
@@ -83,7 +93,8 @@ fn newest_in(suite: &str, series: &Series) -> Result<Option<PathBuf>> {
 }
 
 impl Kernel {
-    /// The newest build of a series, downloaded if need be. The error is [`NotServed`] if Debian has none.
+    /// The newest build of a series, downloaded if need be. The error is [`NotServed`] if Debian
+    /// has none.
     pub fn of_series(series: &Series) -> Result<Self> {
         for (index, suite) in series.suites().into_iter().enumerate() {
             match newest_in(suite, series) {
@@ -91,13 +102,17 @@ impl Kernel {
                 Ok(None) => {}
                 Err(error) if index == 0 => return Err(error),
                 // A mirror need not carry every suite, nor a keyring know the keys of the newest.
-                Err(error) => report::note!("lab: passing over {suite}: {}", format!("{error:#}").replace('\n', " ")),
+                Err(error) => report::note!(
+                    "lab: passing over {suite}: {}",
+                    format!("{error:#}").replace('\n', " ")
+                ),
             }
         }
         Err(Error::new(NotServed { series: series.clone() }))
     }
 
-    /// The kernel that boots when none is named. Once Debian has retired that series, it is the newest in its suite.
+    /// The kernel that boots when none is named. Once Debian has retired that series, it is the
+    /// newest in its suite.
     pub fn default_for(arch: Arch) -> Result<Self> {
         let default = Series::default_for(arch);
         let retired = match Self::of_series(default) {
@@ -106,7 +121,10 @@ impl Kernel {
         };
         for suite in default.suites() {
             let builds = index::builds_in(suite, default, RECENT)?;
-            let Some(newest) = builds.iter().find(|build| build.is_signed()).map(Build::upstream) else { continue };
+            let Some(newest) = builds.iter().find(|build| build.is_signed()).map(Build::upstream)
+            else {
+                continue;
+            };
             if let Some(series) = Series::named(arch, &format!("{}.{}", newest[0], newest[1])) {
                 report::note!("lab: {retired}. Booting {} instead", series.name);
                 return Self::of_series(&series);

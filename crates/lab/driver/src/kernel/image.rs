@@ -19,7 +19,10 @@ pub fn identify(image: &Path) -> Result<Arch> {
         let plain = tempfile::NamedTempFile::new()?;
         expand(image, plain.path())?;
         let arch = identify_plain(plain.path())?;
-        ensure!(arch.table().vmlinux == Vmlinux::DoesNotStart, "it is compressed with gzip: expand it first");
+        ensure!(
+            arch.table().vmlinux == Vmlinux::DoesNotStart,
+            "it is compressed with gzip: expand it first"
+        );
         return Ok(arch);
     }
     identify_plain(image)
@@ -28,17 +31,22 @@ pub fn identify(image: &Path) -> Result<Arch> {
 fn identify_plain(image: &Path) -> Result<Arch> {
     let (head, file) = (head(image)?, ReadCache::new(File::open(image)?));
     let elf = object::read::elf::ElfFile64::<Endianness, _>::parse(&file).ok();
-    let program = elf.filter(|elf| elf.is_little_endian() && elf.elf_header().e_type(elf.endian()) != ET_REL);
+    let program =
+        elf.filter(|elf| elf.is_little_endian() && elf.elf_header().e_type(elf.endian()) != ET_REL);
     let is_for = |arch: &Arch| {
-        let has_magic =
-            |&(offset, magic): &(usize, &[u8])| head.get(offset..).is_some_and(|rest| rest.starts_with(magic));
+        let has_magic = |&(offset, magic): &(usize, &[u8])| {
+            head.get(offset..).is_some_and(|rest| rest.starts_with(magic))
+        };
         program.as_ref().is_some_and(|elf| elf.architecture() == arch.table().elf)
             || arch.table().image_magics.iter().any(has_magic)
     };
     let names: Vec<&str> = Arch::ALL.iter().map(|arch| arch.name()).collect();
     let found = Arch::ALL.iter().copied().find(is_for);
     found.with_context(|| {
-        format!("it is neither a bzImage, an Image nor an ELF vmlinux for {}, nor a .deb or .rpm", names.join(" or "))
+        format!(
+            "it is neither a bzImage, an Image nor an ELF vmlinux for {}, nor a .deb or .rpm",
+            names.join(" or ")
+        )
     })
 }
 
@@ -82,7 +90,8 @@ fn payload(bz_image: &[u8]) -> Option<&[u8]> {
     const PAYLOAD_LENGTH: usize = 0x24c;
     /// After xz and zstd, the build appends the uncompressed size.
     const TRAILER: usize = 4;
-    let field = |at: usize| Some(u32::from_le_bytes(bz_image.get(at..at + 4)?.try_into().ok()?) as usize);
+    let field =
+        |at: usize| Some(u32::from_le_bytes(bz_image.get(at..at + 4)?.try_into().ok()?) as usize);
     let setup_bytes = (usize::from(*bz_image.get(SETUP_SECTS)?) + 1) * 512;
     let start = setup_bytes + field(PAYLOAD_OFFSET)?;
     bz_image.get(start..start + field(PAYLOAD_LENGTH)?.checked_sub(TRAILER)?)
@@ -104,7 +113,8 @@ pub fn build_ids(image: &Path, scratch: &Path) -> Result<Vec<String>> {
         return Ok(lab_link::build_ids(&bytes));
     };
     fs::write(scratch.join("payload"), compressed)?;
-    let ids = expand(&scratch.join("payload"), &plain).and_then(|()| Ok(lab_link::build_ids(&fs::read(&plain)?)));
+    let ids = expand(&scratch.join("payload"), &plain)
+        .and_then(|()| Ok(lab_link::build_ids(&fs::read(&plain)?)));
     let _ = [scratch.join("payload"), plain].map(fs::remove_file);
     // The image may use a compression that only the kernel itself knows.
     Ok(ids.unwrap_or_default())
@@ -129,8 +139,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let image = folder.path().join("Image");
         fs::write(&image, [&[0; 0x38][..], b"ARMd"].concat()).unwrap();
-        crate::command::output(std::process::Command::new("gzip").arg("--keep").arg(&image)).unwrap();
-        assert_eq!([&image, &image.with_extension("gz")].map(|file| identify(file).unwrap()), [Arch::Aarch64; 2]);
+        crate::command::output(std::process::Command::new("gzip").arg("--keep").arg(&image))
+            .unwrap();
+        assert_eq!(
+            [&image, &image.with_extension("gz")].map(|file| identify(file).unwrap()),
+            [Arch::Aarch64; 2]
+        );
     }
 
     proptest! {

@@ -38,24 +38,37 @@ struct Description {
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
 /// The kernels below `root`, by release.
 pub fn all_below(root: &Path) -> BTreeMap<String, Installed> {
     let module_folders = MODULE_FOLDERS.map(|folder| root.join(folder));
     let in_boot = names_in(&root.join("boot"));
-    let in_boot =
-        in_boot.filter_map(|name| Some(name.strip_prefix("vmlinuz-").or(name.strip_prefix("vmlinux-"))?.to_owned()));
+    let in_boot = in_boot.filter_map(|name| {
+        Some(name.strip_prefix("vmlinuz-").or(name.strip_prefix("vmlinux-"))?.to_owned())
+    });
     let mut kernels = BTreeMap::new();
     for release in in_boot.chain(module_folders.iter().flat_map(|folder| names_in(folder))) {
-        let module_roots: Vec<PathBuf> = module_folders.iter().map(|folder| folder.join(&release)).collect();
-        let beside_modules =
-            module_roots.iter().flat_map(|folder| [folder.join("vmlinuz"), folder.join("vmlinuz.unsigned")]);
-        let in_boot = ["vmlinuz", "vmlinux"].map(|name| root.join(format!("boot/{name}-{release}")));
+        let module_roots: Vec<PathBuf> =
+            module_folders.iter().map(|folder| folder.join(&release)).collect();
+        let beside_modules = module_roots
+            .iter()
+            .flat_map(|folder| [folder.join("vmlinuz"), folder.join("vmlinuz.unsigned")]);
+        let in_boot =
+            ["vmlinuz", "vmlinux"].map(|name| root.join(format!("boot/{name}-{release}")));
         // Some packages add a compressed vmlinux for debuggers, as `vmlinux-RELEASE.xz`.
-        let is_for_debuggers = [".gz", ".xz", ".bz2"].iter().any(|suffix| release.ends_with(suffix));
-        if let Some(image) = in_boot.into_iter().chain(beside_modules).find(|file| file.is_file() && !is_for_debuggers)
+        let is_for_debuggers =
+            [".gz", ".xz", ".bz2"].iter().any(|suffix| release.ends_with(suffix));
+        if let Some(image) = in_boot
+            .into_iter()
+            .chain(beside_modules)
+            .find(|file| file.is_file() && !is_for_debuggers)
         {
             kernels.insert(release.clone(), Installed { release, image, module_roots });
         }
@@ -67,7 +80,10 @@ pub fn all_below(root: &Path) -> BTreeMap<String, Installed> {
 pub fn only_below(root: &Path) -> Result<Installed> {
     let mut kernels = all_below(root);
     if kernels.len() > 1 {
-        bail!("it has several kernels, and the lab needs one: {}", Vec::from_iter(kernels.into_keys()).join(", "));
+        bail!(
+            "it has several kernels, and the lab needs one: {}",
+            Vec::from_iter(kernels.into_keys()).join(", ")
+        );
     }
     let advice = "if the image and the modules have a package each, name a folder with both";
     Ok(kernels.pop_first().with_context(|| format!("it has no kernel image; {advice}"))?.1)
@@ -84,8 +100,10 @@ pub fn entry_name(title: &str, checksums: &[String]) -> String {
 impl Installed {
     /// Writes into `directory` the modules that the machines of its architecture need.
     pub fn gather_modules(&self, directory: &Path) -> Result<Vec<Module>> {
-        let arch = image::identify(&self.image).with_context(|| self.image.display().to_string())?;
-        let available = self.module_roots.iter().flat_map(|root| modules::find_below(root)).collect();
+        let arch =
+            image::identify(&self.image).with_context(|| self.image.display().to_string())?;
+        let available =
+            self.module_roots.iter().flat_map(|root| modules::find_below(root)).collect();
         modules::gather(&available, &modules_for(arch), directory)
     }
 
@@ -97,7 +115,8 @@ impl Installed {
         }
         image::write_quickest(&self.image, scratch, &entry.join(IMAGE))?;
         let package = version.map(|version| format!("linux-image-{} {version}", self.release));
-        let (sha256, plain_sha256) = (crate::fetch::sha256(&self.image)?, crate::fetch::sha256(&entry.join(IMAGE))?);
+        let (sha256, plain_sha256) =
+            (crate::fetch::sha256(&self.image)?, crate::fetch::sha256(&entry.join(IMAGE))?);
         let build_ids = image::build_ids(&entry.join(IMAGE), scratch)?;
         let description = Description { package, sha256, plain_sha256, build_ids, modules };
         Ok(fs::write(entry.join(DESCRIPTION), serde_json::to_vec_pretty(&description)?)?)

@@ -1,4 +1,5 @@
-//! The kernels that a user has: packages, an unpacked or installed kernel, a build tree, or a bare image.
+//! The kernels that a user has: packages, an unpacked or installed kernel, a build tree, or a bare
+//! image.
 
 use super::installed::{self, Installed};
 use super::ready::Kernel;
@@ -23,10 +24,16 @@ fn from_packages(packages: &[PathBuf], label: &str) -> Result<PathBuf> {
             let kernel = installed::only_below(&package::unpack(packages, scratch)?)?;
             // Otherwise the new contents would stay in the cache under the name of the old.
             for (package, before) in packages.iter().zip(&checksums) {
-                ensure!(sha256(package)? == *before, "{} changed while it was being read", package.display());
+                ensure!(
+                    sha256(package)? == *before,
+                    "{} changed while it was being read",
+                    package.display()
+                );
             }
-            let own =
-                packages.iter().find(|file| file.to_string_lossy().contains(&kernel.release)).or(packages.first());
+            let own = packages
+                .iter()
+                .find(|file| file.to_string_lossy().contains(&kernel.release))
+                .or(packages.first());
             kernel.store(own.and_then(|file| package::version(file)).as_deref(), entry, scratch)
         },
     )
@@ -58,8 +65,14 @@ fn images_in(tree: &Path) -> Vec<PathBuf> {
     images
 }
 
-/// A kernel that changes with every build, so that the cache would only fill up with it. The run has a copy instead.
-fn built(images: &[PathBuf], tree: Option<&Path>, label: String, argument: String) -> Result<Kernel> {
+/// A kernel that changes with every build, so that the cache would only fill up with it. The run
+/// has a copy instead.
+fn built(
+    images: &[PathBuf],
+    tree: Option<&Path>,
+    label: String,
+    argument: String,
+) -> Result<Kernel> {
     let (arch, copy) = (image::identify(&images[0])?, Scratch::new()?);
     image::refuse_useless_vmlinux(&images[0], arch)?;
     let image = copy.keep(&images[0], "image")?;
@@ -67,9 +80,15 @@ fn built(images: &[PathBuf], tree: Option<&Path>, label: String, argument: Strin
     if let [first, other, ..] = images {
         let changed = |file: &Path| fs::metadata(file)?.modified();
         // `make vmlinux` leaves the boot image of the build before.
-        if other.ends_with("vmlinux") && changed(other)? > changed(first)? && !build_ids.is_empty() {
-            let is_stale = !image::build_ids(other, copy.path())?.iter().all(|id| build_ids.contains(id));
-            ensure!(!is_stale, "{} is from an earlier build than its vmlinux: run make", first.display());
+        if other.ends_with("vmlinux") && changed(other)? > changed(first)? && !build_ids.is_empty()
+        {
+            let is_stale =
+                !image::build_ids(other, copy.path())?.iter().all(|id| build_ids.contains(id));
+            ensure!(
+                !is_stale,
+                "{} is from an earlier build than its vmlinux: run make",
+                first.display()
+            );
         }
         if other.ends_with("vmlinux") || changed(other)? >= changed(first)? {
             other_forms.push(sha256(other)?);
@@ -95,8 +114,10 @@ fn built(images: &[PathBuf], tree: Option<&Path>, label: String, argument: Strin
 
 fn at(path: &Path) -> Result<Kernel> {
     let path = path.canonicalize()?;
-    let (label, argument) =
-        (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path.display().to_string());
+    let (label, argument) = (
+        path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        path.display().to_string(),
+    );
     let entry = if package::is_package(&path) {
         from_packages(&[path], &label)?
     } else if !path.is_dir() {
@@ -117,7 +138,8 @@ fn at(path: &Path) -> Result<Kernel> {
 }
 
 impl Kernel {
-    /// A user's own kernel: an image, a build tree, a `.deb` or `.rpm`, a folder of those, or an unpacked package.
+    /// A user's own kernel: an image, a build tree, a `.deb` or `.rpm`, a folder of those, or an
+    /// unpacked package.
     pub fn at(path: &Path) -> Result<Self> {
         at(path).map_err(|error| {
             let is_of_the_disk = |cause: &(dyn std::error::Error + 'static)| {
@@ -134,15 +156,16 @@ impl Kernel {
 
     /// The kernel that this machine is running, from its installed files.
     pub fn of_host() -> Result<Self> {
-        let release =
-            fs::read_to_string("/proc/sys/kernel/osrelease").context("cannot tell the running kernel's release")?;
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease")
+            .context("cannot tell the running kernel's release")?;
         Self::installed_below(Path::new("/"), release.trim())
     }
 
     fn installed_below(root: &Path, release: &str) -> Result<Self> {
         let kernel = installed::all_below(root).remove(release).with_context(|| {
             format!(
-                "the running kernel, {release}, has no image in /boot or /lib/modules; name a kernel's file instead"
+                "the running kernel, {release}, has no image in /boot or /lib/modules; name a \
+                 kernel's file instead"
             )
         })?;
         let entry = from_installed(&kernel, &kernel.image.display().to_string());

@@ -17,14 +17,26 @@ pub fn is_package(file: &Path) -> bool {
     head(file).is_ok_and(|head| head.starts_with(DEB_MAGIC) || head.starts_with(RPM_MAGIC))
 }
 
-/// The packages in a folder, but for the large ones that a kernel build makes beside the image and the modules.
+/// The packages in a folder, but for the large ones that a kernel build makes beside the image and
+/// the modules.
 pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
-    const NOT_NEEDED: [&str; 8] =
-        ["-dbg_", "-dbgsym_", "-debuginfo-", "-headers-", "-devel-", "-libc-dev_", "-source-", ".src.rpm"];
+    const NOT_NEEDED: [&str; 8] = [
+        "-dbg_",
+        "-dbgsym_",
+        "-debuginfo-",
+        "-headers-",
+        "-devel-",
+        "-libc-dev_",
+        "-source-",
+        ".src.rpm",
+    ];
     let mut packages = Vec::new();
     for entry in folder.read_dir()? {
-        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-        if (name.ends_with(".deb") || name.ends_with(".rpm")) && !NOT_NEEDED.iter().any(|word| name.contains(word)) {
+        let (path, name) =
+            entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+        if (name.ends_with(".deb") || name.ends_with(".rpm"))
+            && !NOT_NEEDED.iter().any(|word| name.contains(word))
+        {
             packages.push(path);
         }
     }
@@ -50,26 +62,34 @@ fn seek_payload(rpm: &mut (impl Read + Seek)) -> Result<()> {
         rpm.seek(SeekFrom::Start(position))?;
         rpm.read_exact(&mut start).context("it is cut short")?;
         ensure!(start.starts_with(HEADER_MAGIC), "its header is damaged");
-        let number =
-            |at: usize| u64::from(u32::from_be_bytes([start[at], start[at + 1], start[at + 2], start[at + 3]]));
+        let number = |at: usize| {
+            u64::from(u32::from_be_bytes([start[at], start[at + 1], start[at + 2], start[at + 3]]))
+        };
         let (entries, data_bytes) = (number(8), number(12));
-        position = (position + start.len() as u64 + entries * INDEX_ENTRY + data_bytes).next_multiple_of(alignment);
+        position = (position + start.len() as u64 + entries * INDEX_ENTRY + data_bytes)
+            .next_multiple_of(alignment);
     }
     rpm.seek(SeekFrom::Start(position))?;
     Ok(())
 }
 
-/// Writes the regular files of a cpio archive below `tree`. It makes no links, so none can lead out of the tree.
+/// Writes the regular files of a cpio archive below `tree`. It makes no links, so none can lead out
+/// of the tree.
 fn unpack_cpio(mut archive: impl Read, tree: &Path) -> Result<()> {
     const TYPE_BITS: u32 = 0o170_000;
     const REGULAR: u32 = 0o100_000;
     loop {
-        let mut member = cpio::NewcReader::new(archive).context("its payload is not a whole cpio archive")?;
+        let mut member =
+            cpio::NewcReader::new(archive).context("its payload is not a whole cpio archive")?;
         if member.entry().is_trailer() {
             return Ok(());
         }
         let name = PathBuf::from(member.entry().name().trim_start_matches('/'));
-        ensure!(!name.components().any(|part| part == Component::ParentDir), "it has the path {}", name.display());
+        ensure!(
+            !name.components().any(|part| part == Component::ParentDir),
+            "it has the path {}",
+            name.display()
+        );
         if member.entry().mode() & TYPE_BITS == REGULAR {
             let target = tree.join(name);
             fs::create_dir_all(target.parent().unwrap_or(tree))?;
@@ -95,7 +115,9 @@ pub fn unpack(packages: &[PathBuf], scratch: &Path) -> Result<PathBuf> {
     for package in packages {
         let unpacked = match head(package)? {
             head if head.starts_with(RPM_MAGIC) => unpack_rpm(package, &tree, scratch),
-            head if head.starts_with(DEB_MAGIC) => apt::unpack(std::slice::from_ref(package), &tree),
+            head if head.starts_with(DEB_MAGIC) => {
+                apt::unpack(std::slice::from_ref(package), &tree)
+            }
             _ => bail!("{} is not a package", package.display()),
         };
         unpacked.with_context(|| format!("cannot unpack {}", package.display()))?;
@@ -110,7 +132,8 @@ mod tests {
     use std::io::Cursor;
 
     fn header(entries: u32, data_bytes: u32) -> Vec<u8> {
-        let start = [*b"\x8e\xad\xe8\x01", [0; 4], entries.to_be_bytes(), data_bytes.to_be_bytes()].concat();
+        let start = [*b"\x8e\xad\xe8\x01", [0; 4], entries.to_be_bytes(), data_bytes.to_be_bytes()]
+            .concat();
         [start, vec![0xff; (16 * entries + data_bytes) as usize]].concat()
     }
 
@@ -127,7 +150,8 @@ mod tests {
 
     #[test]
     fn a_path_that_leads_out_of_the_tree_is_refused() {
-        let member = (cpio::NewcBuilder::new("./boot/../../escaped").mode(0o100_644), Cursor::new(b"x"));
+        let member =
+            (cpio::NewcBuilder::new("./boot/../../escaped").mode(0o100_644), Cursor::new(b"x"));
         let archive = cpio::write_cpio([member].into_iter(), Vec::new()).unwrap();
         let error = unpack_cpio(&archive[..], tempfile::tempdir().unwrap().path()).unwrap_err();
         assert!(error.to_string().contains("it has the path"), "{error}");

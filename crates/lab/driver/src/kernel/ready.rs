@@ -27,7 +27,8 @@ pub struct Kernel {
     pub(crate) sha256: String,
     /// Those of the other forms of the same image, such as the vmlinux within a bzImage.
     pub(crate) other_forms: Vec<String>,
-    /// The GNU build ids in the image, of which one is the kernel's own. There are none if it cannot be read.
+    /// The GNU build ids in the image, of which one is the kernel's own. There are none if it
+    /// cannot be read.
     pub(crate) build_ids: Vec<String>,
     /// The folder with this run's copy of the files, unless the cache has them.
     pub(crate) _copy: Option<Arc<Scratch>>,
@@ -51,9 +52,13 @@ impl Kernel {
 
     /// Whether the two have the same image, in whatever form, and the same modules.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        let is_other = |sha256: &String| *sha256 == other.sha256 || other.other_forms.contains(sha256);
-        let modules = |kernel: &Self| BTreeSet::from_iter(kernel.modules.iter().map(|module| module.sha256.clone()));
-        self.other_forms.iter().chain([&self.sha256]).any(is_other) && modules(self) == modules(other)
+        let is_other =
+            |sha256: &String| *sha256 == other.sha256 || other.other_forms.contains(sha256);
+        let modules = |kernel: &Self| {
+            BTreeSet::from_iter(kernel.modules.iter().map(|module| module.sha256.clone()))
+        };
+        self.other_forms.iter().chain([&self.sha256]).any(is_other)
+            && modules(self) == modules(other)
     }
 
     /// `wanted`, each after the modules that it needs.

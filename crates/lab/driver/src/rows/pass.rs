@@ -56,11 +56,16 @@ pub struct Pass {
 
 impl Pass {
     /// Runs `plan`. `watch` sees each step, and is asked often whether to stop the runner.
-    pub fn run(guest: &mut Guest, plan: &Plan, mut watch: impl FnMut(&mut Self) -> bool) -> (Self, Result<Exit, Lost>) {
+    pub fn run(
+        guest: &mut Guest,
+        plan: &Plan,
+        mut watch: impl FnMut(&mut Self) -> bool,
+    ) -> (Self, Result<Exit, Lost>) {
         let plan = serde_json::to_string(plan).expect("a plan has only string keys");
         let job = Job { program: ROWS_PROGRAM.into(), arguments: vec![plan], environment: vec![] };
         let pass = RefCell::new(Self::default());
-        let ending = guest.run(job, |line| pass.borrow_mut().take(line), || watch(&mut pass.borrow_mut()));
+        let ending =
+            guest.run(job, |line| pass.borrow_mut().take(line), || watch(&mut pass.borrow_mut()));
         let mut pass = pass.into_inner();
         watch(&mut pass);
         (pass, ending)
@@ -91,7 +96,8 @@ impl Pass {
             Progress::Reproducer(program) => self.reproducer = Some(program),
             Progress::Done(record) => {
                 self.running = None;
-                let (observed, reproducer) = (std::mem::take(&mut self.observed), self.reproducer.take());
+                let (observed, reproducer) =
+                    (std::mem::take(&mut self.observed), self.reproducer.take());
                 self.done.push(Done { record, observed, reproducer });
             }
             Progress::Note(note) => self.notes.push(note),

@@ -37,8 +37,13 @@ const IBS_OP: &[Field] = &[
     ("ldlat_thrsh", 59, 4),
     ("ldlat_en", 63, 1),
 ];
-const FIXED_CONTROL: &[Field] =
-    &[("fixed0", 0, 4), ("fixed1", 4, 4), ("fixed2", 8, 4), ("fixed3", 12, 4), ("adaptive", 32, 16)];
+const FIXED_CONTROL: &[Field] = &[
+    ("fixed0", 0, 4),
+    ("fixed1", 4, 4),
+    ("fixed2", 8, 4),
+    ("fixed3", 12, 4),
+    ("adaptive", 32, 16),
+];
 const DEBUGCTL: &[Field] = &[
     ("lbr", 0, 1),
     ("tr", 6, 1),
@@ -48,10 +53,12 @@ const DEBUGCTL: &[Field] = &[
     ("bts_off_usr", 10, 1),
     ("freeze_lbrs_on_pmi", 11, 1),
 ];
-const LBR_SELECT: &[Field] = &[("no_kernel", 0, 1), ("no_user", 1, 1), ("no_kinds", 2, 7), ("call_stack", 9, 1)];
+const LBR_SELECT: &[Field] =
+    &[("no_kernel", 0, 1), ("no_user", 1, 1), ("no_kinds", 2, 7), ("call_stack", 9, 1)];
 const ARCH_LBR_CTL: &[Field] =
     &[("lbren", 0, 1), ("kernel", 1, 1), ("user", 2, 1), ("call_stack", 3, 1), ("kinds", 16, 7)];
-const PEBS_DATA_CFG: &[Field] = &[("meminfo", 0, 1), ("gp", 1, 1), ("xmms", 2, 1), ("lbrs", 3, 1), ("last_lbr", 24, 8)];
+const PEBS_DATA_CFG: &[Field] =
+    &[("meminfo", 0, 1), ("gp", 1, 1), ("xmms", 2, 1), ("lbrs", 3, 1), ("last_lbr", 24, 8)];
 const GLOBAL: &[Field] = &[("general", 0, 32), ("fixed", 32, 16)];
 const BOX_CONTROL: &[Field] = &[("rst_ctrl", 0, 1), ("rst_ctrs", 1, 1), ("frz", 8, 1)];
 const BOX_SELECT: &[Field] = &[
@@ -64,7 +71,8 @@ const BOX_SELECT: &[Field] = &[
     ("upper_half", 32, 32),
 ];
 
-/// The kernel's name for a row of registers, the first of them, how many there are, their stride, and their fields.
+/// The kernel's name for a row of registers, the first of them, how many there are, their stride,
+/// and their fields.
 const REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
     ("MSR_K7_EVNTSEL0", 0xc001_0000, 4, 1, EVENT_SELECT),
     ("MSR_K7_PERFCTR0", 0xc001_0004, 4, 1, &[]),
@@ -102,7 +110,13 @@ const REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
     ("MSR_AMD_SAMP_BR_FROM", 0xc001_0300, 32, 1, &[]),
     ("MSR_F16H_L2I_PERF_CTL", 0xc001_0230, 6, 2, BOX_SELECT),
     ("MSR_F15H_NB_PERF_CTL", 0xc001_0240, 16, 2, BOX_SELECT),
-    ("MSR_F19H_UMC_PERF_CTL", 0xc001_0800, 8, 2, &[("event", 0, 8), ("rdwrmask", 8, 2), ("en", 31, 1)]),
+    (
+        "MSR_F19H_UMC_PERF_CTL",
+        0xc001_0800,
+        8,
+        2,
+        &[("event", 0, 8), ("rdwrmask", 8, 2), ("en", 31, 1)],
+    ),
     ("MSR_ARCH_PERFMON_FIXED_CTR_CTRL", 0x38d, 1, 1, FIXED_CONTROL),
     ("MSR_CORE_PERF_GLOBAL_CTRL", 0x38f, 1, 1, GLOBAL),
     ("MSR_CORE_PERF_GLOBAL_OVF_CTRL", 0x390, 1, 1, GLOBAL),
@@ -121,8 +135,10 @@ fn named(msr: u32) -> Option<(String, &'static [Field])> {
 
 /// A line of the plugin's, after its mark, in words.
 pub fn describe_write(line: &str) -> Option<String> {
-    let numbers: Vec<u64> =
-        line.split(' ').map(|number| u64::from_str_radix(number, 16).ok()).collect::<Option<_>>()?;
+    let numbers: Vec<u64> = line
+        .split(' ')
+        .map(|number| u64::from_str_radix(number, 16).ok())
+        .collect::<Option<_>>()?;
     let [cpu, msr, value] = numbers[..] else { return None };
     let (name, fields) = named(msr.try_into().ok()?).unwrap_or((format!("{msr:#x}"), &[]));
     let field = |(name, shift, width): &Field| match value >> shift & ((1 << width) - 1) {
@@ -130,7 +146,10 @@ pub fn describe_write(line: &str) -> Option<String> {
         _ if *width == 1 => format!(" {name}"),
         part => format!(" {name}={part:#x}"),
     };
-    Some(format!("CPU {cpu}: wrmsr {name} = {value:#x}{}", fields.iter().map(field).collect::<String>()))
+    Some(format!(
+        "CPU {cpu}: wrmsr {name} = {value:#x}{}",
+        fields.iter().map(field).collect::<String>()
+    ))
 }
 
 #[cfg(test)]

@@ -55,8 +55,10 @@ impl Run {
     /// A run that has not started.
     pub fn new(setup: Setup, plan: Plan) -> Self {
         let mut report = Report { incomplete: true, ..Report::new(HostSummary::default()) };
-        report.lab.guest_kernel = setup.inner_kernel.as_ref().and_then(|kernel| kernel.package.clone());
-        report.lab.conditions = Some(Condition::join(&setup.options.conditions)).filter(|names| !names.is_empty());
+        report.lab.guest_kernel =
+            setup.inner_kernel.as_ref().and_then(|kernel| kernel.package.clone());
+        report.lab.conditions =
+            Some(Condition::join(&setup.options.conditions)).filter(|names| !names.is_empty());
         report.lab.fault = setup.options.fault.map(|fault| fault.name().into());
         report.lab.shard = plan.shard.map(|shard| shard.to_string());
         report.lab.role = setup.kernel.is_baseline.then_some(report::Role::Baseline);
@@ -69,7 +71,8 @@ impl Run {
             ("clock", Some(setup.clock.name().into())),
             ("seed", setup.seed().map(|seed| seed.to_string())),
         ];
-        report.lab.others = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+        report.lab.others =
+            facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
         Self {
             setup,
             plan,
@@ -112,7 +115,10 @@ impl Run {
         }
 
         let earlier = self.report.cases.len();
-        let plan = Plan { resume_after: self.report.cases.last().map(|done| done.id.clone()), ..self.plan.clone() };
+        let plan = Plan {
+            resume_after: self.report.cases.last().map(|done| done.id.clone()),
+            ..self.plan.clone()
+        };
         let (pass, ending) = Pass::run(guest, &plan, |pass| {
             bar.set_length((earlier + pass.planned) as u64);
             bar.set_position((earlier + pass.done.len()) as u64);
@@ -129,7 +135,8 @@ impl Run {
         }
         self.report.notes.extend(pass.notes);
         for done in pass.done {
-            self.reproducers.extend(done.reproducer.map(|program| (done.record.id.clone(), program)));
+            self.reproducers
+                .extend(done.reproducer.map(|program| (done.record.id.clone(), program)));
             self.report.cases.push(done.record);
         }
 
@@ -138,7 +145,11 @@ impl Run {
             (Ok(exit), _) if exit.status != 0 && halt(None) => Ok(Ending::GiveUp),
             (Ok(exit), _) => {
                 let said = exit.stderr + &self.report.notes.join("\n");
-                ensure!(exit.status == 0, "the runner in the guest ended with status {}\n{said}", exit.status);
+                ensure!(
+                    exit.status == 0,
+                    "the runner in the guest ended with status {}\n{said}",
+                    exit.status
+                );
                 self.own.extend(splat.as_ref().map(outside_rows));
                 Ok(Ending::Done)
             }
@@ -158,7 +169,10 @@ impl Run {
         let mut ending = Ending::Reboot;
         while ending == Ending::Reboot {
             let mut guest = Guest::start(&self.setup)?;
-            self.report.lab.others.insert("start".into(), if guest.is_restored() { "snapshot" } else { "boot" }.into());
+            self.report.lab.others.insert(
+                "start".into(),
+                if guest.is_restored() { "snapshot" } else { "boot" }.into(),
+            );
             let result = self.continue_in(&mut guest, bar, halt);
             self.console += &guest.console();
             ending = result?;
@@ -166,12 +180,15 @@ impl Run {
         if ending == Ending::Done {
             self.report.incomplete = false;
             // A module that came with the kernel and did not load is the kernel's failure.
-            let has_driver =
-                |name: &str| self.setup.kernel.module(name).is_some() || !self.missing_modules.contains_key(name);
+            let has_driver = |name: &str| {
+                self.setup.kernel.module(name).is_some() || !self.missing_modules.contains_key(name)
+            };
             self.own.extend(self.setup.missing_pmus_given(&self.report.host.pmus, has_driver));
-            let cannot_sample = self.report.cases.iter().any(|record| record.lacks == Some(Lack::Interrupt));
+            let cannot_sample =
+                self.report.cases.iter().any(|record| record.lacks == Some(Lack::Interrupt));
             if cannot_sample && !self.setup.options.conditions.contains(&Condition::NoInterrupt) {
-                let detail = "the machine's PMU has an interrupt, but the kernel does not let it sample";
+                let detail =
+                    "the machine's PMU has an interrupt, but the kernel does not let it sample";
                 self.own.push(Record::of_the_lab("interrupt", detail));
             }
         }
@@ -198,10 +215,15 @@ impl Run {
             files.insert(0, ("json", self.report.to_json()));
         }
         // The jobs of a CI system may put their files into one folder.
-        let shard = self.plan.shard.map(|shard| format!("-shard-{shard}").replace('/', "-of-")).unwrap_or_default();
+        let shard = self
+            .plan
+            .shard
+            .map(|shard| format!("-shard-{shard}").replace('/', "-of-"))
+            .unwrap_or_default();
         for (extension, contents) in files {
             let path = folder.join(format!("{}{shard}.{extension}", self.setup.name()));
-            let written = Output::create(&path).and_then(|output| output.write(contents.as_bytes()));
+            let written =
+                Output::create(&path).and_then(|output| output.write(contents.as_bytes()));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())

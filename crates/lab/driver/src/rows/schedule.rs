@@ -16,7 +16,11 @@ fn host_cpus() -> usize {
 /// Does `work` for each item, and gives the results in the order of the items.
 ///
 /// Without `at_once`, as many are worked on as the host has CPUs.
-pub fn in_parallel<I: Send, T: Send>(at_once: Option<usize>, items: Vec<I>, work: impl Fn(I) -> T + Sync) -> Vec<T> {
+pub fn in_parallel<I: Send, T: Send>(
+    at_once: Option<usize>,
+    items: Vec<I>,
+    work: impl Fn(I) -> T + Sync,
+) -> Vec<T> {
     let mut results: Vec<Option<T>> = items.iter().map(|_| None).collect();
     let queue = Mutex::new(items.into_iter().zip(&mut results));
     let next = || queue.lock().ok()?.next();
@@ -52,11 +56,13 @@ impl Schedule<'_> {
         if is_halted.load(Relaxed) || interrupt::received().is_some() {
             return;
         }
-        let style = ProgressStyle::with_template("{prefix:24} {pos:>5}/{len:5} {wide_msg}").expect("it is valid");
+        let style = ProgressStyle::with_template("{prefix:24} {pos:>5}/{len:5} {wide_msg}")
+            .expect("it is valid");
         let setup = run.setup.clone();
         let bar = bars.add(ProgressBar::new(0).with_style(style).with_prefix(setup.name()));
         run.execute(&bar, &|latest| {
-            if latest.zip(self.is_fatal).is_some_and(|(record, is_fatal)| is_fatal(&setup, record)) {
+            if latest.zip(self.is_fatal).is_some_and(|(record, is_fatal)| is_fatal(&setup, record))
+            {
                 is_halted.store(true, Relaxed);
             }
             is_halted.load(Relaxed)
@@ -74,19 +80,24 @@ impl Schedule<'_> {
         let mut queue: Vec<(usize, Run)> = runs.into_iter().enumerate().collect();
         queue.sort_by_key(|(_, run)| !run.setup.machine.board.no_snapshots);
         let mut ended = in_parallel(Some(jobs), queue, |(place, Run { setup, plan, .. })| {
-            let share = |part| Run::new(setup.clone(), Plan { part: Some((part, parts)), ..plan.clone() });
-            let mut shares = in_parallel(Some(parts), (0..parts).map(share).collect(), |mut run| {
-                self.execute(&mut run, &bars, &is_halted);
-                run
-            });
+            let share =
+                |part| Run::new(setup.clone(), Plan { part: Some((part, parts)), ..plan.clone() });
+            let mut shares =
+                in_parallel(Some(parts), (0..parts).map(share).collect(), |mut run| {
+                    self.execute(&mut run, &bars, &is_halted);
+                    run
+                });
             let mut run = shares.remove(0);
             shares.into_iter().for_each(|share| run.absorb(share));
             if let Some(on_end) = self.on_end {
                 on_end(&run);
             }
             if !run.took.is_zero() {
-                let (seconds, tally) = (run.took.as_secs_f64(), report::text::tally(run.report.cases.iter()));
-                bars.suspend(|| report::note!("lab: {} ends after {seconds:.1} s: {tally}", setup.name()));
+                let (seconds, tally) =
+                    (run.took.as_secs_f64(), report::text::tally(run.report.cases.iter()));
+                bars.suspend(|| {
+                    report::note!("lab: {} ends after {seconds:.1} s: {tally}", setup.name())
+                });
             }
             (place, run)
         });

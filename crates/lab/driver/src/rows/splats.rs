@@ -18,7 +18,8 @@ pub fn is_about_the_log(record: &Record) -> bool {
     record.suite() == Record::LAB && record.splat.is_some()
 }
 
-/// The defects in `docs/findings.md` that make a kernel warn while it boots, each with the functions that its report names.
+/// The defects in `docs/findings.md` that make a kernel warn while it boots, each with the
+/// functions that its report names.
 const KNOWN_WHILE_BOOTING: [(&str, [&str; 2]); 1] =
     [("pci-legacy-lockdown", ["internal_create_group", "pci_register_host_bridge"])];
 
@@ -45,7 +46,8 @@ impl Console {
     pub fn at_boot(&mut self, console: &str) -> Vec<Record> {
         let mut all = splats(console);
         self.from_boot = all.len();
-        // A kernel that only panics, for want of an init say, has not been seen to do anything wrong.
+        // A kernel that only panics, for want of an init say, has not been seen to do anything
+        // wrong.
         all.retain(|splat| splat.kind != Kind::Panic);
         all.sort_by_key(|splat| known_defect(splat).is_some());
         let mut records: Vec<Record> = Vec::new();
@@ -55,7 +57,10 @@ impl Console {
                 continue;
             }
             if !records.is_empty() {
-                record.id += &format!("::{}", splat.signature().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+                record.id += &format!(
+                    "::{}",
+                    splat.signature().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+                );
             }
             if let Some(key) = known_defect(&splat) {
                 (record.verdict, record.fixes) = (Verdict::Unfixed, vec![key.into()]);
@@ -67,7 +72,8 @@ impl Console {
 
     /// The first splat since booting that is in none of `records`.
     pub fn unclaimed(&self, console: &str, records: &[Record]) -> Option<Splat> {
-        let is_claimed = |splat: &Splat| records.iter().any(|record| record.splat == Some(splat.signature()));
+        let is_claimed =
+            |splat: &Splat| records.iter().any(|record| record.splat == Some(splat.signature()));
         splats(console).into_iter().skip(self.from_boot).find(|splat| !is_claimed(splat))
     }
 }
@@ -80,18 +86,25 @@ pub fn outside_rows(splat: &Splat) -> Record {
 impl Running {
     /// The row's record, now that the guest is lost. `splat` is the kernel's last word.
     pub(super) fn lost(self, loss: &Loss, splat: Option<Splat>) -> Record {
-        let failure = Record { verdict: Verdict::Fail, off_symptom: !self.row.fixes.is_empty(), ..self.row };
+        let failure =
+            Record { verdict: Verdict::Fail, off_symptom: !self.row.fixes.is_empty(), ..self.row };
         let silence = loss.hung_for.map(|_| Splat::new(Kind::Hang, loss.to_string()));
         let Some(splat) = splat.or(silence) else {
             return Record { detail: format!("the guest's kernel {loss}"), ..failure };
         };
         let (text, signature) = (splat.to_string(), Some(splat.signature()));
-        let Some((_, record)) = self.declared.into_iter().find(|(symptom, _)| symptom.is_shown_by(&splat)) else {
+        let Some((_, record)) =
+            self.declared.into_iter().find(|(symptom, _)| symptom.is_shown_by(&splat))
+        else {
             return Record { detail: text, splat: signature, ..failure };
         };
         let (first_line, trace) = text.split_at(text.find('\n').unwrap_or(text.len()));
         let trace = if record.verdict == Verdict::Fail { trace } else { "" };
-        Record { detail: format!("{first_line}{}{trace}", record.detail), splat: signature, ..record }
+        Record {
+            detail: format!("{first_line}{}{trace}", record.detail),
+            splat: signature,
+            ..record
+        }
     }
 }
 
@@ -109,7 +122,10 @@ mod tests {
     fn each_splat_is_counted_once() {
         let mut console = Console::default();
         assert!(console.at_boot(&warning("boot"))[0].detail.contains("at boot+0x1"));
-        let row = Record { splat: Some("warning in row".into()), ..Record::new("s::row", Verdict::Fail, "") };
+        let row = Record {
+            splat: Some("warning in row".into()),
+            ..Record::new("s::row", Verdict::Fail, "")
+        };
         let log = warning("boot") + &warning("row");
         assert_eq!(console.unclaimed(&log, std::slice::from_ref(&row)), None);
         assert!(console.unclaimed(&(log + &warning("probe")), &[row]).unwrap().mentions("probe"));
@@ -120,12 +136,15 @@ mod tests {
     #[test_case(Some(100), None => (Verdict::Unfixed, false))]
     #[test_case(None, None => (Verdict::Fail, true))]
     fn a_lost_row(hung_for: Option<u64>, warning_at: Option<&str>) -> (Verdict, bool) {
-        let row = |verdict| Record { fixes: vec!["key".into()], ..Record::new("s::row", verdict, "") };
-        let declared =
-            [Symptom::Warning("declared".into()), Symptom::Hang].map(|symptom| (symptom, row(Verdict::Unfixed)));
+        let row =
+            |verdict| Record { fixes: vec!["key".into()], ..Record::new("s::row", verdict, "") };
+        let declared = [Symptom::Warning("declared".into()), Symptom::Hang]
+            .map(|symptom| (symptom, row(Verdict::Unfixed)));
         let running = Running { row: row(Verdict::Fail), declared: declared.into() };
-        let loss = Loss { hung_for: hung_for.map(std::time::Duration::from_secs), excerpt: String::new() };
-        let record = running.lost(&loss, warning_at.and_then(|place| splats(&warning(place)).pop()));
+        let loss =
+            Loss { hung_for: hung_for.map(std::time::Duration::from_secs), excerpt: String::new() };
+        let record =
+            running.lost(&loss, warning_at.and_then(|place| splats(&warning(place)).pop()));
         (record.verdict, record.off_symptom)
     }
 
@@ -140,6 +159,9 @@ mod tests {
     fn a_known_warning_while_booting_is_unfixed_and_hides_no_other() {
         let known = warning("internal_create_group pci_register_host_bridge");
         let verdict = |console: &str| Console::default().at_boot(console)[0].verdict;
-        assert_eq!([verdict(&known), verdict(&(known.clone() + &warning("other")))], [Verdict::Unfixed, Verdict::Fail]);
+        assert_eq!(
+            [verdict(&known), verdict(&(known.clone() + &warning("other")))],
+            [Verdict::Unfixed, Verdict::Fail]
+        );
     }
 }

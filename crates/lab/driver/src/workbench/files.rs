@@ -13,7 +13,8 @@ pub const WORKING_DIRECTORY: &str = "/tmp";
 
 /// The two paths in `FROM[:TO]`. Without `TO`, a file keeps its name.
 pub fn route(text: &str) -> (PathBuf, PathBuf) {
-    let (from, to) = text.split_once(':').filter(|_| !Path::new(text).exists()).unwrap_or((text, ""));
+    let (from, to) =
+        text.split_once(':').filter(|_| !Path::new(text).exists()).unwrap_or((text, ""));
     let name = Path::new(from).file_name().unwrap_or_default();
     let to = if to.is_empty() || to.ends_with('/') { Path::new(to).join(name) } else { to.into() };
     (from.into(), to)
@@ -34,10 +35,16 @@ impl Files {
             let entry = entry.map_err(|error| Usage(error.to_string()))?;
             if entry.file_type().is_file() {
                 let parts = in_guest.iter().chain(entry.path().strip_prefix(on_host)?);
-                self.files.push((Path::new(WORKING_DIRECTORY).join(PathBuf::from_iter(parts)), entry.path().into()));
+                self.files.push((
+                    Path::new(WORKING_DIRECTORY).join(PathBuf::from_iter(parts)),
+                    entry.path().into(),
+                ));
                 self.add_libraries(entry.path(), arch)?;
             } else {
-                ensure!(entry.file_type().is_dir(), Usage(format!("{} is not a regular file", entry.path().display())));
+                ensure!(
+                    entry.file_type().is_dir(),
+                    Usage(format!("{} is not a regular file", entry.path().display()))
+                );
             }
         }
         Ok(())
@@ -49,13 +56,19 @@ impl Files {
         let contents = if fs::metadata(file)?.len() <= LARGEST { fs::read(file)? } else { vec![] };
         let Ok(program) = Program::parse(&contents) else { return Ok(()) };
         let name = file.display();
-        ensure!(program.architecture == arch.table().elf, Usage(format!("{name} is not for {}", arch.name())));
+        ensure!(
+            program.architecture == arch.table().elf,
+            Usage(format!("{name} is not for {}", arch.name()))
+        );
         if program.loader.is_none() {
             return Ok(());
         }
         ensure!(
             arch == Arch::HOST,
-            Usage(format!("{name} must be static, as the host has no libraries for {}", arch.name()))
+            Usage(format!(
+                "{name} must be static, as the host has no libraries for {}",
+                arch.name()
+            ))
         );
         for line in output(Command::new("ldd").arg(std::path::absolute(file)?))?.lines() {
             if let Some(library) = line.trim().strip_suffix(" => not found") {
@@ -66,11 +79,12 @@ impl Files {
                 .next()
                 .and_then(|place| place.trim().rsplit_once(" (0x"))
                 .map(|(path, _)| Path::new(path));
-            if let Some(path) =
-                path.filter(|path| path.is_absolute() && self.files.iter().all(|(known, _)| known != path))
-            {
+            if let Some(path) = path.filter(|path| {
+                path.is_absolute() && self.files.iter().all(|(known, _)| known != path)
+            }) {
                 self.files.push((path.into(), path.into()));
-                self.library_path.extend(path.parent().map(|folder| folder.to_string_lossy().into_owned()));
+                self.library_path
+                    .extend(path.parent().map(|folder| folder.to_string_lossy().into_owned()));
             }
         }
         self.library_path.dedup();

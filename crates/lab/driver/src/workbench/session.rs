@@ -22,7 +22,8 @@ pub struct Session {
     pub files: Vec<String>,
     /// Files to bring back, as `GUEST[:HOST]`.
     pub results: Vec<String>,
-    /// A program and its arguments, or nothing for a shell. A program with a slash is a file of the host.
+    /// A program and its arguments, or nothing for a shell. A program with a slash is a file of the
+    /// host.
     pub command: Vec<String>,
 }
 
@@ -35,7 +36,9 @@ impl Session {
         }
         match <[Setup; 1]>::try_from(request.prepare(supply)?) {
             Ok([setup]) => Ok(setup),
-            Err(_) => bail!(Usage("a program runs in one guest: name one machine and one kernel".into())),
+            Err(_) => {
+                bail!(Usage("a program runs in one guest: name one machine and one kernel".into()))
+            }
         }
     }
 
@@ -79,16 +82,22 @@ impl Session {
         }
         let mut setup = self.setup(supply)?;
         let (job, mut files) = self.job(&setup, terminal.is_some())?;
-        // The lab cannot find a nested guest's memory, so files go in with its initramfs, and none comes back.
+        // The lab cannot find a nested guest's memory, so files go in with its initramfs, and none
+        // comes back.
         if setup.machine.nested {
-            ensure!(results.is_empty(), Usage(format!("--get does not work on {}", setup.machine.name)));
+            ensure!(
+                results.is_empty(),
+                Usage(format!("--get does not work on {}", setup.machine.name))
+            );
             setup.files.append(&mut files.files);
         }
 
         let mut guest = Guest::start(&setup)?;
         if setup.options.gdb {
             let command = debugger::command(&setup, guest.scratch.path())?;
-            report::note!("lab: the guest waits for a debugger. In another terminal, run:\n\n    {command}\n");
+            report::note!(
+                "lab: the guest waits for a debugger. In another terminal, run:\n\n    {command}\n"
+            );
             guest.timeout = Duration::MAX;
         }
         guest.await_init()?;
@@ -100,7 +109,9 @@ impl Session {
         let status = streams::attach(&mut guest, job, terminal)?;
         for (in_guest, output) in results {
             match guest.pull(&in_guest.to_string_lossy()) {
-                Ok(contents) => output.write(&contents).context("cannot write a file from the guest")?,
+                Ok(contents) => {
+                    output.write(&contents).context("cannot write a file from the guest")?
+                }
                 // That a program which failed has left no file is no failure of the lab's.
                 Err(error) if status != 0 => report::note!("lab: {error:#}"),
                 Err(error) => return Err(error),

@@ -45,8 +45,13 @@ fn relay_input(mut link: File, has_terminal: bool, is_over: &AtomicBool) -> Resu
     // A line this short is written to the pipe at once, and so never mixes with another thread's.
     let mut piece = [0; 1024];
     loop {
-        // Without a terminal of its own, a program must not take what the user types for the next command.
-        let len = if has_terminal || !io::stdin().is_terminal() { io::stdin().read(&mut piece)? } else { 0 };
+        // Without a terminal of its own, a program must not take what the user types for the next
+        // command.
+        let len = if has_terminal || !io::stdin().is_terminal() {
+            io::stdin().read(&mut piece)?
+        } else {
+            0
+        };
         if has_terminal && piece[..len].contains(&ESCAPE) {
             nix::sys::signal::raise(nix::sys::signal::SIGINT)?;
         }
@@ -64,7 +69,9 @@ fn relay_input(mut link: File, has_terminal: bool, is_over: &AtomicBool) -> Resu
 fn show(line: &str) -> io::Result<()> {
     let decoded = |bytes: Bytes| bytes.decode().unwrap_or_default();
     match serde_json::from_str(line) {
-        Ok(Reply::Stdout(bytes)) => io::stdout().write_all(&decoded(bytes)).and_then(|()| io::stdout().flush()),
+        Ok(Reply::Stdout(bytes)) => {
+            io::stdout().write_all(&decoded(bytes)).and_then(|()| io::stdout().flush())
+        }
         Ok(Reply::Stderr(bytes)) => io::stderr().write_all(&decoded(bytes)),
         _ => Ok(()),
     }
@@ -79,8 +86,10 @@ pub fn attach(guest: &mut Guest, job: Job, terminal: Option<(u16, u16)>) -> Resu
     std::thread::spawn(move || relay_input(link, terminal.is_some(), &flag));
     // When the reader has gone, as `head` does, the job is ended.
     let is_unread = Cell::new(false);
-    let notice =
-        guest.next_notice(&mut |line| is_unread.set(is_unread.get() | show(line).is_err()), &mut || is_unread.get());
+    let notice = guest
+        .next_notice(&mut |line| is_unread.set(is_unread.get() | show(line).is_err()), &mut || {
+            is_unread.get()
+        });
     is_over.store(true, Ordering::Relaxed);
     let Notice::Exited(exit) = notice? else { bail!("the guest restarted") };
     let _ = std::io::stderr().write_all(exit.stderr.as_bytes());

@@ -1,4 +1,5 @@
-//! On a nested machine, init is a VMM. Its guest runs this same init, and gets the console and the line to the lab.
+//! On a nested machine, init is a VMM. Its guest runs this same init, and gets the console and the
+//! line to the lab.
 
 mod boot;
 mod uart;
@@ -11,14 +12,17 @@ use std::fs::File;
 use std::sync::Arc;
 use uart::Uart;
 
-/// The host's own command line, with what a guest needs beside it. That has its host's version, for judging host fixes.
+/// The host's own command line, with what a guest needs beside it. That has its host's version, for
+/// judging host fixes.
 fn command_line() -> Result<String> {
     let host = host::Host::live();
     let own = host.read(host::path::CMDLINE).context("the command line cannot be read")?;
     // The guest's APIC timer needs no calibration, since it has TSC deadlines.
-    let mut words: Vec<String> = own.split(' ').filter(|word| *word != "nolapic_timer").map(String::from).collect();
+    let mut words: Vec<String> =
+        own.split(' ').filter(|word| *word != "nolapic_timer").map(String::from).collect();
     words.push("8250.nr_uarts=2".into());
-    words.extend(host.version.map(|version| format!("{}{version}", host::Host::KVM_VERSION_OPTION)));
+    words
+        .extend(host.version.map(|version| format!("{}{version}", host::Host::KVM_VERSION_OPTION)));
     Ok(words.join(" "))
 }
 
@@ -28,10 +32,15 @@ fn run(cpu: &mut VcpuFd, uarts: &[Uart]) -> Result<()> {
     let uart_at = |port: u16| uarts.iter().find(|uart| uart.has(port));
     loop {
         match cpu.run()? {
-            VcpuExit::IoOut(port, bytes) => uart_at(port).map_or(Ok(()), |uart| uart.write(port, bytes[0]))?,
-            // All ones would say that the clock is being updated, and Linux would wait for that to end.
+            VcpuExit::IoOut(port, bytes) => {
+                uart_at(port).map_or(Ok(()), |uart| uart.write(port, bytes[0]))?
+            }
+            // All ones would say that the clock is being updated, and Linux would wait for that to
+            // end.
             VcpuExit::IoIn(RTC_DATA_PORT, bytes) => bytes.fill(0),
-            VcpuExit::IoIn(port, bytes) => bytes.fill(uart_at(port).map_or(u8::MAX, |uart| uart.read(port))),
+            VcpuExit::IoIn(port, bytes) => {
+                bytes.fill(uart_at(port).map_or(u8::MAX, |uart| uart.read(port)))
+            }
             VcpuExit::MmioRead(_, bytes) => bytes.fill(u8::MAX),
             VcpuExit::MmioWrite(..) => {}
             VcpuExit::Shutdown => return Ok(()),

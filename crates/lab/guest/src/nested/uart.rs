@@ -26,7 +26,8 @@ impl Trigger for Irq {
     }
 }
 
-/// The device flushes after every byte, which would cost the host a system call and an interrupt for each.
+/// The device flushes after every byte, which would cost the host a system call and an interrupt
+/// for each.
 struct WholeLines(LineWriter<File>);
 
 impl Write for WholeLines {
@@ -67,10 +68,13 @@ impl Uart {
     }
 
     pub fn write(&self, port: u16, byte: u8) -> Result<()> {
-        self.device().write((port - self.first_port) as u8, byte).map_err(|error| anyhow!("a serial port: {error}"))
+        self.device()
+            .write((port - self.first_port) as u8, byte)
+            .map_err(|error| anyhow!("a serial port: {error}"))
     }
 
-    /// From now on, passes what comes from `input` to the guest, as fast as that empties the port's FIFO.
+    /// From now on, passes what comes from `input` to the guest, as fast as that empties the port's
+    /// FIFO.
     pub fn receive_from(&self, mut input: File) {
         let (uart, mut piece) = (self.clone(), [0; 1024]);
         thread::spawn(move || {

@@ -22,26 +22,32 @@ fn data_access(transfer: Transfer, base: Option<usize>) -> DataAccess {
 }
 
 fn instruction_at(rip: u64, next_rip: u64) -> Instruction {
-    // A virtual machine's memory is behind nested page tables, which QEMU does not walk for a plugin.
+    // A virtual machine's memory is behind nested page tables, which QEMU does not walk for a
+    // plugin.
     if svm::running().is_some() {
         return Instruction { rip, next_rip, ..Instruction::default() };
     }
     let code = guest::load(rip).map(u64::to_le_bytes);
-    let data = code.and_then(|code| memory_move(&code)).map(|(transfer, base)| data_access(transfer, base));
+    let data = code
+        .and_then(|code| memory_move(&code))
+        .map(|(transfer, base)| data_access(transfer, base));
     Instruction { rip, next_rip, physical: guest::physical(rip), data }
 }
 
 impl AtBlock<'_> {
     /// The block's instruction at the place that `choose` gives for the block's length.
     fn chosen(&mut self, choose: impl FnOnce(&mut Core, usize) -> usize) -> Instruction {
-        let Some(block) = self.block else { return instruction_at(guest::get(RIP), guest::get(RIP)) };
+        let Some(block) = self.block else {
+            return instruction_at(guest::get(RIP), guest::get(RIP));
+        };
         let place = choose(self.core, block.instructions());
         instruction_at(block.address(place), block.address(place + 1))
     }
 }
 
 impl Cpu for AtBlock<'_> {
-    /// A block is credited as it starts, so this is an instruction of the block in which a count runs out.
+    /// A block is credited as it starts, so this is an instruction of the block in which a count
+    /// runs out.
     fn instruction(&mut self) -> Instruction {
         self.chosen(Core::tagged_among)
     }
@@ -60,7 +66,11 @@ impl Cpu for AtBlock<'_> {
             rip: block.address(step.place),
             next_rip: block.address(step.place + 1),
             physical: None,
-            data: Some(DataAccess { transfer: step.transfer, linear: step.base.map(guest::get), physical: None }),
+            data: Some(DataAccess {
+                transfer: step.transfer,
+                linear: step.base.map(guest::get),
+                physical: None,
+            }),
         };
         block.code.moves.iter().map(describe).collect()
     }

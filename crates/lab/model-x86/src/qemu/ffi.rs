@@ -1,4 +1,5 @@
-//! The part of QEMU's plugin interface, version 7, that the model uses. QEMU and its glib supply the symbols.
+//! The part of QEMU's plugin interface, version 7, that the model uses. QEMU and its glib supply
+//! the symbols.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -56,8 +57,17 @@ unsafe extern "C" {
     pub fn qemu_plugin_register_atexit_cb(id: u64, callback: extern "C" fn(usize), data: usize);
     pub safe fn qemu_plugin_num_vcpus() -> c_int;
     pub fn qemu_plugin_register_vcpu_init_cb(id: u64, callback: VcpuCallback, data: usize);
-    pub fn qemu_plugin_register_vcpu_discon_cb(id: u64, kinds: c_int, callback: DisconCallback, data: usize);
-    pub fn qemu_plugin_register_vcpu_tb_trans_cb(id: u64, callback: unsafe extern "C" fn(Ptr, usize), data: usize);
+    pub fn qemu_plugin_register_vcpu_discon_cb(
+        id: u64,
+        kinds: c_int,
+        callback: DisconCallback,
+        data: usize,
+    );
+    pub fn qemu_plugin_register_vcpu_tb_trans_cb(
+        id: u64,
+        callback: unsafe extern "C" fn(Ptr, usize),
+        data: usize,
+    );
     pub fn qemu_plugin_register_vcpu_tb_exec_cond_cb(
         block: Ptr,
         callback: VcpuCallback,
@@ -76,8 +86,18 @@ unsafe extern "C" {
         bound: u64,
         data: usize,
     );
-    pub fn qemu_plugin_register_vcpu_insn_exec_cb(instruction: Ptr, callback: VcpuCallback, flags: c_int, data: usize);
-    pub fn qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block: Ptr, operation: c_int, slot: Slot, value: u64);
+    pub fn qemu_plugin_register_vcpu_insn_exec_cb(
+        instruction: Ptr,
+        callback: VcpuCallback,
+        flags: c_int,
+        data: usize,
+    );
+    pub fn qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(
+        block: Ptr,
+        operation: c_int,
+        slot: Slot,
+        value: u64,
+    );
     pub fn qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
         instruction: Ptr,
         operation: c_int,
@@ -98,7 +118,12 @@ unsafe extern "C" {
         slot: Slot,
         value: u64,
     );
-    pub fn qemu_plugin_register_vcpu_tb_exec_cb(block: Ptr, callback: VcpuCallback, flags: c_int, data: usize);
+    pub fn qemu_plugin_register_vcpu_tb_exec_cb(
+        block: Ptr,
+        callback: VcpuCallback,
+        flags: c_int,
+        data: usize,
+    );
     pub fn qemu_plugin_tb_vaddr(block: Ptr) -> u64;
     pub fn qemu_plugin_tb_n_insns(block: Ptr) -> usize;
     pub fn qemu_plugin_tb_get_insn(block: Ptr, index: usize) -> Ptr;

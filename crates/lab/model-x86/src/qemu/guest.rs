@@ -5,8 +5,9 @@ use std::ffi::{CStr, c_uint};
 use std::sync::OnceLock;
 
 /// The general registers in the order of their encoding, then the others that the plugin reads.
-const NAMES: &str = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 rip cs cr4 cr3 eflags \
-    xmm0 xmm1 xmm2 xmm3 xmm4 xmm5 xmm6 xmm7 xmm8 xmm9 xmm10 xmm11 xmm12 xmm13 xmm14 xmm15";
+const NAMES: &str = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 rip cs cr4 cr3 \
+                     eflags xmm0 xmm1 xmm2 xmm3 xmm4 xmm5 xmm6 xmm7 xmm8 xmm9 xmm10 xmm11 xmm12 \
+                     xmm13 xmm14 xmm15";
 pub const RAX: usize = 0;
 pub const RCX: usize = 1;
 pub const RDX: usize = 2;
@@ -32,11 +33,19 @@ pub fn learn_registers() {
         // SAFETY: this runs in the callback for a vCPU's start.
         let list = unsafe { qemu_plugin_get_registers() };
         // SAFETY: QEMU returns an array of that many descriptions, which is never freed.
-        let all =
-            unsafe { std::slice::from_raw_parts((*list).data.cast::<RegisterDescription>(), (*list).len as usize) };
+        let all = unsafe {
+            std::slice::from_raw_parts(
+                (*list).data.cast::<RegisterDescription>(),
+                (*list).len as usize,
+            )
+        };
         // SAFETY: each name is a C string.
-        let find = |name| all.iter().find(|register| unsafe { CStr::from_ptr(register.name) }.to_str() == Ok(name));
-        NAMES.split(' ').map(|name| find(name).expect("the guest is x86-64").handle as usize).collect()
+        let name_of = |register: &RegisterDescription| unsafe { CStr::from_ptr(register.name) };
+        let find = |name| all.iter().find(|register| name_of(register).to_str() == Ok(name));
+        NAMES
+            .split(' ')
+            .map(|name| find(name).expect("the guest is x86-64").handle as usize)
+            .collect()
     });
 }
 
@@ -48,7 +57,9 @@ fn handle(register: usize) -> Ptr {
 fn filled(bytes: &[u8]) -> *mut GArray {
     // SAFETY: the array is this thread's own, and is resized to hold the bytes.
     BUFFER.with(|buffer| unsafe {
-        (*g_byte_array_set_size(*buffer, bytes.len() as c_uint)).data.copy_from(bytes.as_ptr(), bytes.len());
+        (*g_byte_array_set_size(*buffer, bytes.len() as c_uint))
+            .data
+            .copy_from(bytes.as_ptr(), bytes.len());
         *buffer
     })
 }
@@ -58,7 +69,9 @@ fn fetched_wide(fill: impl FnOnce(*mut GArray) -> bool) -> Option<u128> {
     let (buffer, mut bytes) = (filled(&[]), [0; 16]);
     fill(buffer).then(|| {
         // SAFETY: no more is copied than either side holds.
-        unsafe { (*buffer).data.copy_to(bytes.as_mut_ptr(), bytes.len().min((*buffer).len as usize)) };
+        unsafe {
+            (*buffer).data.copy_to(bytes.as_mut_ptr(), bytes.len().min((*buffer).len as usize))
+        };
         u128::from_le_bytes(bytes)
     })
 }
@@ -127,7 +140,8 @@ pub fn store_physical(address: u64, value: u64) {
 
 pub fn read_device(address: u64) -> Option<u32> {
     // SAFETY: the buffer is valid, and QEMU checks the address.
-    fetched(|buffer| unsafe { qemu_plugin_read_memory_hwaddr(address, buffer, 4) } == 0).map(|value| value as u32)
+    fetched(|buffer| unsafe { qemu_plugin_read_memory_hwaddr(address, buffer, 4) } == 0)
+        .map(|value| value as u32)
 }
 
 pub fn write_device(address: u64, value: u32) {

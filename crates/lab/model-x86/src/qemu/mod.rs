@@ -56,7 +56,8 @@ fn entry(index: c_uint) -> *mut Entry {
 
 fn with_vcpu<T>(index: c_uint, act: impl FnOnce(&mut Vcpu, &mut Tally) -> T) -> T {
     let entry = entry(index);
-    // SAFETY: `on_start` filled the entry. Only the vCPU's own thread uses it, and callbacks do not nest.
+    // SAFETY: `on_start` filled the entry. Only the vCPU's own thread uses it, and callbacks do not
+    // nest.
     unsafe { act(&mut *(*entry).vcpu, &mut (*entry).tally) }
 }
 
@@ -69,7 +70,8 @@ extern "C" fn on_start(index: c_uint, _: usize) {
     let mut machine = plugin().machine.lock().expect("a panic ends QEMU");
     let bus = machine.bus_for(index).expect("the units were tried at the start");
     let state = plugin().restored.get(index as usize).cloned().unwrap_or_default();
-    let vcpu = Vcpu::new(index.into(), bus, machine.core_for(index), state, plugin().settings.trace);
+    let vcpu =
+        Vcpu::new(index.into(), bus, machine.core_for(index), state, plugin().settings.trace);
     let vcpu = Box::into_raw(Box::new(vcpu));
     // SAFETY: QEMU has just made room for this vCPU's entry, and zeroed it.
     unsafe { (*entry(index)).vcpu = vcpu };
@@ -79,8 +81,9 @@ extern "C" fn on_start(index: c_uint, _: usize) {
 /// QEMU has stopped every vCPU by now.
 extern "C" fn on_exit(_: usize) {
     let Some(file) = &plugin().settings.state_file else { return };
-    let states: Vec<State> =
-        (0..qemu_plugin_num_vcpus() as c_uint).map(|index| with_vcpu(index, |vcpu, _| vcpu.state.clone())).collect();
+    let states: Vec<State> = (0..qemu_plugin_num_vcpus() as c_uint)
+        .map(|index| with_vcpu(index, |vcpu, _| vcpu.state.clone()))
+        .collect();
     if let Err(error) = state::save(file, &states) {
         eprintln!("pmucheck's PMU model: {file}: {error}");
     }
@@ -90,7 +93,8 @@ extern "C" fn on_alarm(index: c_uint, description: usize) {
     // SAFETY: `on_translate` passed either null or a description that it leaked.
     let block = unsafe { (description as *const Code).as_ref() };
     if let Some(detour) = with_vcpu(index, |vcpu, tally| vcpu.on_alarm(tally, block)) {
-        // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no destructor.
+        // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no
+        // destructor.
         unsafe { qemu_plugin_set_pc(detour) }
     }
 }
@@ -108,7 +112,9 @@ extern "C" fn on_rdtsc(index: c_uint, _: usize) {
 }
 
 extern "C" fn on_discon(index: c_uint, kind: c_int, from: u64, handler: u64, _: usize) {
-    with_vcpu(index, |vcpu, _| vcpu.on_diversion(Diversion { from, handler, is_exception: kind == EXCEPTION }));
+    with_vcpu(index, |vcpu, _| {
+        vcpu.on_diversion(Diversion { from, handler, is_exception: kind == EXCEPTION })
+    });
 }
 
 extern "C" fn on_flush(index: c_uint, register: usize) {
@@ -133,7 +139,8 @@ extern "C" fn on_vmrun(index: c_uint, address: usize) {
 
 extern "C" fn on_vmexit(index: c_uint, _: usize) {
     if let Some(detour) = with_vcpu(index, Vcpu::on_vmexit) {
-        // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no destructor.
+        // SAFETY: the callback was registered as one that sets the PC. This jumps away, over no
+        // destructor.
         unsafe { qemu_plugin_set_pc(detour) }
     }
 }
@@ -153,15 +160,23 @@ extern "C" fn on_apic_move(index: c_uint, info: u32, address: u64, register: usi
     const APIC_ESR: u64 = 0x280;
     if address & 0xfff == APIC_ESR && guest::physical(address & !0xfff) == Some(APIC_BASE) {
         // SAFETY: this is the memory callback that `info` came with.
-        let loaded = unsafe { (!qemu_plugin_mem_is_store(info)).then(|| qemu_plugin_mem_get_value(info).low as u32) };
+        let loaded = unsafe {
+            (!qemu_plugin_mem_is_store(info)).then(|| qemu_plugin_mem_get_value(info).low as u32)
+        };
         if let Some(errors) = loaded {
             with_vcpu(index, |vcpu, tally| vcpu.on_error_status(tally, register, errors));
         }
     }
-    if address & 0xfff & !ENTRY == EXTENDED_LVT && guest::physical(address & !0xfff) == Some(APIC_BASE) {
+    if address & 0xfff & !ENTRY == EXTENDED_LVT
+        && guest::physical(address & !0xfff) == Some(APIC_BASE)
+    {
         // SAFETY: this is the memory callback that `info` came with.
-        let stored = unsafe { qemu_plugin_mem_is_store(info).then(|| qemu_plugin_mem_get_value(info).low as u32) };
-        with_vcpu(index, |vcpu, tally| vcpu.on_extended_lvt(tally, (address & ENTRY) as usize >> 4, register, stored));
+        let stored = unsafe {
+            qemu_plugin_mem_is_store(info).then(|| qemu_plugin_mem_get_value(info).low as u32)
+        };
+        with_vcpu(index, |vcpu, tally| {
+            vcpu.on_extended_lvt(tally, (address & ENTRY) as usize >> 4, register, stored)
+        });
     }
 }
 
@@ -185,9 +200,12 @@ unsafe fn tally_accesses(instruction: Ptr, bytes: &[u8], user: bool) {
         &[(ON_LOADS, LOADS), (ON_STORES, STORES)]
     };
     for (which, kind) in tallies {
-        let tally = slot(offset_of!(Tally, accesses) + kind * size_of::<ByMode>() + mode_offset(user));
+        let tally =
+            slot(offset_of!(Tally, accesses) + kind * size_of::<ByMode>() + mode_offset(user));
         // SAFETY: the caller vouches for the handle, and the slot lies within an entry.
-        unsafe { qemu_plugin_register_vcpu_mem_inline_per_vcpu(instruction, *which, ADD, tally, 1) };
+        unsafe {
+            qemu_plugin_register_vcpu_mem_inline_per_vcpu(instruction, *which, ADD, tally, 1)
+        };
     }
 }
 
@@ -199,12 +217,24 @@ unsafe fn hook(instruction: Ptr, kind: Kind, length: usize, user: bool, in_guest
     // SAFETY: the caller vouches for the handle, and each slot lies within an entry.
     unsafe {
         let inline = |operation, offset, value| {
-            qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(instruction, operation, slot(offset), value)
+            qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
+                instruction,
+                operation,
+                slot(offset),
+                value,
+            )
         };
-        let before =
-            |callback, data| qemu_plugin_register_vcpu_insn_exec_cb(instruction, callback, WRITES_REGISTERS, data);
+        let before = |callback, data| {
+            qemu_plugin_register_vcpu_insn_exec_cb(instruction, callback, WRITES_REGISTERS, data)
+        };
         let on_access = |callback, data| {
-            qemu_plugin_register_vcpu_mem_cb(instruction, callback, NO_REGISTERS, LOADS_AND_STORES, data)
+            qemu_plugin_register_vcpu_mem_cb(
+                instruction,
+                callback,
+                NO_REGISTERS,
+                LOADS_AND_STORES,
+                data,
+            )
         };
         let address = qemu_plugin_insn_vaddr(instruction);
         if kind.is_branch() {
@@ -242,13 +272,15 @@ unsafe extern "C" fn on_translate(block: Ptr, _: usize) {
     let mut description = plugin().settings.needs_blocks().then(Box::<Code>::default);
     let alarm = slot(offset_of!(Tally, alarm));
     let tallies = [alarm, slot(offset_of!(Tally, user_instructions))];
-    // SAFETY: the block and its instructions are valid during this callback, and `bytes` is as long as it is said to be.
+    // SAFETY: the block and its instructions are valid during this callback, and `bytes` is as long
+    // as it is said to be.
     unsafe {
         let count = qemu_plugin_tb_n_insns(block);
         let owner = svm::owner_of(qemu_plugin_tb_vaddr(block));
         let in_guest = owner == Owner::Guest;
         if owner == Owner::HostAfterExit {
-            // Hooks run in the order in which they were registered, so this comes before the block is credited.
+            // Hooks run in the order in which they were registered, so this comes before the block
+            // is credited.
             qemu_plugin_register_vcpu_tb_exec_cb(block, on_vmexit, WRITES_REGISTERS_AND_PC, 0);
         }
         let (mut run_start, mut previous) = (0, Kind::Plain);
@@ -270,13 +302,16 @@ unsafe extern "C" fn on_translate(block: Ptr, _: usize) {
                     0,
                 );
             }
-            // Instructions are credited in runs, at the start of each. A run ends where the model is read, so
-            // that what is read is not ahead of time. In a virtual machine any instruction may exit.
+            // Instructions are credited in runs, at the start of each. A run ends where the model
+            // is read, so that what is read is not ahead of time. In a virtual machine any
+            // instruction may exit.
             if index + 1 == count || kind == Kind::Rdmsr || in_guest {
                 let run = (index + 1 - run_start) as u64;
                 for tally in &tallies[..1 + usize::from(user)] {
                     match run_start {
-                        0 if !in_guest => qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(block, ADD, *tally, run),
+                        0 if !in_guest => qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu(
+                            block, ADD, *tally, run,
+                        ),
                         _ => qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
                             qemu_plugin_tb_get_insn(block, run_start),
                             ADD,
@@ -312,13 +347,21 @@ fn configure(options: &[String]) -> Result<Plugin, String> {
     let [option] = options else { return Err("it takes one option".into()) };
     let file = option.strip_prefix("settings=").ok_or("its option is settings=FILE")?;
     let text = std::fs::read_to_string(file).map_err(|error| format!("{file}: {error}"))?;
-    let settings: PluginSettings = serde_json::from_str(&text).map_err(|error| format!("{file}: {error}"))?;
-    let shared_thread = settings.shared_thread.then(|| Internals::find().ok_or(NO_SHARED_THREAD)).transpose()?;
+    let settings: PluginSettings =
+        serde_json::from_str(&text).map_err(|error| format!("{file}: {error}"))?;
+    let shared_thread =
+        settings.shared_thread.then(|| Internals::find().ok_or(NO_SHARED_THREAD)).transpose()?;
     Wiring::new(settings.clone()).bus_for(0)?;
     let restored = settings.state_file.as_deref().map(state::load).transpose()?.unwrap_or_default();
     // SAFETY: QEMU lets a plugin make scoreboards while it is being installed.
     let scoreboard = unsafe { qemu_plugin_scoreboard_new(size_of::<Entry>()) } as usize;
-    Ok(Plugin { scoreboard, machine: Mutex::new(Wiring::new(settings.clone())), settings, restored, shared_thread })
+    Ok(Plugin {
+        scoreboard,
+        machine: Mutex::new(Wiring::new(settings.clone())),
+        settings,
+        restored,
+        shared_thread,
+    })
 }
 
 #[unsafe(export_name = "qemu_plugin_version")]
@@ -327,7 +370,12 @@ static VERSION: c_int = API_VERSION;
 /// # Safety
 /// QEMU calls this once, with `argc` C strings in `argv`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn qemu_plugin_install(id: u64, _info: Ptr, argc: c_int, argv: *const *const c_char) -> c_int {
+unsafe extern "C" fn qemu_plugin_install(
+    id: u64,
+    _info: Ptr,
+    argc: c_int,
+    argv: *const *const c_char,
+) -> c_int {
     // SAFETY: the caller vouches for the strings.
     let option = |index| unsafe { CStr::from_ptr(*argv.add(index)) }.to_string_lossy().into_owned();
     let options: Vec<String> = (0..argc as usize).map(option).collect();

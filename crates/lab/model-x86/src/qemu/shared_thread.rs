@@ -1,7 +1,9 @@
-//! Lets several vCPUs that take turns on one thread, as under `-icount`, each have their own tallies.
+//! Lets several vCPUs that take turns on one thread, as under `-icount`, each have their own
+//! tallies.
 //!
-//! Without `CF_PARALLEL`, QEMU takes it that there is one vCPU, and builds the index of whichever vCPU translates a block
-//! into that block. Setting the flag takes two of QEMU's internal functions, which a build with modules exports.
+//! Without `CF_PARALLEL`, QEMU takes it that there is one vCPU, and builds the index of whichever
+//! vCPU translates a block into that block. Setting the flag takes two of QEMU's internal
+//! functions, which a build with modules exports.
 
 use super::ffi::{Ptr, dlsym};
 use std::ffi::c_int;
@@ -21,13 +23,17 @@ impl Internals {
     pub fn find() -> Option<Self> {
         const RTLD_DEFAULT: Ptr = std::ptr::null_mut();
         // SAFETY: the names are C strings.
-        let [get_cpu, set_flags] =
-            [c"qemu_get_cpu", c"tcg_cflags_set"].map(|name| unsafe { dlsym(RTLD_DEFAULT, name.as_ptr()) });
+        let [get_cpu, set_flags] = [c"qemu_get_cpu", c"tcg_cflags_set"]
+            .map(|name| unsafe { dlsym(RTLD_DEFAULT, name.as_ptr()) });
         // SAFETY: these are the signatures in QEMU 11.1, and a null pointer becomes `None`.
         unsafe {
             Some(Self {
-                qemu_get_cpu: std::mem::transmute::<Ptr, Option<unsafe extern "C" fn(c_int) -> Ptr>>(get_cpu)?,
-                tcg_cflags_set: std::mem::transmute::<Ptr, Option<unsafe extern "C" fn(Ptr, u32)>>(set_flags)?,
+                qemu_get_cpu: std::mem::transmute::<Ptr, Option<unsafe extern "C" fn(c_int) -> Ptr>>(
+                    get_cpu,
+                )?,
+                tcg_cflags_set: std::mem::transmute::<Ptr, Option<unsafe extern "C" fn(Ptr, u32)>>(
+                    set_flags,
+                )?,
             })
         }
     }

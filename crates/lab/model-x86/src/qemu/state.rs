@@ -1,4 +1,5 @@
-//! What must outlive a snapshot. While no counter runs, the last write to each register is all that the units remember.
+//! What must outlive a snapshot. While no counter runs, the last write to each register is all that
+//! the units remember.
 
 use serde::{Deserialize, Serialize};
 

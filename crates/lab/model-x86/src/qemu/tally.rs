@@ -32,7 +32,8 @@ impl Begun {
 
     pub fn new(address: u64, is_user: bool, is_branch: bool) -> Self {
         let flags = Self::IS_USER * u64::from(is_user) + Self::IS_BRANCH * u64::from(is_branch);
-        // A translation runs wherever its page is mapped, so only the place within the page is known.
+        // A translation runs wherever its page is mapped, so only the place within the page is
+        // known.
         Self((address & 0xfff) << Self::FLAG_BITS | flags)
     }
 }
@@ -40,7 +41,8 @@ impl Begun {
 impl Tally {
     /// Takes back the instruction at `address`, which began but did not retire.
     pub fn take_back(&mut self, address: u64) {
-        let (is_user, is_branch) = (self.begun.0 & Begun::IS_USER != 0, self.begun.0 & Begun::IS_BRANCH != 0);
+        let (is_user, is_branch) =
+            (self.begun.0 & Begun::IS_USER != 0, self.begun.0 & Begun::IS_BRANCH != 0);
         if self.begun == Begun::NOTHING || self.begun != Begun::new(address, is_user, is_branch) {
             return;
         }

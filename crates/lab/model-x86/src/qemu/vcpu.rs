@@ -1,7 +1,8 @@
 //! What happens when a vCPU reaches an instruction that concerns the PMU.
 //!
-//! Translated code adds to a few tallies inline. One of them, the alarm, counts instructions. It is preset so that it reaches [`DUE`]
-//! when the model next needs attention; only then does a block call into Rust.
+//! Translated code adds to a few tallies inline. One of them, the alarm, counts instructions. It is
+//! preset so that it reaches [`DUE`] when the model next needs attention; only then does a block
+//! call into Rust.
 
 use super::at_block::AtBlock;
 use super::guest::{self, CR4, RAX, RBX, RCX, RDX, RIP, RSP};
@@ -24,7 +25,8 @@ pub const APIC_BASE: u64 = 0xfee0_0000;
 const APIC_LVTPC: u64 = APIC_BASE + 0x340;
 const LVT_MASKED: u32 = 1 << 16;
 const LVT_MODE_AND_VECTOR: u32 = 0x7ff;
-/// An x2APIC register that does not exist: QEMU raises #GP for it, whereas it ignores other unknown MSRs.
+/// An x2APIC register that does not exist: QEMU raises #GP for it, whereas it ignores other unknown
+/// MSRs.
 const FAULTING_MSR: u64 = 0x8ff;
 const EFER_SVME: u64 = 1 << 12;
 const CR4_USER_RDPMC: u64 = 1 << 8;
@@ -57,9 +59,11 @@ pub struct Vcpu {
     /// The last `rdpmc` that a virtual machine has begun, and its length.
     guest_rdpmc: Option<(Begun, u64)>,
     follower: Follower,
-    /// Whether the next block is the `iretq` that ends an `rdpmc`, which is no branch on a processor.
+    /// Whether the next block is the `iretq` that ends an `rdpmc`, which is no branch on a
+    /// processor.
     is_leaving_rdpmc: bool,
-    /// The plugin interface does not show the TSC. This is the last `rdtsc`, plus one for each instruction since.
+    /// The plugin interface does not show the TSC. This is the last `rdtsc`, plus one for each
+    /// instruction since.
     time_stamp: u64,
 }
 
@@ -115,14 +119,17 @@ impl Vcpu {
         let work = Work { accesses: std::mem::take(&mut tally.accesses), ..work };
         self.time_stamp += instructions.total();
         let (last_branch, time_stamp) = (self.follower.last_branch, self.time_stamp);
-        self.bus.advance(&work, &mut AtBlock { core: &mut self.core, block, last_branch, time_stamp });
+        self.bus
+            .advance(&work, &mut AtBlock { core: &mut self.core, block, last_branch, time_stamp });
     }
 
     /// Tells the model of the branches that led to `block`.
     fn report_branches(&mut self, tally: &Tally, block: Block) {
         let (last_branch, time_stamp) = (self.follower.last_branch, self.time_stamp);
         let mut cpu = AtBlock { core: &mut self.core, block: None, last_branch, time_stamp };
-        self.follower.arrive(block.start, tally.branches.total() > 0, |branch| self.bus.branch(branch, &mut cpu));
+        self.follower.arrive(block.start, tally.branches.total() > 0, |branch| {
+            self.bus.branch(branch, &mut cpu)
+        });
     }
 
     /// Sets the alarm to be due after `instructions` more, without losing those tallied so far.
@@ -135,7 +142,8 @@ impl Vcpu {
     /// Sets the alarm for whatever is due next. The model must be in sync.
     pub fn arm(&mut self, tally: &mut Tally) {
         let urgent = self.fixup.is_some() || !self.rdpmc_lengths.is_empty();
-        let quiet = if urgent { 0 } else { self.core.quiet_for(self.bus.quiet_for()).unwrap_or(NEVER) };
+        let quiet =
+            if urgent { 0 } else { self.core.quiet_for(self.bus.quiet_for()).unwrap_or(NEVER) };
         if quiet > 0 {
             self.follower.lose_track();
         }
@@ -154,10 +162,13 @@ impl Vcpu {
             Some(Fixup::Register(register, value)) => guest::set(register, value),
             Some(Fixup::TimeStamp) => self.time_stamp = guest::edx_eax(),
             Some(Fixup::Cpuid { leaf, subleaf }) => {
-                let [eax, ebx, ecx, edx] = [RAX, RBX, RCX, RDX].map(|register| guest::get(register) as u32);
+                let [eax, ebx, ecx, edx] =
+                    [RAX, RBX, RCX, RDX].map(|register| guest::get(register) as u32);
                 let mut answer = Leaf { eax, ebx, ecx, edx };
                 self.bus.cpuid(leaf, subleaf, &mut answer);
-                for (register, value) in [(RAX, answer.eax), (RBX, answer.ebx), (RCX, answer.ecx), (RDX, answer.edx)] {
+                for (register, value) in
+                    [(RAX, answer.eax), (RBX, answer.ebx), (RCX, answer.ecx), (RDX, answer.edx)]
+                {
                     guest::set(register, value.into());
                 }
             }
@@ -184,8 +195,8 @@ impl Vcpu {
         }
     }
 
-    /// The start of a block with the alarm due: the only place where `-icount` allows an interrupt to be raised.
-    /// Returns the address at which the guest must go on instead, if any.
+    /// The start of a block with the alarm due: the only place where `-icount` allows an interrupt
+    /// to be raised. Returns the address at which the guest must go on instead, if any.
     pub fn on_alarm(&mut self, tally: &mut Tally, code: Option<&'static Code>) -> Option<u64> {
         let block = code.map(|code| Block { start: guest::get(RIP), code });
         self.apply_fixup();
@@ -206,7 +217,10 @@ impl Vcpu {
     }
 
     pub fn on_cpuid(&mut self, tally: &mut Tally) {
-        self.defer(tally, Fixup::Cpuid { leaf: guest::get(RAX) as u32, subleaf: guest::get(RCX) as u32 });
+        self.defer(
+            tally,
+            Fixup::Cpuid { leaf: guest::get(RAX) as u32, subleaf: guest::get(RCX) as u32 },
+        );
     }
 
     pub fn on_rdtsc(&mut self, tally: &mut Tally) {
@@ -245,8 +259,9 @@ impl Vcpu {
         self.arm(tally);
     }
 
-    /// QEMU answers `rdpmc` with #UD. Jumping over it from here would spoil the lazily computed flags, so the
-    /// exception is allowed to happen, which saves them, and [`Self::finish_rdpmc`] unwinds it.
+    /// QEMU answers `rdpmc` with #UD. Jumping over it from here would spoil the lazily computed
+    /// flags, so the exception is allowed to happen, which saves them, and [`Self::finish_rdpmc`]
+    /// unwinds it.
     pub fn on_rdpmc(&mut self, tally: &mut Tally, length: u64) {
         let qemu_raises_gp = guest::in_user_mode() && guest::get(CR4) & CR4_USER_RDPMC == 0;
         if !qemu_raises_gp {
@@ -256,11 +271,15 @@ impl Vcpu {
     }
 
     fn handler(&self, vector: u64) -> Option<u64> {
-        let (low, high) = (guest::load(self.state.idt + 16 * vector)?, guest::load(self.state.idt + 16 * vector + 8)?);
+        let (low, high) = (
+            guest::load(self.state.idt + 16 * vector)?,
+            guest::load(self.state.idt + 16 * vector + 8)?,
+        );
         Some(high << 32 | low >> 48 << 16 | low & 0xffff)
     }
 
-    /// On entry to the #UD handler: completes the `rdpmc` and leaves by `iretq`, or turns the exception into #GP.
+    /// On entry to the #UD handler: completes the `rdpmc` and leaves by `iretq`, or turns the
+    /// exception into #GP.
     fn finish_rdpmc(&mut self, iretq: u64) -> Option<u64> {
         if self.rdpmc_lengths.is_empty() || Some(guest::get(RIP)) != self.handler(INVALID_OPCODE) {
             return None;
@@ -292,13 +311,16 @@ impl Vcpu {
         self.guest_rdpmc = Some((tally.begun, length));
     }
 
-    /// Returns the address of `vmrun` if a processor would not have exited, so that the hypervisor must not see it.
+    /// Returns the address of `vmrun` if a processor would not have exited, so that the hypervisor
+    /// must not see it.
     pub fn on_vmexit(&mut self, tally: &mut Tally) -> Option<u64> {
         let svm::Vmrun { address: vmrun, vmcb, .. } = svm::running()?;
         // An `rdpmc` that is not intercepted raises QEMU's #UD, which is.
         let last_rdpmc = self.guest_rdpmc.take().filter(|(rdpmc, _)| *rdpmc == tally.begun);
-        let unintercepted_length = last_rdpmc.filter(|_| vmcb.exit_code() == SVM_EXIT_UD).map(|(_, length)| length);
-        // On AMD the #GP for a counter that does not exist comes before the intercept. QEMU exits first.
+        let unintercepted_length =
+            last_rdpmc.filter(|_| vmcb.exit_code() == SVM_EXIT_UD).map(|(_, length)| length);
+        // On AMD the #GP for a counter that does not exist comes before the intercept. QEMU exits
+        // first.
         let is_rdpmc = unintercepted_length.is_some() || vmcb.exit_code() == SVM_EXIT_RDPMC;
         let raises_gp = is_rdpmc && self.bus.rdpmc(guest::get(RCX) as u32).is_err();
         let retires = unintercepted_length.is_some() && !raises_gp;
@@ -309,7 +331,8 @@ impl Vcpu {
         self.sync(tally, None);
         svm::end();
         self.bus.enter(World::Host);
-        // An interrupt may have come between an `rdmsr` and the instruction at which its value is put in.
+        // An interrupt may have come between an `rdmsr` and the instruction at which its value is
+        // put in.
         match self.fixup.take() {
             Some(Fixup::EdxEax(value)) => vmcb.set_edx_eax(value),
             other => self.fixup = other,
@@ -329,15 +352,22 @@ impl Vcpu {
         Some(vmrun)
     }
 
-    /// A load of the APIC's error status. QEMU holds each access to an extended LVT entry against the guest for good,
-    /// which would keep Linux from waking a CPU again.
+    /// A load of the APIC's error status. QEMU holds each access to an extended LVT entry against
+    /// the guest for good, which would keep Linux from waking a CPU again.
     pub fn on_error_status(&mut self, tally: &mut Tally, register: usize, errors: u32) {
         const ILLEGAL_REGISTER: u32 = 0x80;
         self.defer(tally, Fixup::Register(register, (errors & !ILLEGAL_REGISTER).into()));
     }
 
-    /// A 32-bit move between `register` and extended LVT entry `index`; `stored` is the value if it is a store.
-    pub fn on_extended_lvt(&mut self, tally: &mut Tally, index: usize, register: usize, stored: Option<u32>) {
+    /// A 32-bit move between `register` and extended LVT entry `index`; `stored` is the value if it
+    /// is a store.
+    pub fn on_extended_lvt(
+        &mut self,
+        tally: &mut Tally,
+        index: usize,
+        register: usize,
+        stored: Option<u32>,
+    ) {
         match stored {
             Some(value) => self.state.extended_lvt[index] = Some(value),
             None => self.defer(tally, Fixup::Register(register, self.extended_lvt(index).into())),

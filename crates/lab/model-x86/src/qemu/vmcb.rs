@@ -1,4 +1,5 @@
-//! The control block of a virtual machine. Its offsets and codes are those of AMD's manual, volume 2, appendices B and C.
+//! The control block of a virtual machine. Its offsets and codes are those of AMD's manual, volume
+//! 2, appendices B and C.
 
 use super::guest::{self, RDX};
 
@@ -25,7 +26,8 @@ pub const SVM_EXIT_RDPMC: u64 = 0x6f;
 pub const SVM_EXIT_INTR: u64 = 0x60;
 const SVM_EXIT_VINTR: u64 = 0x64;
 
-/// The block at this physical address. QEMU's calls for virtual addresses ignore nested paging, so none is used here.
+/// The block at this physical address. QEMU's calls for virtual addresses ignore nested paging, so
+/// none is used here.
 #[derive(Clone, Copy)]
 pub struct Vmcb(pub u64);
 
@@ -46,9 +48,11 @@ impl Vmcb {
         guest::store_physical(self.0 + field, value);
     }
 
-    /// Whether this access leaves the virtual machine, and so never reaches the processor's own register.
+    /// Whether this access leaves the virtual machine, and so never reaches the processor's own
+    /// register.
     pub fn intercepts_msr(self, msr: u32, is_write: bool) -> bool {
-        // The permission map has two bits for each MSR of three ranges. Any other MSR is intercepted.
+        // The permission map has two bits for each MSR of three ranges. Any other MSR is
+        // intercepted.
         let number = match msr {
             0..0x2000 => msr,
             0xc000_0000..0xc000_2000 => msr - 0xc000_0000 + 0x2000,
@@ -64,7 +68,8 @@ impl Vmcb {
         self.get(EXITCODE)
     }
 
-    /// The address of the instruction that caused the exit, which has not retired. Interrupts come between instructions.
+    /// The address of the instruction that caused the exit, which has not retired. Interrupts come
+    /// between instructions.
     pub fn exiting_instruction(self) -> Option<u64> {
         let is_interrupt = (SVM_EXIT_INTR..=SVM_EXIT_VINTR).contains(&self.exit_code());
         (!is_interrupt).then(|| self.get(CS_BASE).wrapping_add(self.get(RIP)))
@@ -84,11 +89,15 @@ impl Vmcb {
     pub fn inject_gp(self) {
         const SVM_EVTINJ_TYPE_EXEPT: u64 = 3 << 8;
         const SVM_EVTINJ_VALID_ERR: u64 = 1 << 11;
-        self.set(EVENTINJ, SVM_EVTINJ_VALID | SVM_EVTINJ_VALID_ERR | SVM_EVTINJ_TYPE_EXEPT | GP_VECTOR);
+        self.set(
+            EVENTINJ,
+            SVM_EVTINJ_VALID | SVM_EVTINJ_VALID_ERR | SVM_EVTINJ_TYPE_EXEPT | GP_VECTOR,
+        );
     }
 
-    /// QEMU may deliver an injected interrupt a second time, even while interrupts are off. So before an entry, this
-    /// turns one into a virtual interrupt, which the guest takes just as soon.
+    /// QEMU may deliver an injected interrupt a second time, even while interrupts are off. So
+    /// before an entry, this turns one into a virtual interrupt, which the guest takes just as
+    /// soon.
     pub fn divert_injection(self) -> Option<Diverted> {
         const SVM_EVTINJ_TYPE_MASK: u64 = 7 << 8;
         const V_IGN_TPR_MASK: u64 = 1 << 20;
@@ -97,7 +106,8 @@ impl Vmcb {
         if !is_interrupt {
             return None;
         }
-        let (int_ctl_and_vector, intercepts) = (self.get(INT_CTL_AND_VECTOR), self.get(INTERCEPT_INSTRUCTIONS));
+        let (int_ctl_and_vector, intercepts) =
+            (self.get(INT_CTL_AND_VECTOR), self.get(INTERCEPT_INSTRUCTIONS));
         let (int_ctl, vector) = (int_ctl_and_vector & u64::from(u32::MAX), event & 0xff);
         self.set(EVENTINJ, 0);
         self.set(INT_CTL_AND_VECTOR, vector << 32 | int_ctl | V_IRQ_MASK | V_IGN_TPR_MASK);
@@ -105,23 +115,27 @@ impl Vmcb {
         Some(Diverted { event, int_ctl_and_vector, intercepts })
     }
 
-    /// QEMU leaves the type and the vector of an event that it has delivered in EXITINTINFO, and clears only the valid bit.
-    /// Some kernels look at the type alone, and refuse to emulate the instruction that exited.
+    /// QEMU leaves the type and the vector of an event that it has delivered in EXITINTINFO, and
+    /// clears only the valid bit. Some kernels look at the type alone, and refuse to emulate the
+    /// instruction that exited.
     pub fn forget_delivered_event(self) {
         if self.get(EXITINTINFO) & SVM_EVTINJ_VALID == 0 {
             self.set(EXITINTINFO, 0);
         }
     }
 
-    /// After the exit, puts the fields of [`Diverted`] back. If the interrupt was not taken, the hypervisor is told so, and injects it again.
-    /// Returns whether it was taken.
+    /// After the exit, puts the fields of [`Diverted`] back. If the interrupt was not taken, the
+    /// hypervisor is told so, and injects it again. Returns whether it was taken.
     pub fn undo(self, diverted: Diverted) -> bool {
         const V_TPR_MASK: u64 = 0xff;
         let at_exit = self.get(INT_CTL_AND_VECTOR);
         if at_exit & V_IRQ_MASK != 0 {
             self.set(EXITINTINFO, diverted.event);
         }
-        self.set(INT_CTL_AND_VECTOR, diverted.int_ctl_and_vector & !V_TPR_MASK | at_exit & V_TPR_MASK);
+        self.set(
+            INT_CTL_AND_VECTOR,
+            diverted.int_ctl_and_vector & !V_TPR_MASK | at_exit & V_TPR_MASK,
+        );
         self.set(INTERCEPT_INSTRUCTIONS, diverted.intercepts);
         at_exit & V_IRQ_MASK == 0
     }

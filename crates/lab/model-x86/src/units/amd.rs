@@ -14,7 +14,8 @@ const EXT_PERFMON_DEBUG_FEATURES: u32 = 0x8000_0022;
 const LEGACY_COUNTERS: usize = 4;
 const CORE_COUNTERS: usize = 6;
 const EVERY_COUNTER: u64 = bit(CORE_COUNTERS as u32) - 1;
-/// Bits 19 and 21, and those above the event's high nibble apart from host-only and guest-only, are reserved.
+/// Bits 19 and 21, and those above the event's high nibble apart from host-only and guest-only, are
+/// reserved.
 const SELECT_WRITABLE: u64 = 0x0000_030f_ffd7_ffff;
 const AMD64_EVENTSEL_GUESTONLY: u64 = bit(40);
 const AMD64_EVENTSEL_HOSTONLY: u64 = bit(41);
@@ -31,7 +32,8 @@ enum Register {
     StatusSet,
 }
 
-/// With neither of the two bits a counter counts everywhere. With either, it counts only while SVM is on.
+/// With neither of the two bits a counter counts everywhere. With either, it counts only while SVM
+/// is on.
 fn counts_in(world: World, select: u64) -> bool {
     let own_bit = match world {
         World::WithoutSvm => 0,
@@ -71,8 +73,10 @@ pub struct AmdCounters {
 
 impl AmdCounters {
     pub fn new(generation: AmdGeneration, has_lbr: bool, settings: &PluginSettings) -> Self {
-        let global_control = if generation == AmdGeneration::PerfmonV2 { EVERY_COUNTER } else { u64::MAX };
-        let present = if generation == AmdGeneration::Legacy { LEGACY_COUNTERS } else { CORE_COUNTERS };
+        let global_control =
+            if generation == AmdGeneration::PerfmonV2 { EVERY_COUNTER } else { u64::MAX };
+        let present =
+            if generation == AmdGeneration::Legacy { LEGACY_COUNTERS } else { CORE_COUNTERS };
         let counters = Counters::new(present, global_control, CYCLES, settings);
         let (lbr, loser) = (has_lbr.then(AmdLbr::new), Loser::new(settings.fault));
         Self { generation, present, counters, world: World::default(), lbr, loser }
@@ -83,19 +87,29 @@ impl AmdCounters {
     }
 
     fn is_recording(&self) -> bool {
-        self.lbr.as_ref().is_some_and(AmdLbr::is_on) && self.counters.global_status & GLOBAL_STATUS_LBRS_FROZEN == 0
+        self.lbr.as_ref().is_some_and(AmdLbr::is_on)
+            && self.counters.global_status & GLOBAL_STATUS_LBRS_FROZEN == 0
     }
 
     /// The registers of a later generation fault.
     fn decode(&self, msr: u32) -> Result<Register, Gp> {
-        let first_legacy = if self.counters.fault == Some(Fault::SplitAliases) { CORE_COUNTERS } else { 0 };
+        let first_legacy =
+            if self.counters.fault == Some(Fault::SplitAliases) { CORE_COUNTERS } else { 0 };
         let offset = |first: u32| (msr - first) as usize;
         Ok(match msr {
-            MSR_K7_EVNTSEL0..MSR_K7_PERFCTR0 => Register::Select(first_legacy + offset(MSR_K7_EVNTSEL0)),
-            MSR_K7_PERFCTR0..=MSR_K7_PERFCTR3 => Register::Count(first_legacy + offset(MSR_K7_PERFCTR0)),
+            MSR_K7_EVNTSEL0..MSR_K7_PERFCTR0 => {
+                Register::Select(first_legacy + offset(MSR_K7_EVNTSEL0))
+            }
+            MSR_K7_PERFCTR0..=MSR_K7_PERFCTR3 => {
+                Register::Count(first_legacy + offset(MSR_K7_PERFCTR0))
+            }
             _ if self.generation == AmdGeneration::Legacy => return Err(Gp),
-            MSR_F15H_PERF_CTL..=MSR_F15H_PERF_CTR5 if msr % 2 == 0 => Register::Select(offset(MSR_F15H_PERF_CTL) / 2),
-            MSR_F15H_PERF_CTL..=MSR_F15H_PERF_CTR5 => Register::Count(offset(MSR_F15H_PERF_CTL) / 2),
+            MSR_F15H_PERF_CTL..=MSR_F15H_PERF_CTR5 if msr % 2 == 0 => {
+                Register::Select(offset(MSR_F15H_PERF_CTL) / 2)
+            }
+            MSR_F15H_PERF_CTL..=MSR_F15H_PERF_CTR5 => {
+                Register::Count(offset(MSR_F15H_PERF_CTL) / 2)
+            }
             _ if self.generation == AmdGeneration::Core => return Err(Gp),
             MSR_AMD64_PERF_CNTR_GLOBAL_STATUS => Register::Status,
             MSR_AMD64_PERF_CNTR_GLOBAL_CTL => Register::Control,
@@ -136,12 +150,15 @@ impl Unit for AmdCounters {
         }
         match self.decode(msr)? {
             Register::Select(i) => {
-                let select = self.counters.defined_bits(value & !SELECT_IGNORED, SELECT_WRITABLE)?;
+                let select =
+                    self.counters.defined_bits(value & !SELECT_IGNORED, SELECT_WRITABLE)?;
                 self.counters.program(i, select, source(select, self.world));
             }
             Register::Count(i) => self.counters.load(i, value),
             Register::Status => {}
-            Register::Control => self.counters.global_control = self.counters.defined_bits(value, EVERY_COUNTER)?,
+            Register::Control => {
+                self.counters.global_control = self.counters.defined_bits(value, EVERY_COUNTER)?
+            }
             Register::StatusClear => self.counters.global_status &= !value,
             Register::StatusSet => self.counters.global_status |= value & EVERY_COUNTER,
         }

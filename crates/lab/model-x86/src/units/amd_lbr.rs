@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 
 pub const DEPTH: u32 = 16;
 const DBG_EXTN_CFG_LBRV2EN: u64 = bit(6);
-/// A source keeps the address in all bits but the top one, which says that the branch was mispredicted.
+/// A source keeps the address in all bits but the top one, which says that the branch was
+/// mispredicted.
 const FROM_ADDRESS: u64 = bit(63) - 1;
 const TO_ADDRESS: u64 = bit(61) - 1;
 /// The branch has retired, and was on the right path when it was speculated.
@@ -40,7 +41,8 @@ impl AmdLbr {
             MSR_AMD64_LBR_SELECT => Some(&mut self.select),
             MSR_AMD_DBG_EXTN_CFG => Some(&mut self.extension_config),
             _ => {
-                let offset = msr.checked_sub(MSR_AMD_SAMP_BR_FROM).filter(|offset| *offset < 2 * DEPTH)?;
+                let offset =
+                    msr.checked_sub(MSR_AMD_SAMP_BR_FROM).filter(|offset| *offset < 2 * DEPTH)?;
                 let entry = self.stack.nth(offset as usize / 2);
                 Some(if offset % 2 == 0 { &mut entry.from } else { &mut entry.to })
             }

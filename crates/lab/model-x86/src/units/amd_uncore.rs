@@ -1,6 +1,7 @@
 //! Zen 4's counters of the L3 cache, the data fabric and the memory controllers.
 //!
-//! The model has no caches. It takes each flushed line for one miss, and for one read from the channel that has the line.
+//! The model has no caches. It takes each flushed line for one miss, and for one read from the
+//! channel that has the line.
 
 use crate::unit::{Cpu, Gp, Leaf, Unit, Work, bit};
 use cpu::msr::*;
@@ -135,7 +136,9 @@ impl Unit for AmdUncore {
 
     /// The memory's clock is the instructions of the package.
     fn advance(&mut self, work: &Work, _: &mut dyn Cpu) {
-        for counter in self.controllers.iter_mut().filter(|counter| counts_memory_clocks(counter.select)) {
+        for counter in
+            self.controllers.iter_mut().filter(|counter| counts_memory_clocks(counter.select))
+        {
             counter.add_saturating(work.instructions.total(), self.maximum);
         }
     }
@@ -143,11 +146,13 @@ impl Unit for AmdUncore {
     fn flush_line(&mut self, address: u64) {
         let channel = (address >> 8) as usize % CHANNELS;
         let misses = self.l3.iter_mut().filter(|counter| counts_l3_misses(counter.select));
-        let beats = self.fabric.iter_mut().filter(|counter| counts_beats_of(channel, counter.select));
+        let beats =
+            self.fabric.iter_mut().filter(|counter| counts_beats_of(channel, counter.select));
         for counter in misses.chain(beats) {
             counter.value = (counter.value + 1) & self.maximum;
         }
-        let controller = &mut self.controllers[channel * COUNTERS_PER_CHANNEL..][..COUNTERS_PER_CHANNEL];
+        let controller =
+            &mut self.controllers[channel * COUNTERS_PER_CHANNEL..][..COUNTERS_PER_CHANNEL];
         for counter in controller.iter_mut().filter(|counter| counts_reads(counter.select)) {
             counter.add_saturating(1, self.maximum);
         }

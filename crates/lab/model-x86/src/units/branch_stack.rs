@@ -44,7 +44,8 @@ impl Stack {
     }
 }
 
-/// Whether `MSR_LBR_SELECT` or `MSR_AMD64_LBR_SELECT` leaves a branch out. Its privilege is that of its target.
+/// Whether `MSR_LBR_SELECT` or `MSR_AMD64_LBR_SELECT` leaves a branch out. Its privilege is that of
+/// its target.
 pub fn is_suppressed(select: u64, branch: Branch) -> bool {
     let privilege_bit = u32::from(is_user_address(branch.to));
     let kind_bit = match branch.kind {

@@ -16,7 +16,8 @@ const BTS_INTERRUPT_THRESHOLD: u64 = 24;
 
 const RECORD_BYTES: u64 = 24;
 const PREDICTED: u64 = bit(4);
-/// Microcode writes each record, which takes tens of cycles. So few branches fit into the skid of an interrupt.
+/// Microcode writes each record, which takes tens of cycles. So few branches fit into the skid of
+/// an interrupt.
 const RECORD_TIME: u64 = 30;
 
 pub fn is_on(debugctl: u64) -> bool {
@@ -25,14 +26,16 @@ pub fn is_on(debugctl: u64) -> bool {
 
 /// Returns whether the buffer has reached its threshold, or `None` if the branch is not stored.
 pub fn record(branch: Branch, debugctl: u64, ds_area: u64, cpu: &mut dyn Cpu) -> Option<bool> {
-    let off = if is_user_address(branch.to) { DEBUGCTLMSR_BTS_OFF_USR } else { DEBUGCTLMSR_BTS_OFF_OS };
+    let off =
+        if is_user_address(branch.to) { DEBUGCTLMSR_BTS_OFF_USR } else { DEBUGCTLMSR_BTS_OFF_OS };
     if !is_on(debugctl) || debugctl & off != 0 {
         return None;
     }
     let mut index = cpu.load(ds_area + BTS_INDEX)?;
     if index + RECORD_BYTES > cpu.load(ds_area + BTS_ABSOLUTE_MAXIMUM)? {
         // Only a buffer that does not interrupt is circular.
-        index = cpu.load(ds_area + BTS_BUFFER_BASE).filter(|_| debugctl & DEBUGCTLMSR_BTINT == 0)?;
+        index =
+            cpu.load(ds_area + BTS_BUFFER_BASE).filter(|_| debugctl & DEBUGCTLMSR_BTINT == 0)?;
     }
     cpu.stall(RECORD_TIME);
     cpu.store(index, &[branch.from, branch.to, PREDICTED]);

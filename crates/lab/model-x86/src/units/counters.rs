@@ -7,7 +7,8 @@ pub const WIDTH: u32 = 48;
 /// Where Intel's fixed counters are in the global registers, and so in [`Counters::all`].
 pub const FIRST_FIXED: usize = 32;
 
-/// Bits of an event select register: `ARCH_PERFMON_EVENTSEL_USR`, `_OS`, `_INT`, `_ENABLE` and `_INV`.
+/// Bits of an event select register: `ARCH_PERFMON_EVENTSEL_USR`, `_OS`, `_INT`, `_ENABLE` and
+/// `_INV`.
 pub const USER: u64 = bit(16);
 pub const KERNEL: u64 = bit(17);
 pub const INTERRUPT: u64 = bit(20);
@@ -45,11 +46,13 @@ pub struct Counter {
     /// `None` for an event that the model does not count.
     pub source: Option<Source>,
     pub value: u64,
-    /// All that it has counted. A context switch programs it again, so that must not start this afresh.
+    /// All that it has counted. A context switch programs it again, so that must not start this
+    /// afresh.
     counted: u64,
 }
 
-/// The number of cycles with at least `mask` events, if `events` are spread over `cycles` as evenly as can be.
+/// The number of cycles with at least `mask` events, if `events` are spread over `cycles` as evenly
+/// as can be.
 fn cycles_with_at_least(mask: u64, events: u64, cycles: u64) -> u64 {
     events.saturating_sub((mask - 1) * cycles).min(cycles)
 }
@@ -66,7 +69,8 @@ pub fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 impl Counter {
     /// The part of `amounts` that its privilege filter lets through.
     pub fn filtered(&self, amounts: ByMode) -> u64 {
-        amounts.kernel * u64::from(self.select & KERNEL != 0) + amounts.user * u64::from(self.select & USER != 0)
+        amounts.kernel * u64::from(self.select & KERNEL != 0)
+            + amounts.user * u64::from(self.select & USER != 0)
     }
 
     /// What it counts of `work`, in each mode.
@@ -79,9 +83,10 @@ impl Counter {
                 let chosen = (0..work.accesses.len()).filter(|kind| kinds >> kind & 1 != 0);
                 chosen.map(|kind| work.accesses[kind]).fold(ByMode::default(), ByMode::plus)
             }
-            Some(Source::Slots) => {
-                ByMode { kernel: SLOTS_PER_CYCLE * work.cycles.kernel, user: SLOTS_PER_CYCLE * work.cycles.user }
-            }
+            Some(Source::Slots) => ByMode {
+                kernel: SLOTS_PER_CYCLE * work.cycles.kernel,
+                user: SLOTS_PER_CYCLE * work.cycles.user,
+            },
             Some(Source::Loads | Source::SlowLoads | Source::Stores) | None => ByMode::default(),
         };
         let masked = |events, cycles| match self.select >> COUNTER_MASK_SHIFT & 0xff {
@@ -89,7 +94,10 @@ impl Counter {
             mask if self.select & INVERT == 0 => cycles_with_at_least(mask, events, cycles),
             mask => cycles - cycles_with_at_least(mask, events, cycles),
         };
-        ByMode { kernel: masked(events.kernel, work.cycles.kernel), user: masked(events.user, work.cycles.user) }
+        ByMode {
+            kernel: masked(events.kernel, work.cycles.kernel),
+            user: masked(events.user, work.cycles.user),
+        }
     }
 }
 
@@ -106,10 +114,16 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// Out of reset the general counters are enabled globally, for software that knows of no global control.
+    /// Out of reset the general counters are enabled globally, for software that knows of no global
+    /// control.
     ///
     /// `cycles_event` is the vendor's code for cycles, which firmware may have programmed.
-    pub fn new(general_counters: usize, global_control: u64, cycles_event: u64, settings: &PluginSettings) -> Self {
+    pub fn new(
+        general_counters: usize,
+        global_control: u64,
+        cycles_event: u64,
+        settings: &PluginSettings,
+    ) -> Self {
         let mut counters = Self {
             fault: None,
             all: [Counter::default(); FIRST_FIXED + 4],
@@ -120,7 +134,11 @@ impl Counters {
             faults_on_reserved_bits: settings.rough.is_some(),
         };
         if settings.fault == Some(Fault::FirmwareCounter) {
-            counters.program(FIRMWARES, cycles_event | USER | KERNEL | ENABLE, Some(Source::Cycles));
+            counters.program(
+                FIRMWARES,
+                cycles_event | USER | KERNEL | ENABLE,
+                Some(Source::Cycles),
+            );
         }
         Self { fault: settings.fault, ..counters }
     }
@@ -131,7 +149,11 @@ impl Counters {
 
     /// The bits of `value` that a register has. A rough model faults if any other is set.
     pub fn defined_bits(&self, value: u64, defined: u64) -> Result<u64, Gp> {
-        if self.faults_on_reserved_bits && value & !defined != 0 { Err(Gp) } else { Ok(value & defined) }
+        if self.faults_on_reserved_bits && value & !defined != 0 {
+            Err(Gp)
+        } else {
+            Ok(value & defined)
+        }
     }
 
     pub fn program(&mut self, index: usize, select: u64, source: Option<Source>) {
@@ -161,13 +183,16 @@ impl Counters {
         let counter = self.all[index];
         let events = counter.events(work);
         let filtered = counter.filtered(events);
-        let counts_user_instructions = counter.source == Some(Source::Instructions) && counter.select & KERNEL == 0;
+        let counts_user_instructions =
+            counter.source == Some(Source::Instructions) && counter.select & KERNEL == 0;
         match self.fault {
             Some(Fault::CountsZero) => 0,
             Some(Fault::DeadCounter) if index == self.last_general => 0,
             Some(Fault::CountsDouble) => 2 * filtered,
             Some(Fault::NoPrivilegeFilter) => events.total(),
-            Some(Fault::WildValue) if counts_user_instructions && counter.counted + filtered >= LONG_COUNT => {
+            Some(Fault::WildValue)
+                if counts_user_instructions && counter.counted + filtered >= LONG_COUNT =>
+            {
                 self.fault = None;
                 filtered + 30 * LONG_COUNT
             }
@@ -202,7 +227,8 @@ impl Counters {
 
     /// Whether the overflow of these counters asks for the interrupt.
     pub fn interrupts_for(&self, wrapped: u64) -> bool {
-        bits(wrapped).any(|index| self.all[index].select & INTERRUPT != 0) && self.fault != Some(Fault::LostInterrupt)
+        bits(wrapped).any(|index| self.all[index].select & INTERRUPT != 0)
+            && self.fault != Some(Fault::LostInterrupt)
     }
 
     pub fn quiet_for(&self) -> Option<u64> {

@@ -1,4 +1,5 @@
-//! AMD's RAPL counters. A running core draws 7.5 W, and its package as much again; an idle one draws nothing.
+//! AMD's RAPL counters. A running core draws 7.5 W, and its package as much again; an idle one
+//! draws nothing.
 
 use crate::unit::{Cpu, Gp, Leaf, Unit, Work};
 use cpu::msr::*;
@@ -19,7 +20,8 @@ pub struct Energy {
 }
 
 impl Energy {
-    /// Firmware has used some energy already, and the driver takes a counter that reads zero for absent.
+    /// Firmware has used some energy already, and the driver takes a counter that reads zero for
+    /// absent.
     fn new(msr: u32, stated_units: Option<u64>, instructions_per_unit: u64) -> Self {
         Self { msr, stated_units, instructions_per_unit, instructions: 1 << 30 }
     }
@@ -47,7 +49,8 @@ impl Unit for Energy {
         }
     }
 
-    /// A processor's counter cannot be written. This is the model's test port, by which a row reaches the wrap.
+    /// A processor's counter cannot be written. This is the model's test port, by which a row
+    /// reaches the wrap.
     fn write_msr(&mut self, msr: u32, value: u64) -> Result<(), Gp> {
         let count = u32::try_from(value).ok().filter(|_| msr == self.msr).ok_or(Gp)?;
         self.instructions = u64::from(count) * self.instructions_per_unit;

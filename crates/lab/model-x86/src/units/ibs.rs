@@ -1,7 +1,7 @@
 //! Instruction-Based Sampling: the fetch engine and the op engine.
 //!
-//! Every access hits the first-level cache, except one to the line that was last flushed. That goes to memory, and
-//! takes a random time.
+//! Every access hits the first-level cache, except one to the line that was last flushed. That goes
+//! to memory, and takes a random time.
 
 use crate::decode::Transfer;
 use crate::random::Random;
@@ -13,7 +13,8 @@ use std::ops::RangeInclusive;
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
 const IBS_CPUID_FEATURES: u32 = 0x8000_001b;
 
-/// The capabilities that bring the second control registers: separate disable, and the three filters.
+/// The capabilities that bring the second control registers: separate disable, and the three
+/// filters.
 const HAS_CONTROL2: u32 = 0xf << 13;
 const HAS_EXTENDED_COUNT: u32 = 1 << 6;
 /// Interrupts use extended LVT entry 0.
@@ -78,14 +79,18 @@ struct Engine {
 impl Engine {
     /// Events until the next tag; `None` while off or holding a sample.
     fn distance(&self, enable: u64, valid: u64) -> Option<u64> {
-        let running = self.control & (enable | valid) == enable && self.control2 & DISABLE == 0 && self.max != 0;
+        let running = self.control & (enable | valid) == enable
+            && self.control2 & DISABLE == 0
+            && self.max != 0;
         running.then(|| self.max.saturating_sub(self.count).max(1))
     }
 
-    /// Returns whether the count ran out. It then starts again, as it does when a filter discards the tag.
+    /// Returns whether the count ran out. It then starts again, as it does when a filter discards
+    /// the tag.
     fn advance(&mut self, enable: u64, valid: u64, events: u64) -> bool {
         let Some(distance) = self.distance(enable, valid) else { return false };
-        self.count = if events < distance { self.count + events } else { (events - distance) % self.max };
+        self.count =
+            if events < distance { self.count + events } else { (events - distance) % self.max };
         events >= distance
     }
 }
@@ -118,7 +123,9 @@ impl Ibs {
     }
 
     fn record<const N: usize>(&mut self, values: [(u32, u64); N]) {
-        values.into_iter().for_each(|(msr, value)| self.results[(msr - MSR_AMD64_IBSFETCHCTL) as usize] = value);
+        values
+            .into_iter()
+            .for_each(|(msr, value)| self.results[(msr - MSR_AMD64_IBSFETCHCTL) as usize] = value);
     }
 
     /// Returns whether the tag passes the filters and becomes a sample.
@@ -132,34 +139,46 @@ impl Ibs {
         {
             return false;
         }
-        let result =
-            flag(fetch::CACHE_MISS | fetch::L3_MISS, miss.is_some()) | flag(fetch::PHYSICAL_VALID, physical.is_some());
-        self.fetch.control =
-            control & !fetch::RESULT | fetch::VALID | fetch::COMPLETE | result | latency << LATENCY_SHIFT;
+        let result = flag(fetch::CACHE_MISS | fetch::L3_MISS, miss.is_some())
+            | flag(fetch::PHYSICAL_VALID, physical.is_some());
+        self.fetch.control = control & !fetch::RESULT
+            | fetch::VALID
+            | fetch::COMPLETE
+            | result
+            | latency << LATENCY_SHIFT;
         // The fetch count stops at its maximum.
         self.fetch.count = max;
-        self.record([(MSR_AMD64_IBSFETCHLINAD, rip), (MSR_AMD64_IBSFETCHPHYSAD, physical.unwrap_or(0))]);
+        self.record([
+            (MSR_AMD64_IBSFETCHLINAD, rip),
+            (MSR_AMD64_IBSFETCHPHYSAD, physical.unwrap_or(0)),
+        ]);
         true
     }
 
     fn tag_op(&mut self, Instruction { rip, data, .. }: Instruction) -> bool {
         let Engine { control, control2, .. } = self.op;
         let transfer = data.map(|data| data.transfer);
-        let (linear, physical) = (data.and_then(|data| data.linear), data.and_then(|data| data.physical));
-        let miss = linear.filter(|_| transfer == Some(Transfer::Load)).and_then(|address| self.miss_latency(address));
+        let (linear, physical) =
+            (data.and_then(|data| data.linear), data.and_then(|data| data.physical));
+        let miss = linear
+            .filter(|_| transfer == Some(Transfer::Load))
+            .and_then(|address| self.miss_latency(address));
         let streaming = transfer == Some(Transfer::StreamingStore);
         let threshold = ((control >> 59 & 0xf) + 1) * LATENCY_STEP;
         if (control & op::L3_MISS_ONLY != 0 && miss.is_none())
-            || (control & op::LATENCY_FILTER != 0 && miss.is_none_or(|latency| latency <= threshold))
+            || (control & op::LATENCY_FILTER != 0
+                && miss.is_none_or(|latency| latency <= threshold))
             || (control2 & op::STREAMING_ONLY != 0 && !streaming)
             || self.is_excluded(control2, rip, op::EXCLUDE_KERNEL, op::EXCLUDE_USER)
         {
             return false;
         }
-        let data2 = flag(op::DATA2_FROM_DRAM, miss.is_some()) | flag(op::DATA2_STREAMING, streaming);
-        let data3 = transfer
-            .map_or(0, |transfer| if transfer == Transfer::Load { op::DATA3_LOAD } else { op::DATA3_STORE })
-            | miss.map_or(0, |latency| op::DATA3_L1_AND_L2_MISS | latency << LATENCY_SHIFT)
+        let data2 =
+            flag(op::DATA2_FROM_DRAM, miss.is_some()) | flag(op::DATA2_STREAMING, streaming);
+        let data3 = transfer.map_or(0, |transfer| {
+            if transfer == Transfer::Load { op::DATA3_LOAD } else { op::DATA3_STORE }
+        }) | miss
+            .map_or(0, |latency| op::DATA3_L1_AND_L2_MISS | latency << LATENCY_SHIFT)
             | flag(op::DATA3_LINEAR_VALID, linear.is_some())
             | flag(op::DATA3_PHYSICAL_VALID, physical.is_some());
         self.op.control |= op::VALID;
@@ -183,7 +202,11 @@ impl Unit for Ibs {
 
     fn read_msr(&mut self, msr: u32) -> Result<u64, Gp> {
         Ok(match msr {
-            MSR_AMD64_IBSFETCHCTL2 | MSR_AMD64_IBSOPCTL2 if self.capabilities & HAS_CONTROL2 == 0 => return Err(Gp),
+            MSR_AMD64_IBSFETCHCTL2 | MSR_AMD64_IBSOPCTL2
+                if self.capabilities & HAS_CONTROL2 == 0 =>
+            {
+                return Err(Gp);
+            }
             MSR_AMD64_IBSFETCHCTL => self.fetch.control | self.fetch.count >> 4 << 16,
             MSR_AMD64_IBSOPCTL => self.op.control | self.op.count << 32,
             MSR_AMD64_IBSFETCHCTL2 => self.fetch.control2,
@@ -196,14 +219,27 @@ impl Unit for Ibs {
     fn write_msr(&mut self, msr: u32, value: u64) -> Result<(), Gp> {
         let max = (value & 0xffff) << 4;
         match msr {
-            MSR_AMD64_IBSFETCHCTL2 | MSR_AMD64_IBSOPCTL2 if self.capabilities & HAS_CONTROL2 == 0 => return Err(Gp),
+            MSR_AMD64_IBSFETCHCTL2 | MSR_AMD64_IBSOPCTL2
+                if self.capabilities & HAS_CONTROL2 == 0 =>
+            {
+                return Err(Gp);
+            }
             MSR_AMD64_IBSFETCHCTL => {
                 let count = (value & fetch::COUNT) >> 16 << 4;
                 self.fetch = Engine { control: value & !fetch::COUNT, count, max, ..self.fetch };
             }
             MSR_AMD64_IBSOPCTL => {
-                let max = max | flag(value & op::MAX_COUNT_EXTENDED, self.capabilities & HAS_EXTENDED_COUNT != 0);
-                self.op = Engine { control: value & !op::COUNT, count: (value & op::COUNT) >> 32, max, ..self.op };
+                let max = max
+                    | flag(
+                        value & op::MAX_COUNT_EXTENDED,
+                        self.capabilities & HAS_EXTENDED_COUNT != 0,
+                    );
+                self.op = Engine {
+                    control: value & !op::COUNT,
+                    count: (value & op::COUNT) >> 32,
+                    max,
+                    ..self.op
+                };
             }
             MSR_AMD64_IBSFETCHCTL2 => self.fetch.control2 = value,
             MSR_AMD64_IBSOPCTL2 => self.op.control2 = value,
@@ -226,17 +262,22 @@ impl Unit for Ibs {
     }
 
     fn advance(&mut self, work: &Work, cpu: &mut dyn Cpu) {
-        let op_events = if self.op.control & op::COUNT_OPS == 0 { work.cycles.total() } else { work.ops };
-        let fetched =
-            self.fetch.advance(fetch::ENABLE, fetch::VALID, work.fetches) && self.tag_fetch(cpu.instruction());
-        let executed = self.op.advance(op::ENABLE, op::VALID, op_events) && self.tag_op(cpu.instruction());
+        let op_events =
+            if self.op.control & op::COUNT_OPS == 0 { work.cycles.total() } else { work.ops };
+        let fetched = self.fetch.advance(fetch::ENABLE, fetch::VALID, work.fetches)
+            && self.tag_fetch(cpu.instruction());
+        let executed =
+            self.op.advance(op::ENABLE, op::VALID, op_events) && self.tag_op(cpu.instruction());
         if (fetched || executed) && self.fault != Some(Fault::LostInterrupt) {
             cpu.raise(Interrupt::Ibs);
         }
     }
 
     fn quiet_for(&self) -> Option<u64> {
-        let distances = [self.fetch.distance(fetch::ENABLE, fetch::VALID), self.op.distance(op::ENABLE, op::VALID)];
+        let distances = [
+            self.fetch.distance(fetch::ENABLE, fetch::VALID),
+            self.op.distance(op::ENABLE, op::VALID),
+        ];
         distances.into_iter().flatten().min()
     }
 

@@ -1,7 +1,9 @@
 //! Intel's registers for the counters, and for the recorders that their overflow drives.
 
 use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, GLOBAL_STATUS_LBRS_FROZEN, Loser};
-use super::counters::{Counters, ENABLE, FIRST_FIXED, INTERRUPT, KERNEL, Source, USER, WIDTH, bits};
+use super::counters::{
+    Counters, ENABLE, FIRST_FIXED, INTERRUPT, KERNEL, Source, USER, WIDTH, bits,
+};
 use super::intel_cores::{CYCLES, CoreType, Design, LEAVES};
 use super::intel_lbr::{DEBUGCTLMSR_LBR, IntelLbr};
 use super::pebs::{self, Cause, FROM_L1, FROM_LOCAL_RAM, Service};
@@ -18,7 +20,8 @@ const GLOBAL_STATUS_BUFFER_OVF: u64 = bit(62);
 const SLOTS_COUNTER: usize = FIRST_FIXED + 3;
 const CACHE_LINE: u64 = 64;
 
-/// The registers that just hold what is written. With no caches and no front end, the events of the last three count nothing.
+/// The registers that just hold what is written. With no caches and no front end, the events of the
+/// last three count nothing.
 #[derive(Default)]
 struct Settings {
     debugctl: u64,
@@ -63,7 +66,8 @@ impl IntelCounters {
     pub fn new(design: Design, settings: &PluginSettings) -> Self {
         let general = design.general_counters;
         let mut counters = Counters::new(general as usize, bit(general) - 1, CYCLES, settings);
-        if settings.fault == Some(Fault::DeadSmallCore) && design.core_type == Some(CoreType::Atom) {
+        if settings.fault == Some(Fault::DeadSmallCore) && design.core_type == Some(CoreType::Atom)
+        {
             counters.fault = Some(Fault::CountsZero);
         }
         Self {
@@ -102,25 +106,36 @@ impl IntelCounters {
             _ if is_in_bank(MSR_ARCH_PERFMON_FIXED_CTR0) => {
                 Register::Count(FIRST_FIXED + offset(MSR_ARCH_PERFMON_FIXED_CTR0))
             }
-            _ if is_in_bank(MSR_ARCH_PERFMON_EVENTSEL0) => Register::Select(offset(MSR_ARCH_PERFMON_EVENTSEL0)),
-            _ if is_in_bank(MSR_ARCH_PERFMON_PERFCTR0) => Register::Count32(offset(MSR_ARCH_PERFMON_PERFCTR0)),
+            _ if is_in_bank(MSR_ARCH_PERFMON_EVENTSEL0) => {
+                Register::Select(offset(MSR_ARCH_PERFMON_EVENTSEL0))
+            }
+            _ if is_in_bank(MSR_ARCH_PERFMON_PERFCTR0) => {
+                Register::Count32(offset(MSR_ARCH_PERFMON_PERFCTR0))
+            }
             _ => Register::Lbr(&mut self.lbr),
         }
     }
 
     fn every_counter(&self) -> u64 {
-        (bit(self.design.general_counters) - 1) | (bit(self.design.fixed_counters) - 1) << FIRST_FIXED
+        (bit(self.design.general_counters) - 1)
+            | (bit(self.design.fixed_counters) - 1) << FIRST_FIXED
     }
 
     fn slots(&self) -> u64 {
         self.counters.all[SLOTS_COUNTER].value
     }
 
-    /// Each fixed counter has four bits of the control, and one in its upper half, which stand for bits of a select register.
+    /// Each fixed counter has four bits of the control, and one in its upper half, which stand for
+    /// bits of a select register.
     fn program_fixed(&mut self, value: u64) -> Result<(), Gp> {
-        const MEANINGS: [(u64, u64); 4] =
-            [(bit(0), KERNEL | ENABLE), (bit(1), USER | ENABLE), (bit(3), INTERRUPT), (bit(32), ICL_EVENTSEL_ADAPTIVE)];
-        const SOURCES: [Source; 4] = [Source::Instructions, Source::Cycles, Source::ReferenceCycles, Source::Slots];
+        const MEANINGS: [(u64, u64); 4] = [
+            (bit(0), KERNEL | ENABLE),
+            (bit(1), USER | ENABLE),
+            (bit(3), INTERRUPT),
+            (bit(32), ICL_EVENTSEL_ADAPTIVE),
+        ];
+        const SOURCES: [Source; 4] =
+            [Source::Instructions, Source::Cycles, Source::ReferenceCycles, Source::Slots];
         let lower_half = bit(4 * self.design.fixed_counters) - 1;
         let upper_half = if self.design.is_adaptive() { (lower_half & 0x1111) << 32 } else { 0 };
         self.fixed_control = self.counters.defined_bits(value, lower_half | upper_half)?;
@@ -133,23 +148,34 @@ impl IntelCounters {
         Ok(())
     }
 
-    /// The running counters whose overflow writes a PEBS record. Before version 5 only the general ones can.
+    /// The running counters whose overflow writes a PEBS record. Before version 5 only the general
+    /// ones can.
     fn precise(&self) -> u64 {
-        let capable = if self.design.is_adaptive() { u64::MAX } else { bit(self.design.general_counters) - 1 };
+        let capable = if self.design.is_adaptive() {
+            u64::MAX
+        } else {
+            bit(self.design.general_counters) - 1
+        };
         self.counters.running() & self.settings.pebs_enable & capable
     }
 
     fn running_with(&self, source: Source) -> u64 {
         let running = bits(self.counters.running());
-        running.filter(|index| self.counters.all[*index].source == Some(source)).map(|index| 1 << index).sum()
+        running
+            .filter(|index| self.counters.all[*index].source == Some(source))
+            .map(|index| 1 << index)
+            .sum()
     }
 
     fn counts_moves(&self) -> bool {
-        [Source::Loads, Source::SlowLoads, Source::Stores].into_iter().any(|source| self.running_with(source) != 0)
+        [Source::Loads, Source::SlowLoads, Source::Stores]
+            .into_iter()
+            .any(|source| self.running_with(source) != 0)
     }
 
     fn lbr_is_recording(&self) -> bool {
-        self.lbr.is_on(self.settings.debugctl) && self.counters.global_status & GLOBAL_STATUS_LBRS_FROZEN == 0
+        self.lbr.is_on(self.settings.debugctl)
+            && self.counters.global_status & GLOBAL_STATUS_LBRS_FROZEN == 0
     }
 
     /// Before version 4, freezing the LBR turns it off.
@@ -172,7 +198,11 @@ impl IntelCounters {
             cause.instruction.rip = cause.instruction.next_rip;
         }
         let (counter, registers) = (self.counters.all[cause.counter], cpu.registers());
-        let data_config = if counter.select & ICL_EVENTSEL_ADAPTIVE != 0 { self.settings.pebs_data_config } else { 0 };
+        let data_config = if counter.select & ICL_EVENTSEL_ADAPTIVE != 0 {
+            self.settings.pebs_data_config
+        } else {
+            0
+        };
         let record = match self.design.is_adaptive() {
             true => {
                 let branches = self.lbr.newest(pebs::branches_wanted(data_config));
@@ -185,7 +215,8 @@ impl IntelCounters {
             self.interrupt(cpu);
         }
         self.counters.global_status &= !(1 << cause.counter);
-        self.counters.load(cause.counter, pebs::reset_value(cause.counter, self.settings.ds_area, cpu));
+        self.counters
+            .load(cause.counter, pebs::reset_value(cause.counter, self.settings.ds_area, cpu));
         self.counters.add(cause.counter, counter.value)
     }
 
@@ -194,7 +225,8 @@ impl IntelCounters {
         loop {
             let counter = self.counters.all[index];
             let is_branch = counter.source == Some(Source::Branches);
-            let instruction = if is_branch { cpu.last_branch() } else { cpu.instruction_before(counter.value) };
+            let instruction =
+                if is_branch { cpu.last_branch() } else { cpu.instruction_before(counter.value) };
             if !self.assist(Cause { counter: index, instruction, service: None }, cpu) {
                 return;
             }
@@ -202,18 +234,23 @@ impl IntelCounters {
     }
 
     fn serve_load(&mut self, address: Option<u64>) -> Service {
-        let missed = self.flushed_line.take_if(|line| Some(*line) == address.map(|address| address / CACHE_LINE));
+        let missed = self
+            .flushed_line
+            .take_if(|line| Some(*line) == address.map(|address| address / CACHE_LINE));
         if missed.is_some() { FROM_LOCAL_RAM } else { FROM_L1 }
     }
 
-    /// The counters of load latency that count a load which took so long. Before version 5 each needs a second enable.
+    /// The counters of load latency that count a load which took so long. Before version 5 each
+    /// needs a second enable.
     fn counting_as_slow(&self, service: Service) -> u64 {
-        let enabled = if self.design.version < 5 { self.settings.pebs_enable >> 32 } else { u64::MAX };
+        let enabled =
+            if self.design.version < 5 { self.settings.pebs_enable >> 32 } else { u64::MAX };
         let is_slow = service.latency > self.settings.latency_threshold;
         if is_slow { self.running_with(Source::SlowLoads) & enabled } else { 0 }
     }
 
-    /// Counts the block's loads and stores. Returns the counters that have wrapped and are not precise.
+    /// Counts the block's loads and stores. Returns the counters that have wrapped and are not
+    /// precise.
     fn count_moves(&mut self, cpu: &mut dyn Cpu) -> u64 {
         let mut wrapped = 0;
         for instruction in cpu.moves() {
@@ -223,7 +260,9 @@ impl IntelCounters {
                     let service = self.serve_load(data.linear);
                     (service, self.running_with(Source::Loads) | self.counting_as_slow(service))
                 }
-                Transfer::Store | Transfer::StreamingStore => (FROM_L1, self.running_with(Source::Stores)),
+                Transfer::Store | Transfer::StreamingStore => {
+                    (FROM_L1, self.running_with(Source::Stores))
+                }
             };
             let user = u64::from(is_user_address(instruction.rip));
             for counter in bits(counting) {
@@ -231,7 +270,9 @@ impl IntelCounters {
                 match self.counters.add(counter, gain) {
                     false => {}
                     true if self.precise() >> counter & 1 == 0 => wrapped |= 1 << counter,
-                    true => _ = self.assist(Cause { counter, instruction, service: Some(service) }, cpu),
+                    true => {
+                        _ = self.assist(Cause { counter, instruction, service: Some(service) }, cpu)
+                    }
                 }
             }
         }
@@ -241,9 +282,14 @@ impl IntelCounters {
 
 impl Unit for IntelCounters {
     fn msrs(&self) -> Vec<RangeInclusive<u32>> {
-        let Design { version, general_counters, fixed_counters, recorders, has_metrics, .. } = self.design;
+        let Design { version, general_counters, fixed_counters, recorders, has_metrics, .. } =
+            self.design;
         let bank = |first: u32, counters: u32| first..=first + counters - 1;
-        let last_global = if version < 4 { MSR_CORE_PERF_GLOBAL_OVF_CTRL } else { MSR_CORE_PERF_GLOBAL_STATUS_SET };
+        let last_global = if version < 4 {
+            MSR_CORE_PERF_GLOBAL_OVF_CTRL
+        } else {
+            MSR_CORE_PERF_GLOBAL_STATUS_SET
+        };
         let mut msrs = vec![
             bank(MSR_ARCH_PERFMON_PERFCTR0, general_counters),
             bank(MSR_ARCH_PERFMON_EVENTSEL0, general_counters),
@@ -254,7 +300,12 @@ impl Unit for IntelCounters {
             MSR_ARCH_PERFMON_FIXED_CTR_CTRL..=last_global,
         ];
         if recorders.is_some() {
-            let single = [MSR_IA32_DEBUGCTLMSR, MSR_IA32_DS_AREA, MSR_IA32_PEBS_ENABLE, MSR_PEBS_LD_LAT_THRESHOLD];
+            let single = [
+                MSR_IA32_DEBUGCTLMSR,
+                MSR_IA32_DS_AREA,
+                MSR_IA32_PEBS_ENABLE,
+                MSR_PEBS_LD_LAT_THRESHOLD,
+            ];
             msrs.extend(single.map(|msr| msr..=msr).into_iter().chain(self.lbr.msrs()));
         }
         if self.design.is_adaptive() {
@@ -295,7 +346,8 @@ impl Unit for IntelCounters {
             Register::FixedControl => self.program_fixed(value)?,
             Register::Control => {
                 let metrics = if self.design.has_metrics { GLOBAL_CTRL_EN_PERF_METRICS } else { 0 };
-                self.counters.global_control = self.counters.defined_bits(value, self.every_counter() | metrics)?;
+                self.counters.global_control =
+                    self.counters.defined_bits(value, self.every_counter() | metrics)?;
             }
             Register::StatusClear => self.counters.global_status &= !value,
             Register::StatusSet => self.counters.global_status |= value & self.every_counter(),
@@ -358,8 +410,8 @@ impl Unit for IntelCounters {
 
     fn quiet_for(&self) -> Option<u64> {
         let records_branches = || self.lbr_is_recording() || bts::is_on(self.settings.debugctl);
-        let needs_each_block =
-            self.design.recorders.is_some() && (records_branches() || self.precise() != 0 || self.counts_moves());
+        let needs_each_block = self.design.recorders.is_some()
+            && (records_branches() || self.precise() != 0 || self.counts_moves());
         if needs_each_block { Some(0) } else { self.counters.quiet_for() }
     }
 

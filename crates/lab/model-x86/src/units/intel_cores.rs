@@ -51,16 +51,27 @@ const PLAIN: Design = Design {
     core_type: None,
 };
 const HASWELL: Design = Design { version: 3, recorders: Some(Recorders::Basic), ..PLAIN };
-const GOLDEN_COVE: Design =
-    Design { general_counters: 8, fixed_counters: 4, recorders: Some(Recorders::Adaptive), has_metrics: true, ..PLAIN };
-const GRACEMONT: Design =
-    Design { general_counters: 6, recorders: Some(Recorders::Adaptive), core_type: Some(CoreType::Atom), ..PLAIN };
+const GOLDEN_COVE: Design = Design {
+    general_counters: 8,
+    fixed_counters: 4,
+    recorders: Some(Recorders::Adaptive),
+    has_metrics: true,
+    ..PLAIN
+};
+const GRACEMONT: Design = Design {
+    general_counters: 6,
+    recorders: Some(Recorders::Adaptive),
+    core_type: Some(CoreType::Atom),
+    ..PLAIN
+};
 
 pub fn design_of(core: IntelCore, cpu: u32) -> Design {
     match core {
         IntelCore::Haswell => HASWELL,
         IntelCore::GoldenCove => GOLDEN_COVE,
-        IntelCore::Hybrid if cpu % 2 == 0 => Design { core_type: Some(CoreType::Core), ..GOLDEN_COVE },
+        IntelCore::Hybrid if cpu % 2 == 0 => {
+            Design { core_type: Some(CoreType::Core), ..GOLDEN_COVE }
+        }
         IntelCore::Hybrid => GRACEMONT,
         IntelCore::Plain => PLAIN,
     }
@@ -110,19 +121,26 @@ impl Design {
         const PERF_METRICS: u64 = bit(15);
         let recorders = match self.recorders {
             None => 0,
-            Some(Recorders::Basic) => LBR_FORMAT_EIP_FLAGS2 | PEBS_TRAP_AND_REGISTERS | 2 << PEBS_FORMAT_SHIFT,
+            Some(Recorders::Basic) => {
+                LBR_FORMAT_EIP_FLAGS2 | PEBS_TRAP_AND_REGISTERS | 2 << PEBS_FORMAT_SHIFT
+            }
             Some(Recorders::Adaptive) => {
-                LBR_FORMAT_ARCHITECTURAL | PEBS_TRAP_AND_REGISTERS | 4 << PEBS_FORMAT_SHIFT | PEBS_BASELINE
+                LBR_FORMAT_ARCHITECTURAL
+                    | PEBS_TRAP_AND_REGISTERS
+                    | 4 << PEBS_FORMAT_SHIFT
+                    | PEBS_BASELINE
             }
         };
-        (FULL_WIDTH_WRITES | recorders | if self.has_metrics { PERF_METRICS } else { 0 }) & !self.hidden_capabilities
+        (FULL_WIDTH_WRITES | recorders | if self.has_metrics { PERF_METRICS } else { 0 })
+            & !self.hidden_capabilities
     }
 
     fn arch_perfmon(self) -> Leaf {
         /// LLC references, LLC misses and branch misses: the model has no caches and no predictor.
         const ABSENT_EVENTS: u32 = 1 << 3 | 1 << 4 | 1 << 6;
         const NO_ANY_THREAD: u32 = 1 << 15;
-        let Self { version, general_counters, fixed_counters, has_metrics, .. } = self.as_described();
+        let Self { version, general_counters, fixed_counters, has_metrics, .. } =
+            self.as_described();
         let known_events = if has_metrics { 8 } else { 7 };
         Leaf {
             eax: known_events << 24 | WIDTH << 16 | general_counters << 8 | version,
@@ -150,9 +168,14 @@ impl Design {
                 answer.edx |= HAS_ARCH_LBR | self.core_type.map_or(0, |_| HYBRID_CPU)
             }
             ARCH_PERFMON => *answer = self.arch_perfmon(),
-            NATIVE_MODEL => answer.eax |= self.core_type.map_or(0, |core_type| (core_type as u32) << 24 | 1),
-            // It filters by privilege and kind, and keeps call stacks. Its records have the prediction, cycles and kind.
-            ARCH_LBR if self.is_adaptive() => *answer = Leaf { eax: DEPTHS_8_16_32, ebx: 0b111, ecx: 0b111, edx: 0 },
+            NATIVE_MODEL => {
+                answer.eax |= self.core_type.map_or(0, |core_type| (core_type as u32) << 24 | 1)
+            }
+            // It filters by privilege and kind, and keeps call stacks. Its records have the
+            // prediction, cycles and kind.
+            ARCH_LBR if self.is_adaptive() => {
+                *answer = Leaf { eax: DEPTHS_8_16_32, ebx: 0b111, ecx: 0b111, edx: 0 }
+            }
             _ => {}
         }
     }

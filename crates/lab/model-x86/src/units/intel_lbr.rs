@@ -54,7 +54,9 @@ impl IntelLbr {
                 &[MSR_ARCH_LBR_FROM_0, MSR_ARCH_LBR_TO_0, MSR_ARCH_LBR_INFO_0],
                 GREATEST_DEPTH,
             ),
-            false => (MSR_LBR_SELECT..=MSR_LBR_TOS, &[MSR_LBR_NHM_FROM, MSR_LBR_NHM_TO], HASWELL_DEPTH),
+            false => {
+                (MSR_LBR_SELECT..=MSR_LBR_TOS, &[MSR_LBR_NHM_FROM, MSR_LBR_NHM_TO], HASWELL_DEPTH)
+            }
         };
         banks.iter().map(|first| *first..=first + depth - 1).chain([controls]).collect()
     }
@@ -65,7 +67,11 @@ impl IntelLbr {
         if number >= self.stack.slots.len() {
             return Err(Gp);
         }
-        let entry = if self.is_architectural { self.stack.nth(number) } else { &mut self.stack.slots[number] };
+        let entry = if self.is_architectural {
+            self.stack.nth(number)
+        } else {
+            &mut self.stack.slots[number]
+        };
         match first {
             MSR_ARCH_LBR_FROM_0 | MSR_LBR_NHM_FROM => Ok(&mut entry.from),
             MSR_ARCH_LBR_TO_0 | MSR_LBR_NHM_TO => Ok(&mut entry.to),
@@ -96,7 +102,11 @@ impl IntelLbr {
     }
 
     pub fn is_on(&self, debugctl: u64) -> bool {
-        if self.is_architectural { self.control & ARCH_LBR_CTL_LBREN != 0 } else { debugctl & DEBUGCTLMSR_LBR != 0 }
+        if self.is_architectural {
+            self.control & ARCH_LBR_CTL_LBREN != 0
+        } else {
+            debugctl & DEBUGCTLMSR_LBR != 0
+        }
     }
 
     /// The newest `count` entries, as a PEBS record has them.
@@ -106,12 +116,19 @@ impl IntelLbr {
 
     /// A branch that comes from a privilege level which is not recorded keeps its source to itself.
     fn architectural_entry(&self, branch: Branch) -> Option<Entry> {
-        let is_wanted =
-            |address| self.control & if is_user_address(address) { ARCH_LBR_USER } else { ARCH_LBR_KERNEL } != 0;
+        let is_wanted = |address| {
+            self.control & if is_user_address(address) { ARCH_LBR_USER } else { ARCH_LBR_KERNEL }
+                != 0
+        };
         let (control_bit, number) = architectural_codes(branch.kind);
         let from = if is_wanted(branch.from) { branch.from } else { u64::MAX };
-        let info = LBR_INFO_CYC_CNT_VALID | number << LBR_INFO_BR_TYPE_OFFSET | self.cycles.min(0xffff);
-        (is_wanted(branch.to) && self.control & control_bit != 0).then_some(Entry { from, to: branch.to, info })
+        let info =
+            LBR_INFO_CYC_CNT_VALID | number << LBR_INFO_BR_TYPE_OFFSET | self.cycles.min(0xffff);
+        (is_wanted(branch.to) && self.control & control_bit != 0).then_some(Entry {
+            from,
+            to: branch.to,
+            info,
+        })
     }
 
     fn haswell_entry(&self, branch: Branch) -> Option<Entry> {

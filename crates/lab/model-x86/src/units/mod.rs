@@ -33,20 +33,29 @@ fn shared(unit: impl Unit + 'static) -> SharedUnit {
     Arc::new(Mutex::new(unit))
 }
 
-fn build(description: &Description, cpu: u32, settings: &PluginSettings) -> Result<(Scope, SharedUnit), String> {
+fn build(
+    description: &Description,
+    cpu: u32,
+    settings: &PluginSettings,
+) -> Result<(Scope, SharedUnit), String> {
     let fault = settings.fault;
     Ok(match *description {
         Description::AmdCounters { generation, lbr, .. } => {
             (Scope::Cpu, shared(amd::AmdCounters::new(generation, lbr, settings)))
         }
         Description::AmdUncore {} => (Scope::Package, shared(amd_uncore::AmdUncore::new(fault))),
-        Description::AmdPackageEnergy {} => (Scope::Package, shared(energy::Energy::of_package(fault))),
+        Description::AmdPackageEnergy {} => {
+            (Scope::Package, shared(energy::Energy::of_package(fault)))
+        }
         Description::AmdCoreEnergy {} => (Scope::Cpu, shared(energy::Energy::of_core())),
         Description::IntelCounters { core, hidden_capabilities } => {
-            let design = intel_cores::Design { hidden_capabilities, ..intel_cores::design_of(core, cpu) };
+            let design =
+                intel_cores::Design { hidden_capabilities, ..intel_cores::design_of(core, cpu) };
             (Scope::Cpu, shared(intel::IntelCounters::new(design, settings)))
         }
-        Description::Ibs { capabilities } => (Scope::Cpu, shared(ibs::Ibs::new(capabilities, fault))),
+        Description::Ibs { capabilities } => {
+            (Scope::Cpu, shared(ibs::Ibs::new(capabilities, fault)))
+        }
         Description::SnrCha {} => (Scope::Package, shared(uncore::Boxes::new(&uncore::CHA, fault))),
         Description::SnrIio {} => (Scope::Package, shared(uncore::Boxes::new(&uncore::IIO, fault))),
         _ => return Err(format!("the plugin does not model {description:?}")),
@@ -77,7 +86,9 @@ impl Wiring {
         for (place, description) in self.settings.units.iter().enumerate() {
             bus.attach(match build(description, cpu, &self.settings)? {
                 (Scope::Cpu, unit) => unit,
-                (Scope::Package, unit) => self.package_units.entry((package, place)).or_insert(unit).clone(),
+                (Scope::Package, unit) => {
+                    self.package_units.entry((package, place)).or_insert(unit).clone()
+                }
             })?;
         }
         Ok(bus)

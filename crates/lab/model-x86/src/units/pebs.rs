@@ -48,7 +48,8 @@ pub fn basic_record(cause: Cause, registers: &Registers) -> Vec<u64> {
     const NO_TRANSACTION: u64 = 0;
     let [ax, cx, dx, bx, sp, bp, si, di, numbered @ ..] = registers.general;
     let Service { data_source, latency } = cause.service.unwrap_or_default();
-    let mut words = vec![registers.flags, cause.instruction.next_rip, ax, bx, cx, dx, si, di, bp, sp];
+    let mut words =
+        vec![registers.flags, cause.instruction.next_rip, ax, bx, cx, dx, si, di, bp, sp];
     words.extend(numbered);
     words.extend([1 << cause.counter, cause.data_address(), data_source, latency]);
     words.extend([cause.instruction.rip, NO_TRANSACTION]);
@@ -57,15 +58,25 @@ pub fn basic_record(cause: Cause, registers: &Registers) -> Vec<u64> {
 
 /// How many branches a record has with this `MSR_PEBS_DATA_CFG`.
 pub fn branches_wanted(data_config: u64) -> usize {
-    if data_config & PEBS_DATACFG_LBRS == 0 { 0 } else { (data_config >> PEBS_DATACFG_LBR_SHIFT & 0xff) as usize + 1 }
+    if data_config & PEBS_DATACFG_LBRS == 0 {
+        0
+    } else {
+        (data_config >> PEBS_DATACFG_LBR_SHIFT & 0xff) as usize + 1
+    }
 }
 
 /// `struct pebs_basic`, followed by the groups that `data_config` asks for.
-pub fn adaptive_record(cause: Cause, registers: &Registers, data_config: u64, branches: &[Entry]) -> Vec<u64> {
+pub fn adaptive_record(
+    cause: Cause,
+    registers: &Registers,
+    data_config: u64,
+    branches: &[Entry],
+) -> Vec<u64> {
     /// What an instruction takes beyond its access to the cache.
     const DISPATCH_CYCLES: u64 = 2;
     const NO_TRANSACTION: u64 = 0;
-    let mut words = vec![data_config, cause.instruction.rip, 1 << cause.counter, registers.time_stamp];
+    let mut words =
+        vec![data_config, cause.instruction.rip, 1 << cause.counter, registers.time_stamp];
     if data_config & PEBS_DATACFG_MEMINFO != 0 {
         let Service { data_source, latency } = cause.service.unwrap_or_default();
         let latencies = cause.service.map_or(0, |_| latency << 32 | (latency + DISPATCH_CYCLES));
@@ -97,6 +108,7 @@ pub fn append(record: &[u64], ds_area: u64, cpu: &mut dyn Cpu) -> Option<bool> {
 
 /// What a counter starts from after its record.
 pub fn reset_value(counter: usize, ds_area: u64, cpu: &mut dyn Cpu) -> u64 {
-    let place = counter.checked_sub(FIRST_FIXED).map_or(counter, |fixed| MAX_PEBS_EVENTS_FMT4 + fixed);
+    let place =
+        counter.checked_sub(FIRST_FIXED).map_or(counter, |fixed| MAX_PEBS_EVENTS_FMT4 + fixed);
     cpu.load(ds_area + PEBS_EVENT_RESET + 8 * place as u64).unwrap_or(0)
 }

@@ -1,7 +1,9 @@
 use super::*;
 use crate::core::Core;
 use crate::decode::{BranchKind, Transfer};
-use crate::unit::{Branch, ByMode, Cpu, DataAccess, Gp, Instruction, Interrupt, Leaf, Registers, Work, World};
+use crate::unit::{
+    Branch, ByMode, Cpu, DataAccess, Gp, Instruction, Interrupt, Leaf, Registers, Work, World,
+};
 use lab_link::AmdGeneration::{Legacy, PerfmonV2};
 use lab_link::IntelCore::{GoldenCove, Haswell, Hybrid, Plain};
 use lab_link::Unit::{AmdCounters, AmdUncore, Ibs, IntelCounters, SnrIio};
@@ -102,7 +104,10 @@ fn a_counter_belongs_to_its_cpu_and_a_box_to_its_package() {
         buses[0].write_msr(msr, 7).unwrap().unwrap();
         buses.each_ref().map(|bus| read(bus, msr) == 7)
     };
-    assert_eq!((sees_write(0x4c1), sees_write(0x1e01)), ([true, false, false], [true, true, false]));
+    assert_eq!(
+        (sees_write(0x4c1), sees_write(0x1e01)),
+        ([true, false, false], [true, true, false])
+    );
 }
 
 #[test]
@@ -117,14 +122,20 @@ fn an_amd_counter_filters_wraps_and_interrupts_through_either_alias() {
 #[test]
 fn registers_that_a_generation_lacks_fault() {
     let k10 = bus(&[amd(Legacy), Ibs { capabilities: 0x1f }], &[]);
-    assert_eq!([0xc001_0200, 0xc000_0301, 0xc001_103e].map(|msr| k10.read_msr(msr)), [Some(Err(Gp)); 3]);
+    assert_eq!(
+        [0xc001_0200, 0xc000_0301, 0xc001_103e].map(|msr| k10.read_msr(msr)),
+        [Some(Err(Gp)); 3]
+    );
     assert_eq!((k10.rdpmc(4), k10.read_msr(0x10)), (Err(Gp), None));
 }
 
 #[test]
 fn intel_writes_extend_or_fault() {
     let pmu = bus(&[intel(Plain)], &[(0xc1, 0x1_8000_0000)]);
-    assert_eq!((read(&pmu, 0x4c1), pmu.write_msr(0x4c1, 1 << 48)), (0xffff_8000_0000, Some(Err(Gp))));
+    assert_eq!(
+        (read(&pmu, 0x4c1), pmu.write_msr(0x4c1, 1 << 48)),
+        (0xffff_8000_0000, Some(Err(Gp)))
+    );
 }
 
 #[test]
@@ -154,8 +165,11 @@ fn ibs_filters_discard_tags() {
     };
     let streaming_in_user_mode = [(0xc001_1033, 1 << 17 | 0x10), (0xc001_103e, 0b1100)];
     let pmu = bus(&[Ibs { capabilities: 0x9ffff }], &streaming_in_user_mode);
-    let tags =
-        [store(Transfer::Store, 1), store(Transfer::StreamingStore, u64::MAX), store(Transfer::StreamingStore, 1)];
+    let tags = [
+        store(Transfer::Store, 1),
+        store(Transfer::StreamingStore, u64::MAX),
+        store(Transfer::StreamingStore, 1),
+    ];
     assert_eq!(tags.map(|tagged| run(&pmu, 0, 0x100, tagged)), [false, false, true]);
 }
 
@@ -164,7 +178,12 @@ fn only_a_flushed_line_misses() {
     let pmu = bus(&[Ibs { capabilities: 0xbff }], &[(0xc001_1030, 1 << 59 | 1 << 48 | 1)]);
     pmu.flush_line(0x1000);
     assert_eq!(
-        [0x1040, 0x103f].map(|rip| run(&pmu, 0, 0x10, Instruction { rip, ..Instruction::default() })),
+        [0x1040, 0x103f].map(|rip| run(
+            &pmu,
+            0,
+            0x10,
+            Instruction { rip, ..Instruction::default() }
+        )),
         [false, true]
     );
 }
@@ -179,10 +198,18 @@ fn only_the_programmed_uncore_box_counts_its_clock() {
 #[test]
 fn a_counter_mask_and_its_inverse_share_out_the_cycles() {
     const USER_INSTRUCTIONS: u64 = 0x41_00c0;
-    let selects = [USER_INSTRUCTIONS | 1 << 24, USER_INSTRUCTIONS | 1 << 24 | 1 << 23, USER_INSTRUCTIONS | 3 << 24];
-    let pmu = bus(&[intel(Plain)], &[(0x186, selects[0]), (0x187, selects[1]), (0x188, selects[2])]);
+    let selects = [
+        USER_INSTRUCTIONS | 1 << 24,
+        USER_INSTRUCTIONS | 1 << 24 | 1 << 23,
+        USER_INSTRUCTIONS | 3 << 24,
+    ];
+    let pmu =
+        bus(&[intel(Plain)], &[(0x186, selects[0]), (0x187, selects[1]), (0x188, selects[2])]);
     let (instructions, cycles) = (ByMode { kernel: 0, user: 40 }, ByMode { kernel: 0, user: 100 });
-    pmu.advance(&crate::unit::Work { instructions, cycles, ..Default::default() }, &mut StandIn::default());
+    pmu.advance(
+        &crate::unit::Work { instructions, cycles, ..Default::default() },
+        &mut StandIn::default(),
+    );
     assert_eq!([0, 1, 2].map(|number| pmu.rdpmc(number).unwrap()), [40, 60, 0]);
 }
 
@@ -193,8 +220,13 @@ fn only_a_rough_model_faults_on_reserved_bits() {
         (settings.units, settings.rough) = (vec![unit], rough);
         Wiring::new(settings).bus_for(0).unwrap().write_msr(msr, 1 << 50) == Some(Err(Gp))
     };
-    for (unit, msr) in [(intel(Plain), 0x186), (intel(Plain), 0x38f), (amd(PerfmonV2), 0xc001_0200)] {
-        assert_eq!([None, Some(1)].map(|rough| faults(unit.clone(), rough, msr)), [false, true], "{msr:#x}");
+    for (unit, msr) in [(intel(Plain), 0x186), (intel(Plain), 0x38f), (amd(PerfmonV2), 0xc001_0200)]
+    {
+        assert_eq!(
+            [None, Some(1)].map(|rough| faults(unit.clone(), rough, msr)),
+            [false, true],
+            "{msr:#x}"
+        );
     }
 }
 
@@ -230,7 +262,10 @@ fn take(bus: &Bus, cpu: &mut StandIn, branches: &[(u64, u64, BranchKind)]) {
 
 #[test]
 fn amds_lbr_costs_nothing_while_it_is_off_or_frozen() {
-    let pmu = bus(&[amd(PerfmonV2)], &[(0xc001_0201, -10i64 as u64), (0xc001_0200, 0x51_00c0), (0x1d9, 1 << 11)]);
+    let pmu = bus(
+        &[amd(PerfmonV2)],
+        &[(0xc001_0201, -10i64 as u64), (0xc001_0200, 0x51_00c0), (0x1d9, 1 << 11)],
+    );
     assert_eq!(pmu.quiet_for(), Some(10));
     pmu.write_msr(0xc000_010f, 1 << 6);
     assert_eq!(pmu.quiet_for(), Some(0));
@@ -249,14 +284,19 @@ fn only_the_architectural_lbr_hides_where_a_system_call_returns_from(
     newest_source: u32,
 ) -> u64 {
     let pmu = bus(&[intel(core)], writes);
-    take(&pmu, &mut StandIn::default(), &[(1, KERNEL_CODE, BranchKind::Far), (KERNEL_CODE, 3, BranchKind::Far)]);
+    take(
+        &pmu,
+        &mut StandIn::default(),
+        &[(1, KERNEL_CODE, BranchKind::Far), (KERNEL_CODE, 3, BranchKind::Far)],
+    );
     read(&pmu, newest_source)
 }
 
 #[test]
 fn a_return_pops_the_call_stack() {
     let pmu = bus(&[intel(GoldenCove)], &[(0x14ce, 0x38_000d)]);
-    let branches = [(1, 10, BranchKind::Call), (11, 20, BranchKind::Call), (21, 12, BranchKind::Return)];
+    let branches =
+        [(1, 10, BranchKind::Call), (11, 20, BranchKind::Call), (21, 12, BranchKind::Return)];
     take(&pmu, &mut StandIn::default(), &branches);
     assert_eq!([0x1500, 0x1501].map(|msr| read(&pmu, msr)), [1, 0]);
 }
@@ -264,20 +304,30 @@ fn a_return_pops_the_call_stack() {
 #[test]
 fn pebs_names_each_instruction_that_ends_a_period_and_reloads_its_counter() {
     let minus_ten = (1 << 48) - 10;
-    let pmu = bus(&[intel(GoldenCove)], &[(0x600, 0x100), (0x4c1, minus_ten), (0x186, 0x41_00c0), (0x3f1, 1)]);
-    let mut cpu = StandIn { instruction: Instruction { rip: 25, ..Instruction::default() }, ..StandIn::default() };
+    let pmu = bus(
+        &[intel(GoldenCove)],
+        &[(0x600, 0x100), (0x4c1, minus_ten), (0x186, 0x41_00c0), (0x3f1, 1)],
+    );
+    let mut cpu = StandIn {
+        instruction: Instruction { rip: 25, ..Instruction::default() },
+        ..StandIn::default()
+    };
     cpu.store(0x100 + 32, &[0x1000, 0x1000, 0x2000, 0x1060, minus_ten]);
     pmu.advance(&user_work(25), &mut cpu);
     assert_eq!((cpu.memory[&0x1008], cpu.memory[&0x1028], cpu.is_interrupted), (10, 20, false));
     pmu.advance(&user_work(5), &mut cpu);
-    assert_eq!((read(&pmu, 0x4c1), read(&pmu, 0x38e), cpu.is_interrupted), (minus_ten, 1 << 62, true));
+    assert_eq!(
+        (read(&pmu, 0x4c1), read(&pmu, 0x38e), cpu.is_interrupted),
+        (minus_ten, 1 << 62, true)
+    );
 }
 
 /// The sources in a buffer with room for two records, after three branches.
 #[test_case(0x0c0 => [3, 2]; "a circular one wraps")]
 #[test_case(0x1c0 => [1, 2]; "one that interrupts stops")]
 fn a_full_bts_buffer(debugctl: u64) -> [u64; 2] {
-    let (pmu, mut cpu) = (bus(&[intel(Haswell)], &[(0x600, 0x100), (0x1d9, debugctl)]), StandIn::default());
+    let (pmu, mut cpu) =
+        (bus(&[intel(Haswell)], &[(0x600, 0x100), (0x1d9, debugctl)]), StandIn::default());
     cpu.store(0x100, &[0x1000, 0x1000, 0x1030, 0x2000]);
     take(&pmu, &mut cpu, &[1, 2, 3].map(|from| (from, 9, BranchKind::Jump)));
     [cpu.memory[&0x1000], cpu.memory[&0x1018]]
@@ -300,15 +350,22 @@ fn hybrid_cores_describe_the_same_counters_but_have_their_own() {
         bus.cpuid(leaf, 0, &mut answer);
         answer.eax
     };
-    assert_eq!((eax(&big, 0xa), eax(&big, 0x1a) >> 24, eax(&small, 0x1a) >> 24), (eax(&small, 0xa), 0x40, 0x20));
+    assert_eq!(
+        (eax(&big, 0xa), eax(&big, 0x1a) >> 24, eax(&small, 0x1a) >> 24),
+        (eax(&small, 0xa), 0x40, 0x20)
+    );
     assert_eq!((big.rdpmc(7), small.rdpmc(7)), (Ok(0), Err(Gp)));
 }
 
 #[test]
 fn a_memory_controllers_counter_saturates_where_that_of_the_l3_wraps() {
     let maximum = (1 << 48) - 1;
-    let writes =
-        [(0xc001_0230, 3 << 56 | 0x40_0104), (0xc001_0231, maximum), (0xc001_0800, 1 << 31), (0xc001_0801, maximum)];
+    let writes = [
+        (0xc001_0230, 3 << 56 | 0x40_0104),
+        (0xc001_0231, maximum),
+        (0xc001_0800, 1 << 31),
+        (0xc001_0801, maximum),
+    ];
     let pmu = bus(&[AmdUncore {}], &writes);
     pmu.flush_line(0);
     run(&pmu, 0, 5, Instruction::default());

@@ -1,4 +1,5 @@
-//! Snow Ridge's CHA and IIO boxes, which are reached through MSRs. Their clock is the instructions of their package.
+//! Snow Ridge's CHA and IIO boxes, which are reached through MSRs. Their clock is the instructions
+//! of their package.
 
 use crate::unit::{Cpu, Gp, Unit, Work};
 use lab_link::Fault;
@@ -45,10 +46,12 @@ impl Layout {
         (0..self.boxes).filter_map(|index| Some(self.free_running_clock? + index * BOX_SPAN))
     }
 
-    /// The register at `offset` within a box. The others, such as the CHA's filter, ignore writes and read zero.
+    /// The register at `offset` within a box. The others, such as the CHA's filter, ignore writes
+    /// and read zero.
     fn register(&self, offset: u32) -> Option<Register> {
-        let index_from =
-            |first: u32| offset.checked_sub(first).map(|index| index as usize).filter(|index| *index < COUNTERS);
+        let index_from = |first: u32| {
+            offset.checked_sub(first).map(|index| index as usize).filter(|index| *index < COUNTERS)
+        };
         let control = index_from(self.first_control).map(Register::Control);
         let counter = index_from(self.first_counter).map(Register::Counter);
         if offset == 0 { Some(Register::BoxControl) } else { control.or(counter) }
@@ -74,7 +77,10 @@ impl Boxes {
         let clocks = std::mem::take(&mut self.unseen_clocks);
         self.boxes.iter_mut().for_each(|pmon| pmon.tick(clocks));
         let offset = msr - self.layout.first_msr;
-        Some((&mut self.boxes[(offset / BOX_SPAN) as usize], self.layout.register(offset % BOX_SPAN)?))
+        Some((
+            &mut self.boxes[(offset / BOX_SPAN) as usize],
+            self.layout.register(offset % BOX_SPAN)?,
+        ))
     }
 }
 

@@ -33,7 +33,9 @@ pub fn parse_hex(text: &str) -> Result<u64, ParseError> {
     let digits = digits.strip_prefix("0x").unwrap_or(digits);
     match u64::from_str_radix(digits, 16) {
         Ok(code) if !digits.starts_with('+') => Ok(code),
-        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Err(ParseError::TooWide(text.into())),
+        Err(error) if *error.kind() == IntErrorKind::PosOverflow => {
+            Err(ParseError::TooWide(text.into()))
+        }
         _ => Err(ParseError::NotHex(text.into())),
     }
 }
@@ -87,10 +89,12 @@ impl Code {
         Some(field.bits(self.layout)?.of(word))
     }
 
-    /// The code with one field changed; `None` if this layout lacks the field or the value does not fit.
+    /// The code with one field changed; `None` if this layout lacks the field or the value does not
+    /// fit.
     pub fn with(mut self, field: Field, value: u64) -> Option<Self> {
         let bits = field.bits(self.layout).filter(|bits| value >> bits.width == 0)?;
-        let word = if field.is_in_config1(self.layout) { &mut self.config1 } else { &mut self.config };
+        let word =
+            if field.is_in_config1(self.layout) { &mut self.config1 } else { &mut self.config };
         *word = bits.put(*word, value);
         Some(self)
     }
@@ -111,23 +115,38 @@ impl Code {
         let reserved = in_config
             .filter_map(|field| field.bits(self.layout))
             .fold(self.config & !linux_bits, |rest, bits| rest & !bits.mask());
-        let (pmc, sample, compare) = (self.common(Pmc), self.common(Sample), self.common(ThreshCmp));
+        let (pmc, sample, compare) =
+            (self.common(Pmc), self.common(Sample), self.common(ThreshCmp));
         let reserved_here = if self.layout == Layout::Power9 { 0xc } else { 0x10 };
-        let reserved_sample =
-            sample & 3 == 3 || [reserved_here, 0x5, 0x9, 0xd, 0x19, 0x1a, 0x1d, 0x1e].contains(&sample);
-        let denormal =
-            self.layout == Layout::Power9 && self.common(ThreshSel) != 0 && compare >> 7 != 0 && compare & 0x60 == 0;
+        let reserved_sample = sample & 3 == 3
+            || [reserved_here, 0x5, 0x9, 0xd, 0x19, 0x1a, 0x1d, 0x1e].contains(&sample);
+        let denormal = self.layout == Layout::Power9
+            && self.common(ThreshSel) != 0
+            && compare >> 7 != 0
+            && compare & 0x60 == 0;
         let is_fixed_event = FIXED_EVENTS.contains(&(self.config & !linux_bits));
         [
             (reserved != 0, format!("bits {reserved:#x} are reserved on this processor")),
             (pmc > 6, format!("pmc {pmc} is out of range: there are six counters")),
-            (matches!(pmc, 5 | 6) && !is_fixed_event, "PMC5 counts only 0x500fa, and PMC6 only 0x600f4".into()),
+            (
+                matches!(pmc, 5 | 6) && !is_fixed_event,
+                "PMC5 counts only 0x500fa, and PMC6 only 0x600f4".into(),
+            ),
             (reserved_sample, format!("sample_mode {sample:#x} is reserved")),
             (self.common(ThreshStart) == 0xf, "thresh_start 0xf is reserved".into()),
             (self.common(ThreshStop) == 0xf, "thresh_stop 0xf is reserved".into()),
-            (denormal, format!("thresh_cmp {compare:#x} is reserved: with an exponent, one of the mantissa's top two bits must be set")),
+            (
+                denormal,
+                format!(
+                    "thresh_cmp {compare:#x} is reserved: with an exponent, one of the mantissa's \
+                     top two bits must be set"
+                ),
+            ),
             (self.config & EBB_BIT != 0 && pmc == 0, "an EBB event must name its counter".into()),
-            (self.config & (EBB_BIT | BHRB_BIT) == BHRB_BIT, "bit 62, branch history, is reserved for EBB events".into()),
+            (
+                self.config & (EBB_BIT | BHRB_BIT) == BHRB_BIT,
+                "bit 62, branch history, is reserved for EBB events".into(),
+            ),
         ]
         .into_iter()
         .filter_map(|(applies, objection)| applies.then_some(objection))
@@ -149,7 +168,8 @@ impl Code {
         })
     }
 
-    /// The register bits that the code asks for. The driver adds others that are the same for every event.
+    /// The register bits that the code asks for. The driver adds others that are the same for every
+    /// event.
     pub fn registers(self) -> Registers {
         const PMC1_CONDITION_ENABLE: u64 = 1 << 15;
         const PMCJ_CONDITION_ENABLE: u64 = 1 << 14;
@@ -157,14 +177,16 @@ impl Code {
         const MMCRA_BRANCH_FILTER: Bits = Bits::at(30, 2);
         let (mut registers, pmc) = (Registers::default(), self.counter());
         for field in Field::ALL {
-            // The fixed counters have no selector, but the driver still gives them the default SDAR mode.
+            // The fixed counters have no selector, but the driver still gives them the default SDAR
+            // mode.
             let destination = field.destination(if field == SdarMode { 1 } else { pmc });
             if let Some(((register, bits), value)) = destination.zip(self.programmed(field)) {
                 registers[register] = bits.put(registers[register], value);
             }
         }
         if self.config & BHRB_BIT != 0 {
-            registers[Mmcr::Mmcra] = MMCRA_BRANCH_FILTER.put(registers[Mmcr::Mmcra], BRANCH_FILTER.of(self.config));
+            registers[Mmcr::Mmcra] =
+                MMCRA_BRANCH_FILTER.put(registers[Mmcr::Mmcra], BRANCH_FILTER.of(self.config));
         }
         registers[Mmcr::Mmcr0] = match pmc {
             1 => PMC1_CONDITION_ENABLE | FREEZE_PMC5_AND_6,
@@ -197,7 +219,10 @@ mod tests {
 
     #[test]
     fn a_missing_field_is_absent_and_not_zero() {
-        assert_eq!([Power9, Power10].map(|layout| Code::new(layout, 0).get(L2l3Sel)), [None, Some(0)]);
+        assert_eq!(
+            [Power9, Power10].map(|layout| Code::new(layout, 0).get(L2l3Sel)),
+            [None, Some(0)]
+        );
     }
 
     #[test_case(0x21c040, Mmcr::Mmcr1 => 0xc000_8000_4000_0000)]

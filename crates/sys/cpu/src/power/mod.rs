@@ -1,4 +1,5 @@
-//! The fields of POWER event codes, and the register values that they ask for. Pure, so it runs anywhere.
+//! The fields of POWER event codes, and the register values that they ask for. Pure, so it runs
+//! anywhere.
 
 mod code;
 mod field;

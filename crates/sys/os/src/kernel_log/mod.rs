@@ -1,4 +1,5 @@
-//! The kernel's own splats: warnings, oopses and lockups, in a console log or in `/dev/kmsg`, and its taint.
+//! The kernel's own splats: warnings, oopses and lockups, in a console log or in `/dev/kmsg`, and
+//! its taint.
 
 mod splat;
 mod taint;

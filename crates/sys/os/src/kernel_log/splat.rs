@@ -77,16 +77,25 @@ impl Splat {
         }
         let is_symbol = |word: &&str| word.contains("+0x") && word.contains("/0x");
         // A question mark is on the stack's stale addresses.
-        let mut words =
-            self.text.lines().filter(|line| !line.starts_with('?')).flat_map(|line| line.split([' ', ':', '(']));
+        let mut words = self
+            .text
+            .lines()
+            .filter(|line| !line.starts_with('?'))
+            .flat_map(|line| line.split([' ', ':', '(']));
         let function = words.find(is_symbol).and_then(|symbol| symbol.split(['+', '.']).next());
-        let place = function.map_or_else(|| self.headline().replace(|c: char| c.is_ascii_digit(), ""), String::from);
+        let place = function.map_or_else(
+            || self.headline().replace(|c: char| c.is_ascii_digit(), ""),
+            String::from,
+        );
         format!("{:?} in {place}", self.kind).to_lowercase()
     }
 
     /// Whether it names `word`, other than in its list of all loaded modules.
     pub fn mentions(&self, word: &str) -> bool {
-        self.text.lines().filter(|line| !line.starts_with("Modules linked in")).any(|line| line.contains(word))
+        self.text
+            .lines()
+            .filter(|line| !line.starts_with("Modules linked in"))
+            .any(|line| line.contains(word))
     }
 }
 
@@ -117,9 +126,8 @@ impl Symptom {
     /// Whether `splat` is this symptom.
     pub fn is_shown_by(&self, splat: &Splat) -> bool {
         match (self, splat.kind) {
-            (Self::Warning(place), Kind::Warning) | (Self::Oops(place), Kind::Oops | Kind::Panic) => {
-                splat.mentions(place)
-            }
+            (Self::Warning(place), Kind::Warning)
+            | (Self::Oops(place), Kind::Oops | Kind::Panic) => splat.mentions(place),
             (Self::Hang, Kind::Hang) => true,
             _ => false,
         }
@@ -152,11 +160,15 @@ pub fn splats(log: &str) -> Vec<Splat> {
             rest = after_first;
             continue;
         };
-        // An oops has several opening lines, and a panic may follow any splat. Only a warning starts a new one.
-        let is_end = |line: &&str| line.starts_with("---[ end ") || opening(line) == Some(Kind::Warning);
-        let length = 1 + after_first.iter().take(MOST_LINES - 1).take_while(|line| !is_end(line)).count();
+        // An oops has several opening lines, and a panic may follow any splat. Only a warning
+        // starts a new one.
+        let is_end =
+            |line: &&str| line.starts_with("---[ end ") || opening(line) == Some(Kind::Warning);
+        let length =
+            1 + after_first.iter().take(MOST_LINES - 1).take_while(|line| !is_end(line)).count();
         let own = &rest[..length];
-        // Some notices start with the same word as `WARN()` does, but they name no place and have no trace.
+        // Some notices start with the same word as `WARN()` does, but they name no place and have
+        // no trace.
         let has_trace = own.iter().any(|line| line.eq_ignore_ascii_case("call trace:"));
         let is_notice = first.starts_with("WARNING: ") && !first.contains("+0x") && !has_trace;
         if is_notice {
@@ -175,8 +187,9 @@ mod tests {
     use proptest::prelude::*;
     use test_case::test_case;
 
-    const WARNING: &str = "WARNING: CPU: 0 PID: 7 at kernel/events/core.c:1 perf_x+0x1/0x2\nModules linked in: a_module\n\
-        Call Trace:\n a_caller+0x3/0x4\n---[ end trace 0000000000000000 ]---\n";
+    const WARNING: &str = "WARNING: CPU: 0 PID: 7 at kernel/events/core.c:1 \
+                           perf_x+0x1/0x2\nModules linked in: a_module\nCall Trace:\n \
+                           a_caller+0x3/0x4\n---[ end trace 0000000000000000 ]---\n";
 
     #[test_case(WARNING => vec![Kind::Warning])]
     #[test_case("WARNING: arch/x86/events/core.c:9 at x86_pmu_stop+0x1/0x2, CPU#0: rows/7" => vec![Kind::Warning]; "from 6.19 on")]

@@ -48,6 +48,9 @@ mod tests {
 
     #[test]
     fn flags_have_the_letters_of_an_oops() {
-        assert_eq!(Taint(Taint::DIE.0 | Taint::WARN.0 | Taint::SOFTLOCKUP.0).to_string(), "DWL (17024)");
+        assert_eq!(
+            Taint(Taint::DIE.0 | Taint::WARN.0 | Taint::SOFTLOCKUP.0).to_string(),
+            "DWL (17024)"
+        );
     }
 }

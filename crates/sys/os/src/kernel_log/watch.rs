@@ -30,7 +30,8 @@ fn read_messages(kmsg: &mut File) -> String {
                 log += &kernel_message(&record).unwrap_or_default().replace(r"\x0a", "\n");
                 log.push('\n');
             }
-            // Records were overwritten before they were read. The next read gives the oldest that is left.
+            // Records were overwritten before they were read. The next read gives the oldest that
+            // is left.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             _ => return log,
         }
@@ -58,7 +59,8 @@ impl Watch {
     /// Starts now.
     pub fn start() -> Self {
         let taint = Taint::now();
-        let kmsg = open_kmsg().and_then(|mut kmsg| kmsg.seek(SeekFrom::End(0)).is_ok().then_some(kmsg));
+        let kmsg =
+            open_kmsg().and_then(|mut kmsg| kmsg.seek(SeekFrom::End(0)).is_ok().then_some(kmsg));
         Self { kmsg, taint }
     }
 
@@ -67,13 +69,21 @@ impl Watch {
         self.kmsg.as_mut().map(|kmsg| splats(&read_messages(kmsg))).unwrap_or_default()
     }
 
-    /// The splat that a new taint flag stands for. Anyone can read the flags, but each is set only once.
+    /// The splat that a new taint flag stands for. Anyone can read the flags, but each is set only
+    /// once.
     pub fn tainted(&self) -> Option<Splat> {
-        const FLAGS: [(Taint, Kind); 3] =
-            [(Taint::DIE, Kind::Oops), (Taint::SOFTLOCKUP, Kind::Hang), (Taint::WARN, Kind::Warning)];
+        const FLAGS: [(Taint, Kind); 3] = [
+            (Taint::DIE, Kind::Oops),
+            (Taint::SOFTLOCKUP, Kind::Hang),
+            (Taint::WARN, Kind::Warning),
+        ];
         let now = Taint::now();
-        let (_, kind) = FLAGS.into_iter().find(|(flag, _)| now.has(*flag) && !self.taint.has(*flag))?;
-        Some(Splat::new(kind, format!("its taint became {now}; dmesg, run as root, has the report")))
+        let (_, kind) =
+            FLAGS.into_iter().find(|(flag, _)| now.has(*flag) && !self.taint.has(*flag))?;
+        Some(Splat::new(
+            kind,
+            format!("its taint became {now}; dmesg, run as root, has the report"),
+        ))
     }
 }
 

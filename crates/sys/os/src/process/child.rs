@@ -55,12 +55,14 @@ impl Link {
 
     /// Waits for the other side's [`Link::tell`].
     pub fn hear(&mut self) -> Result<u64, Error> {
-        let bytes = self.receive()?.try_into().map_err(|_| io::Error::from(ErrorKind::InvalidData))?;
+        let bytes =
+            self.receive()?.try_into().map_err(|_| io::Error::from(ErrorKind::InvalidData))?;
         Ok(u64::from_ne_bytes(bytes))
     }
 
     fn fill(&mut self, mut buffer: &mut [u8], left: &mut Duration) -> Result<(), Error> {
-        // Time in which this process was stopped or frozen must not count, so no one wait is charged more than a part.
+        // Time in which this process was stopped or frozen must not count, so no one wait is
+        // charged more than a part.
         const PARTS: u32 = 4;
         while !buffer.is_empty() {
             if left.is_zero() {
@@ -74,7 +76,9 @@ impl Link {
                 Ok(0) => return Err(Error::Gone),
                 Ok(len) => buffer = &mut buffer[len..],
                 Err(error) => match error.kind() {
-                    ErrorKind::Interrupted if interrupt::received().is_some() => return Err(Error::Interrupted),
+                    ErrorKind::Interrupted if interrupt::received().is_some() => {
+                        return Err(Error::Interrupted);
+                    }
                     ErrorKind::Interrupted | ErrorKind::WouldBlock => {}
                     ErrorKind::ConnectionReset => return Err(Error::Gone),
                     _ => return Err(error.into()),
@@ -130,12 +134,20 @@ impl Child {
         Self::start(Role::GroupLeader, timeout, body)
     }
 
-    /// Like [`Child::fork`], for clean-up work: the child outlives its parent and the parent's process group.
-    pub fn fork_survivor(timeout: Duration, body: impl FnOnce(&mut Link) -> i32) -> io::Result<Self> {
+    /// Like [`Child::fork`], for clean-up work: the child outlives its parent and the parent's
+    /// process group.
+    pub fn fork_survivor(
+        timeout: Duration,
+        body: impl FnOnce(&mut Link) -> i32,
+    ) -> io::Result<Self> {
         Self::start(Role::Survivor, timeout, body)
     }
 
-    fn start(role: Role, timeout: Duration, body: impl FnOnce(&mut Link) -> i32) -> io::Result<Self> {
+    fn start(
+        role: Role,
+        timeout: Duration,
+        body: impl FnOnce(&mut Link) -> i32,
+    ) -> io::Result<Self> {
         threads::ensure_alone()?;
         let (ours, theirs) = UnixStream::pair()?;
         let parent = getpid();
@@ -144,15 +156,19 @@ impl Child {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 drop(ours);
-                let orphaned =
-                    role != Role::Survivor && (prctl::set_pdeathsig(Signal::SIGKILL).is_err() || getppid() != parent);
+                let orphaned = role != Role::Survivor
+                    && (prctl::set_pdeathsig(Signal::SIGKILL).is_err() || getppid() != parent);
                 let mut link = Link { socket: theirs, timeout };
                 if role != Role::Helper {
                     let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
                 }
-                let status =
-                    if orphaned { 1 } else { catch_unwind(AssertUnwindSafe(|| body(&mut link))).unwrap_or(101) };
-                // SAFETY: `_exit` ends the process without flushing buffers that belong to the parent.
+                let status = if orphaned {
+                    1
+                } else {
+                    catch_unwind(AssertUnwindSafe(|| body(&mut link))).unwrap_or(101)
+                };
+                // SAFETY: `_exit` ends the process without flushing buffers that belong to the
+                // parent.
                 unsafe { libc::_exit(status) }
             }
         };
@@ -196,7 +212,8 @@ impl Child {
     }
 
     fn reap(&mut self) -> Result<Ending, Error> {
-        // The channel closes a moment before the child can be reaped, and earlier if it runs another program.
+        // The channel closes a moment before the child can be reaped, and earlier if it runs
+        // another program.
         const EAGER_TRIES: u32 = 64;
         let deadline = Instant::now() + self.link.timeout;
         let mut tries = 0;
@@ -241,7 +258,9 @@ mod tests {
     #[test]
     #[serial]
     fn messages_go_both_ways() {
-        let mut child = Child::fork(LONG, |link| link.hear().and_then(|n| link.tell(n + 1)).map_or(1, |()| 7)).unwrap();
+        let mut child =
+            Child::fork(LONG, |link| link.hear().and_then(|n| link.tell(n + 1)).map_or(1, |()| 7))
+                .unwrap();
         child.link.tell(41).unwrap();
         assert_eq!((child.link.hear().unwrap(), child.finish().unwrap()), (42, Ending::Exited(7)));
     }
@@ -249,7 +268,8 @@ mod tests {
     #[test]
     #[serial]
     fn a_dead_child_is_noticed() {
-        let mut child = Child::fork(LONG, |_| kill(getpid(), Signal::SIGTERM).map_or(1, |()| 0)).unwrap();
+        let mut child =
+            Child::fork(LONG, |_| kill(getpid(), Signal::SIGTERM).map_or(1, |()| 0)).unwrap();
         assert!(matches!(child.link.hear(), Err(Error::Gone)));
         assert_eq!(child.kill().unwrap(), Ending::Killed(Signal::SIGTERM));
     }

@@ -28,7 +28,8 @@ pub fn normalise_for_runner() {
     dispose(Signal::SIGXFSZ, SigHandler::SigIgn);
 }
 
-/// For a row's own process: no signal that rows use is blocked or ignored, and each limit is as high as it may be.
+/// For a row's own process: no signal that rows use is blocked or ignored, and each limit is as
+/// high as it may be.
 pub fn normalise_for_row() {
     normalise_for_runner();
     for number in [Signal::SIGIO, Signal::SIGALRM, Signal::SIGUSR1, Signal::SIGUSR2] {
@@ -40,8 +41,10 @@ pub fn normalise_for_row() {
     }
     super::users::begin_row();
     // The kernel takes a limit of 1 to forbid a dump through a pipe too, which 0 does not.
-    let _ = setrlimit(Resource::RLIMIT_CORE, 1, 1).or_else(|_| setrlimit(Resource::RLIMIT_CORE, 0, 0));
-    // No limit holds back a dump to a socket. The process cannot be undumpable sooner, as nobody could then measure it.
+    let _ =
+        setrlimit(Resource::RLIMIT_CORE, 1, 1).or_else(|_| setrlimit(Resource::RLIMIT_CORE, 0, 0));
+    // No limit holds back a dump to a socket. The process cannot be undumpable sooner, as nobody
+    // could then measure it.
     use Signal::*;
     for number in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU] {
         dispose(number, SigHandler::Handler(die_without_dump));

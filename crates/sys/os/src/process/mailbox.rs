@@ -40,7 +40,8 @@ impl Mailbox {
     /// The first instance of the signal since the last call, if one comes within `timeout`.
     pub fn take(&self, timeout: Duration) -> io::Result<Option<Delivery>> {
         let Some(info) = self.wait(timeout)? else { return Ok(None) };
-        // SAFETY: every member of the union is initialised, and the address is only used as a number.
+        // SAFETY: every member of the union is initialised, and the address is only used as a
+        // number.
         Ok(Some(Delivery { code: info.si_code, address: unsafe { info.si_addr() } as u64 }))
     }
 
@@ -53,14 +54,18 @@ impl Mailbox {
             trap: PerfTrap,
         }
         // SAFETY: the struct is a prefix of `siginfo_t`, and every bit pattern is valid for it.
-        Ok(self.wait(timeout)?.map(|info| unsafe { (&raw const info).cast::<PerfSiginfo>().read() }.trap))
+        Ok(self
+            .wait(timeout)?
+            .map(|info| unsafe { (&raw const info).cast::<PerfSiginfo>().read() }.trap))
     }
 
     fn wait(&self, timeout: Duration) -> io::Result<Option<libc::siginfo_t>> {
         // SAFETY: all zeros is a valid `siginfo_t`.
         let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
         // SAFETY: all three pointers outlive the call.
-        let taken = unsafe { libc::sigtimedwait(self.0.as_ref(), &mut info, TimeSpec::from(timeout).as_ref()) };
+        let taken = unsafe {
+            libc::sigtimedwait(self.0.as_ref(), &mut info, TimeSpec::from(timeout).as_ref())
+        };
         match Errno::result(taken) {
             Ok(_) => Ok(Some(info)),
             Err(Errno::EAGAIN) => Ok(None),

@@ -17,14 +17,23 @@ impl PinnedBuffer {
         const PARAMS_WORDS: usize = 15;
         let mut params = [0u64; PARAMS_WORDS];
         // SAFETY: the array is as large as `struct io_uring_params`, which the kernel fills in.
-        let fd = Errno::result(unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, params.as_mut_ptr()) })?;
+        let fd = Errno::result(unsafe {
+            libc::syscall(libc::SYS_io_uring_setup, 1, params.as_mut_ptr())
+        })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         let ring = unsafe { OwnedFd::from_raw_fd(fd as i32) };
         let mut buffer = vec![0; size_of::<u64>()];
         let vector = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        // SAFETY: the vector outlives the call, and as nothing is submitted the buffer is never written.
+        // SAFETY: the vector outlives the call, and as nothing is submitted the buffer is never
+        // written.
         Errno::result(unsafe {
-            libc::syscall(libc::SYS_io_uring_register, ring.as_raw_fd(), IORING_REGISTER_BUFFERS, &raw const vector, 1)
+            libc::syscall(
+                libc::SYS_io_uring_register,
+                ring.as_raw_fd(),
+                IORING_REGISTER_BUFFERS,
+                &raw const vector,
+                1,
+            )
         })?;
         Ok(Self { _ring: ring, _buffer: buffer })
     }

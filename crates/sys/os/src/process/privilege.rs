@@ -19,7 +19,8 @@ pub fn drop_to(capabilities: u64) -> io::Result<()> {
     const NOBODY: u32 = 65_534;
     trace::step(|| trace::Step::DropPrivileges { capabilities });
     if getuid().is_root() {
-        let (uid, gid, death_signal) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY), prctl::get_pdeathsig()?);
+        let (uid, gid, death_signal) =
+            (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY), prctl::get_pdeathsig()?);
         prctl::set_keepcaps(true)?;
         setgroups(&[])?;
         setresgid(gid, gid, gid)?;
@@ -43,7 +44,8 @@ pub fn deny_perf_event_open(errno: Errno) -> io::Result<()> {
     filter_system_call(libc::SYS_perf_event_open, libc::SECCOMP_RET_ERRNO | errno as u32)
 }
 
-/// Installs a seccomp filter that meets one system call with `action`, one of the `SECCOMP_RET_*` values.
+/// Installs a seccomp filter that meets one system call with `action`, one of the `SECCOMP_RET_*`
+/// values.
 pub fn filter_system_call(number: libc::c_long, action: u32) -> io::Result<()> {
     const CALL_NUMBER_OFFSET: u32 = 0;
     let step = |code: u32, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
@@ -56,6 +58,8 @@ pub fn filter_system_call(number: libc::c_long, action: u32) -> io::Result<()> {
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     prctl::set_no_new_privs()?;
     // SAFETY: the program and its steps outlive the call, which copies them.
-    Errno::result(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) })?;
+    Errno::result(unsafe {
+        libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program)
+    })?;
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! A forked child has only the thread that forked. A lock that another thread held would stay locked for ever.
+//! A forked child has only the thread that forked. A lock that another thread held would stay
+//! locked for ever.
 
 use nix::unistd::{getpid, gettid};
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +14,8 @@ fn count() -> Option<u64> {
 
 /// Fails if another thread may be at work.
 ///
-/// Rust's test harness runs each test on a second thread while the main one waits, so that pair is allowed.
+/// Rust's test harness runs each test on a second thread while the main one waits, so that pair is
+/// allowed.
 pub(crate) fn ensure_alone() -> io::Result<()> {
     /// A thread that has been joined takes a moment longer to leave procfs.
     const TIME_TO_EXIT: Duration = Duration::from_millis(500);
@@ -21,7 +23,9 @@ pub(crate) fn ensure_alone() -> io::Result<()> {
     let start = Instant::now();
     while let Some(threads) = count().filter(|threads| *threads > allowed) {
         if start.elapsed() > TIME_TO_EXIT {
-            return Err(io::Error::other(format!("a process with {threads} threads cannot fork safely")));
+            return Err(io::Error::other(format!(
+                "a process with {threads} threads cannot fork safely"
+            )));
         }
         std::thread::sleep(Duration::from_micros(200));
     }

@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 use std::{fmt, fs, io};
 
 /// The files through which a process holds counters, with what to say of it.
-const HOLDERS: [(&str, &str); 2] =
-    [("anon_inode:[perf_event]", "has perf events open"), ("anon_inode:kvm-vcpu", "runs a KVM guest")];
+const HOLDERS: [(&str, &str); 2] = [
+    ("anon_inode:[perf_event]", "has perf events open"),
+    ("anon_inode:kvm-vcpu", "runs a KVM guest"),
+];
 /// `PROC_PID_INIT_INO`. From any other PID namespace, some processes are out of sight.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -50,15 +52,19 @@ fn status(pid: u32, key: &str) -> Option<u32> {
 
 fn is_ours(pid: u32) -> bool {
     let root = ROW.get().copied().unwrap_or_else(std::process::id);
-    let mut lineage = std::iter::successors(Some(pid), |pid| status(*pid, "PPid:").filter(|parent| *parent != 0));
+    let mut lineage =
+        std::iter::successors(Some(pid), |pid| status(*pid, "PPid:").filter(|parent| *parent != 0));
     // An orphan of the row is still in its process group.
-    lineage.any(|ancestor| ancestor == root) || (ROW.get().is_some() && status(pid, "NSpgid:") == Some(root))
+    lineage.any(|ancestor| ancestor == root)
+        || (ROW.get().is_some() && status(pid, "NSpgid:") == Some(root))
 }
 
 fn holding(pid: u32) -> io::Result<Option<&'static str>> {
     for entry in fs::read_dir(format!("/proc/{pid}/fd"))?.flatten() {
         let target = fs::read_link(entry.path()).unwrap_or_default();
-        if let Some((_, doing)) = HOLDERS.iter().find(|(file, _)| target.to_string_lossy().starts_with(file)) {
+        if let Some((_, doing)) =
+            HOLDERS.iter().find(|(file, _)| target.to_string_lossy().starts_with(file))
+        {
             return Ok(Some(doing));
         }
     }
@@ -70,16 +76,25 @@ fn holding(pid: u32) -> io::Result<Option<&'static str>> {
 /// Looks through `/proc`.
 pub fn find() -> Search {
     if let Some(pid @ 1..) = status(std::process::id(), "TracerPid:").filter(|pid| !is_ours(*pid)) {
-        return Search { found: Some(User { pid, doing: "is debugging the row" }), is_complete: false };
+        return Search {
+            found: Some(User { pid, doing: "is debugging the row" }),
+            is_complete: false,
+        };
     }
-    let sees_all = fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == FIRST_PID_NAMESPACE);
+    let sees_all = fs::metadata("/proc/self/ns/pid")
+        .is_ok_and(|namespace| namespace.ino() == FIRST_PID_NAMESPACE);
     // With `hidepid`, the processes of other users are not even listed.
-    let mut search = Search { found: None, is_complete: sees_all && fs::exists("/proc/1/fd").unwrap_or(false) };
+    let mut search =
+        Search { found: None, is_complete: sees_all && fs::exists("/proc/1/fd").unwrap_or(false) };
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let Ok(pid) = entry.file_name().to_string_lossy().parse() else { continue };
         match holding(pid) {
-            Ok(Some(doing)) if !is_ours(pid) => return Search { found: Some(User { pid, doing }), ..search },
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => search.is_complete = false,
+            Ok(Some(doing)) if !is_ours(pid) => {
+                return Search { found: Some(User { pid, doing }), ..search };
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                search.is_complete = false
+            }
             _ => {}
         }
     }

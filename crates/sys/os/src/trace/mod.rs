@@ -1,4 +1,5 @@
-//! The steps that a row takes. The system crates report them, `--trace` shows them, and `--repro` turns them into C.
+//! The steps that a row takes. The system crates report them, `--trace` shows them, and `--repro`
+//! turns them into C.
 
 mod sink;
 mod step;

@@ -1,4 +1,5 @@
-//! Where steps go. The runner chooses before it forks, and they flow once a row's process has begun.
+//! Where steps go. The runner chooses before it forks, and they flow once a row's process has
+//! begun.
 
 use crate::trace::{Step, yielding};
 use serde::{Deserialize, Serialize};
@@ -78,7 +79,8 @@ fn emit(step: Step) {
     if let Some(print) = SHOW.get().filter(|_| step.is_shown()) {
         print(&step.to_string());
     }
-    if let Some((mut file, line)) = KEPT.get().zip(serde_json::to_string(&Entry { pid: std::process::id(), step }).ok())
+    if let Some((mut file, line)) =
+        KEPT.get().zip(serde_json::to_string(&Entry { pid: std::process::id(), step }).ok())
     {
         let _ = file.write_all((line + "\n").as_bytes());
     }

@@ -72,7 +72,8 @@ pub enum Step {
     Fault {
         pages: usize,
     },
-    /// The row looked whether any sample has a bit of `mask` in the word at byte `offset` of its raw data.
+    /// The row looked whether any sample has a bit of `mask` in the word at byte `offset` of its
+    /// raw data.
     RawBits {
         offset: usize,
         mask: u64,
@@ -101,10 +102,12 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Open { kind, fields, pid, cpu, group, flags, outcome } => {
-                let fields: String = fields.iter().map(|(name, value)| format!(", {name}={value}")).collect();
+                let fields: String =
+                    fields.iter().map(|(name, value)| format!(", {name}={value}")).collect();
                 write!(
                     f,
-                    "perf_event_open({{type={kind}{fields}}}, pid={pid}, cpu={cpu}, group_fd={group}, flags={flags:#x}) = {}",
+                    "perf_event_open({{type={kind}{fields}}}, pid={pid}, cpu={cpu}, \
+                     group_fd={group}, flags={flags:#x}) = {}",
                     shown(outcome)
                 )
             }
@@ -120,7 +123,9 @@ impl fmt::Display for Step {
             Self::Read { fd, words } => write!(f, "read({fd}): {words:?}"),
             Self::Close { fd } => write!(f, "close({fd})"),
             Self::Record { text, .. } => write!(f, "record: {text}"),
-            Self::Sysfs { path, text } => write!(f, "{path}: {}", text.as_deref().unwrap_or("absent")),
+            Self::Sysfs { path, text } => {
+                write!(f, "{path}: {}", text.as_deref().unwrap_or("absent"))
+            }
             Self::Sysctl { name, value } => write!(f, "kernel.{name} = {value}"),
             Self::Pin { cpu } => write!(f, "sched_setaffinity({cpu})"),
             Self::DropPrivileges { capabilities } => {

@@ -1,4 +1,5 @@
-//! Gives up the CPU between a row's steps. The scheduler may take it there at any time, but seldom does on an idle machine.
+//! Gives up the CPU between a row's steps. The scheduler may take it there at any time, but seldom
+//! does on an idle machine.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,7 +8,8 @@ const MOST_YIELDS: usize = 2000;
 
 static YIELDS_LEFT: AtomicUsize = AtomicUsize::new(0);
 
-/// Has this process and its children call `sched_yield` after each step, from [`begin`](crate::trace::begin) on.
+/// Has this process and its children call `sched_yield` after each step, from
+/// [`begin`](crate::trace::begin) on.
 pub fn yield_after_steps() {
     YIELDS_LEFT.store(MOST_YIELDS, Relaxed);
 }

@@ -1,7 +1,8 @@
-//! The guest's code. All of it is in memory before the guest first runs, since nothing keeps its caches coherent later.
+//! The guest's code. All of it is in memory before the guest first runs, since nothing keeps its
+//! caches coherent later.
 //!
-//! A routine has its argument and its result in X0. It ends with a store to the address in X1, and an exception with one to
-//! that in X2. Neither is memory, so both return to the host.
+//! A routine has its argument and its result in X0. It ends with a store to the address in X1, and
+//! an exception with one to that in X2. Neither is memory, so both return to the host.
 
 use crate::arm::register::{self, Register};
 use std::ops::Range;
@@ -22,7 +23,8 @@ const ROUTINE_WORDS: usize = 3;
 const WORD: usize = size_of::<u32>();
 
 /// The addresses of the loop's two instructions.
-pub const LOOP_ADDRESSES: Range<u64> = (VECTOR_WORDS * WORD) as u64..((VECTOR_WORDS + 2) * WORD) as u64;
+pub const LOOP_ADDRESSES: Range<u64> =
+    (VECTOR_WORDS * WORD) as u64..((VECTOR_WORDS + 2) * WORD) as u64;
 
 /// Something that the guest can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,15 +36,20 @@ pub enum Routine {
 
 impl Routine {
     fn all() -> impl Iterator<Item = Self> {
-        let accesses = register::all().flat_map(|(register, _)| [Self::Mrs(register), Self::Msr(register)]);
+        let accesses =
+            register::all().flat_map(|(register, _)| [Self::Mrs(register), Self::Msr(register)]);
         [Self::Loop].into_iter().chain(accesses)
     }
 
     fn words(self) -> [u32; ROUTINE_WORDS] {
         match self {
             Self::Loop => [SUBS_X0_1, BNE_BACK_ONE, STR_XZR_AT_X1],
-            Self::Mrs(Register(fields)) => [ISB, 0xd520_0000 | u32::from(fields) << 5, STR_XZR_AT_X1],
-            Self::Msr(Register(fields)) => [0xd500_0000 | u32::from(fields) << 5, ISB, STR_XZR_AT_X1],
+            Self::Mrs(Register(fields)) => {
+                [ISB, 0xd520_0000 | u32::from(fields) << 5, STR_XZR_AT_X1]
+            }
+            Self::Msr(Register(fields)) => {
+                [0xd500_0000 | u32::from(fields) << 5, ISB, STR_XZR_AT_X1]
+            }
         }
     }
 
@@ -54,7 +61,8 @@ impl Routine {
 
 /// The start of the guest's memory.
 pub fn image() -> Vec<u8> {
-    let words = [STR_XZR_AT_X2; VECTOR_WORDS].into_iter().chain(Routine::all().flat_map(Routine::words));
+    let words =
+        [STR_XZR_AT_X2; VECTOR_WORDS].into_iter().chain(Routine::all().flat_map(Routine::words));
     words.flat_map(u32::to_le_bytes).collect()
 }
 

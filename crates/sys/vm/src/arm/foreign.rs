@@ -1,4 +1,5 @@
-//! Stands in for KVM's ioctls, so that Arm's rows compile everywhere. Their requirements keep them from running.
+//! Stands in for KVM's ioctls, so that Arm's rows compile everywhere. Their requirements keep them
+//! from running.
 
 use anyhow::{Result, bail};
 

@@ -50,7 +50,8 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// A new machine. On a processor with several kinds of core, the thread must stay on the kind that it is on now.
+    /// A new machine. On a processor with several kinds of core, the thread must stay on the kind
+    /// that it is on now.
     pub fn new(with_pmu: bool) -> Result<Self> {
         /// Without it, a guest whose MMU is off fetches each instruction from memory.
         const SCTLR_ELX_I: u64 = 1 << 12;
@@ -101,10 +102,12 @@ impl Guest {
         }
         let pstate = DAIF_MASK | if self.level == Level::El1 { PSR_MODE_EL1H } else { 0 };
         let arguments = [(core(0), argument), (core(1), code::DONE), (core(2), code::FAULTED)];
-        for (id, value) in arguments.into_iter().chain([(PC, routine.address()), (PSTATE, pstate)]) {
+        for (id, value) in arguments.into_iter().chain([(PC, routine.address()), (PSTATE, pstate)])
+        {
             self.machine.set(id, value)?;
         }
-        let result = if self.machine.run()? == code::DONE { Some(self.machine.get(core(0))?) } else { None };
+        let result =
+            if self.machine.run()? == code::DONE { Some(self.machine.get(core(0))?) } else { None };
         let shown = || result.map_or("an exception".into(), |value| format!("{value:#x}"));
         note(|| format!("at {:?}, {routine:?} with {argument:#x} gives {}", self.level, shown()));
         Ok(result)
@@ -113,7 +116,10 @@ impl Guest {
     /// The guest runs a loop of two instructions.
     pub fn run(&mut self, turns: u64) -> Result<()> {
         ensure!(turns > 0, "a loop has at least one turn");
-        ensure!(self.call(Routine::Loop, turns)?.is_some(), "the guest took an exception in its loop");
+        ensure!(
+            self.call(Routine::Loop, turns)?.is_some(),
+            "the guest took an exception in its loop"
+        );
         Ok(())
     }
 
@@ -127,7 +133,8 @@ impl Guest {
         Ok(self.call(Routine::Msr(register), value)?.is_some())
     }
 
-    /// Whether the PMU asks for an interrupt. KVM tells only when the guest has run, so it runs a little.
+    /// Whether the PMU asks for an interrupt. KVM tells only when the guest has run, so it runs a
+    /// little.
     pub fn overflow_line(&mut self) -> Result<bool> {
         self.run(1)?;
         Ok(self.machine.overflow_line())

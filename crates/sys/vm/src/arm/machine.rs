@@ -5,7 +5,8 @@ use crate::memory::give_memory;
 use anyhow::{Result, bail};
 use event::Errno;
 use kvm_bindings::{
-    KVM_ARM_DEV_PMU, KVM_ARM_VCPU_PMU_V3, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_CAP_ARM_PMU_V3, kvm_device_attr, kvm_vcpu_init,
+    KVM_ARM_DEV_PMU, KVM_ARM_VCPU_PMU_V3, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_CAP_ARM_PMU_V3,
+    kvm_device_attr, kvm_vcpu_init,
 };
 use kvm_ioctls::{Kvm, VcpuExit, VcpuFd};
 use vm_memory::{Bytes, GuestAddress};
@@ -21,7 +22,8 @@ pub struct Vcpu(VcpuFd);
 
 impl Vcpu {
     pub fn new(memory_bytes: usize, image: &[u8], with_pmu: bool) -> Result<Self> {
-        // The least that KVM takes. The default of 40 is more than some processors have, and slow to tear down.
+        // The least that KVM takes. The default of 40 is more than some processors have, and slow
+        // to tear down.
         const ADDRESS_BITS: u32 = 32;
         let kvm = named("opening /dev/kvm", Kvm::new())?;
         let vm = named("KVM_CREATE_VM", kvm.create_vm_with_ipa_size(ADDRESS_BITS))?;
@@ -47,7 +49,12 @@ impl Vcpu {
     /// Sets an attribute of the PMU. KVM only reads `argument`, and none is longer.
     pub fn control(&self, attr: u64, argument: u64) -> event::Result<()> {
         let bytes = argument.to_le_bytes();
-        let request = kvm_device_attr { group: KVM_ARM_VCPU_PMU_V3_CTRL, attr, addr: bytes.as_ptr() as u64, flags: 0 };
+        let request = kvm_device_attr {
+            group: KVM_ARM_VCPU_PMU_V3_CTRL,
+            attr,
+            addr: bytes.as_ptr() as u64,
+            flags: 0,
+        };
         named("KVM_SET_DEVICE_ATTR", self.0.set_device_attr(&request))
     }
 
@@ -62,7 +69,8 @@ impl Vcpu {
                 Err(error) => return Err(error.into()),
             }
         };
-        // KVM retires the store only in the next KVM_RUN, which must come before the registers are changed.
+        // KVM retires the store only in the next KVM_RUN, which must come before the registers are
+        // changed.
         self.0.set_kvm_immediate_exit(1);
         let _ = self.0.run();
         self.0.set_kvm_immediate_exit(0);

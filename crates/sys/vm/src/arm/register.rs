@@ -59,12 +59,19 @@ pub const fn pmevtyper(n: u16) -> Register {
 
 /// Every register of this module, with its name.
 pub(super) fn all() -> impl Iterator<Item = (Register, String)> {
-    let of_counter = |n| [(pmevcntr(n), format!("PMEVCNTR{n}_EL0")), (pmevtyper(n), format!("PMEVTYPER{n}_EL0"))];
-    NAMED.iter().map(|(register, name)| (*register, name.to_string())).chain((0..EVENT_COUNTERS).flat_map(of_counter))
+    let of_counter = |n| {
+        [(pmevcntr(n), format!("PMEVCNTR{n}_EL0")), (pmevtyper(n), format!("PMEVTYPER{n}_EL0"))]
+    };
+    NAMED
+        .iter()
+        .map(|(register, name)| (*register, name.to_string()))
+        .chain((0..EVENT_COUNTERS).flat_map(of_counter))
 }
 
 impl fmt::Debug for Register {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&all().find(|(register, _)| register == self).map(|(_, name)| name).unwrap_or_default())
+        f.write_str(
+            &all().find(|(register, _)| register == self).map(|(_, name)| name).unwrap_or_default(),
+        )
     }
 }

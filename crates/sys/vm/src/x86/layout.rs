@@ -13,7 +13,8 @@ const GDT: u64 = 4 * PAGE;
 const IDT: u64 = 5 * PAGE;
 const TEXT: u64 = 6 * PAGE;
 pub const DATA: u64 = 7 * PAGE;
-/// From here on each vCPU has a page, which begins with its task state segment and ends with its stack.
+/// From here on each vCPU has a page, which begins with its task state segment and ends with its
+/// stack.
 const PER_CPU: u64 = 8 * PAGE;
 pub const MOST_CPUS: u64 = 8;
 pub const SIZE: usize = (PER_CPU + MOST_CPUS * PAGE) as usize;
@@ -48,8 +49,13 @@ pub fn fill(memory: &GuestMemoryMmap) -> Result<()> {
     put(PUD, PMD | PRESENT_WRITABLE_USER)?;
     put(PMD, PAGE_PSE | PRESENT_WRITABLE_USER)?;
     memory.write_obj(DESCRIPTORS, GuestAddress(GDT))?;
-    for (vector, handler) in [(GP_VECTOR, Routine::OnGp), (NMI_VECTOR, Routine::OnNmi), (PMI_VECTOR, Routine::OnPmi)] {
-        put(IDT + 16 * u64::from(vector), INTERRUPT_GATE | u64::from(KERNEL_CS) << 16 | address_of(handler))?;
+    for (vector, handler) in
+        [(GP_VECTOR, Routine::OnGp), (NMI_VECTOR, Routine::OnNmi), (PMI_VECTOR, Routine::OnPmi)]
+    {
+        put(
+            IDT + 16 * u64::from(vector),
+            INTERRUPT_GATE | u64::from(KERNEL_CS) << 16 | address_of(handler),
+        )?;
     }
     for cpu in 0..MOST_CPUS {
         put(task_state(cpu) + TSS_SP0, stack_top(cpu))?;
@@ -58,7 +64,12 @@ pub fn fill(memory: &GuestMemoryMmap) -> Result<()> {
 }
 
 /// Changes `registers` to 64-bit mode, in ring 3 or ring 0.
-pub fn enter_long_mode(registers: &mut kvm_sregs, cpu: u64, is_user: bool, allows_user_rdpmc: bool) {
+pub fn enter_long_mode(
+    registers: &mut kvm_sregs,
+    cpu: u64,
+    is_user: bool,
+    allows_user_rdpmc: bool,
+) {
     const CR0_PE_ET_NE_PG: u64 = 0x8000_0031;
     const X86_CR4_PAE: u64 = 1 << 5;
     const X86_CR4_PCE: u64 = 1 << 8;
@@ -70,9 +81,15 @@ pub fn enter_long_mode(registers: &mut kvm_sregs, cpu: u64, is_user: bool, allow
     let flat = kvm_segment { limit: u32::MAX, present: 1, s: 1, g: 1, dpl, ..Default::default() };
     registers.cs = kvm_segment { selector, type_: CODE_TYPE, l: 1, ..flat };
     registers.ss = kvm_segment { selector: selector + 8, type_: DATA_TYPE, db: 1, ..flat };
-    registers.tr =
-        kvm_segment { base: task_state(cpu), limit: 0x67, type_: BUSY_TSS_TYPE, present: 1, ..Default::default() };
-    registers.gdt = kvm_dtable { base: GDT, limit: size_of_val(&DESCRIPTORS) as u16 - 1, ..Default::default() };
+    registers.tr = kvm_segment {
+        base: task_state(cpu),
+        limit: 0x67,
+        type_: BUSY_TSS_TYPE,
+        present: 1,
+        ..Default::default()
+    };
+    registers.gdt =
+        kvm_dtable { base: GDT, limit: size_of_val(&DESCRIPTORS) as u16 - 1, ..Default::default() };
     registers.idt = kvm_dtable { base: IDT, limit: PAGE as u16 - 1, ..Default::default() };
     registers.cr0 = CR0_PE_ET_NE_PG;
     registers.cr3 = PML4;

@@ -7,8 +7,8 @@ use crate::x86::layout;
 use anyhow::Result;
 use event::{Errno, Error};
 use kvm_bindings::{
-    CpuId, KVM_CAP_PMU_CAPABILITY, KVM_CAP_SPLIT_IRQCHIP, KVM_MAX_CPUID_ENTRIES, KVM_PMU_CAP_DISABLE, KVMIO,
-    kvm_enable_cap, kvm_pmu_event_filter,
+    CpuId, KVM_CAP_PMU_CAPABILITY, KVM_CAP_SPLIT_IRQCHIP, KVM_MAX_CPUID_ENTRIES,
+    KVM_PMU_CAP_DISABLE, KVMIO, kvm_enable_cap, kvm_pmu_event_filter,
 };
 use kvm_ioctls::{Kvm, VmFd};
 use std::os::fd::AsRawFd;
@@ -65,7 +65,8 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// A machine with its code in memory, and with local APICs in the kernel, without which it would get no PMI.
+    /// A machine with its code in memory, and with local APICs in the kernel, without which it
+    /// would get no PMI.
     pub fn new() -> Result<Self> {
         let vm = Self { fd: Arc::new(named("KVM_CREATE_VM", open()?.create_vm())?) };
         note(|| "KVM_CREATE_VM".into());
@@ -93,7 +94,9 @@ impl Vm {
         let words = filter.words();
         // SAFETY: the kernel only reads the structure, which has as many entries as it says.
         let status = unsafe { libc::ioctl(self.fd.as_raw_fd(), request, words.as_ptr()) };
-        let result = Errno::result(status).map(drop).map_err(|errno| Error { call: "KVM_SET_PMU_EVENT_FILTER", errno });
+        let result = Errno::result(status)
+            .map(drop)
+            .map_err(|errno| Error { call: "KVM_SET_PMU_EVENT_FILTER", errno });
         note(|| format!("KVM_SET_PMU_EVENT_FILTER({filter:x?}): {result:?}"));
         result
     }
@@ -106,7 +109,11 @@ mod tests {
 
     #[test]
     fn a_filter_is_laid_out_as_the_kernel_has_it() {
-        let bytes: Vec<u8> = Filter::new(1, 2, &[7, 8, 9]).words().iter().flat_map(|word| word.to_le_bytes()).collect();
+        let bytes: Vec<u8> = Filter::new(1, 2, &[7, 8, 9])
+            .words()
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect();
         let fields = [
             offset_of!(kvm_pmu_event_filter, action),
             offset_of!(kvm_pmu_event_filter, flags),

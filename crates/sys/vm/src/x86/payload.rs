@@ -34,7 +34,8 @@ global_asm!(
     "wrmsr; out {done}, al; .balign {slot}",
     "rdpmc; out {done}, al; .balign {slot}",
     "cpuid; out {done}, al; .balign {slot}",
-    // A #GP ends the routine. The host sets the stack pointer and the privilege level afresh for the next.
+    // A #GP ends the routine. The host sets the stack pointer and the privilege level afresh for
+    // the next.
     "mov r8d, 1; out {done}, al; .balign {slot}",
     // The two ways for a PMI to arrive.
     "mov r10d, {nmi}; jmp 3f; .balign {slot}",

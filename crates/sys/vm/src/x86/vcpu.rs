@@ -8,7 +8,9 @@ pub use crate::x86::payload::PMI_VECTOR;
 use crate::x86::payload::{DONE_PORT, Loop, Routine};
 use anyhow::{Result, bail, ensure};
 use event::Errno;
-use kvm_bindings::{CpuId, Msrs, kvm_lapic_state, kvm_mp_state, kvm_msr_entry, kvm_regs, kvm_vcpu_events};
+use kvm_bindings::{
+    CpuId, Msrs, kvm_lapic_state, kvm_mp_state, kvm_msr_entry, kvm_regs, kvm_vcpu_events,
+};
 use kvm_ioctls::{VcpuExit, VcpuFd};
 use std::ops::Range;
 
@@ -76,7 +78,15 @@ impl Vcpu {
         // Any but the first would wait for a start-up interrupt.
         named("KVM_SET_MP_STATE", fd.set_mp_state(kvm_mp_state::default()))?;
         let (ring, interrupts) = Default::default();
-        let vcpu = Self { vm: vm.clone(), ring, reload: None, interrupts, fd, id, holds_interrupts: false };
+        let vcpu = Self {
+            vm: vm.clone(),
+            ring,
+            reload: None,
+            interrupts,
+            fd,
+            id,
+            holds_interrupts: false,
+        };
         vcpu.set_cpuid(cpuid)?;
         Ok(vcpu)
     }
@@ -96,7 +106,8 @@ impl Vcpu {
                 Err(error) => return Err(error.into()),
             }
         }
-        // KVM retires the `out` only in the next KVM_RUN, which must come before the registers are changed.
+        // KVM retires the `out` only in the next KVM_RUN, which must come before the registers are
+        // changed.
         self.fd.set_kvm_immediate_exit(1);
         let _ = self.fd.run();
         self.fd.set_kvm_immediate_exit(0);
@@ -109,13 +120,21 @@ impl Vcpu {
         const X86_EFLAGS_IF: u64 = 1 << 9;
         const X86_EFLAGS_IOPL: u64 = 3 << 12;
         let mut special = named("KVM_GET_SREGS", self.fd.get_sregs())?;
-        layout::enter_long_mode(&mut special, self.id, self.ring != Ring::Kernel, self.ring != Ring::UserWithoutPce);
+        layout::enter_long_mode(
+            &mut special,
+            self.id,
+            self.ring != Ring::Kernel,
+            self.ring != Ring::UserWithoutPce,
+        );
         named("KVM_SET_SREGS", self.fd.set_sregs(&special))?;
         let (r12, r13) = self.reload.map_or((0, 0), |(msr, value)| (msr.into(), value));
         let Interrupts { count: r9, vector: r10, turns_left: r11 } = self.interrupts;
-        let rflags = X86_EFLAGS_FIXED | X86_EFLAGS_IOPL | if self.holds_interrupts { 0 } else { X86_EFLAGS_IF };
+        let rflags = X86_EFLAGS_FIXED
+            | X86_EFLAGS_IOPL
+            | if self.holds_interrupts { 0 } else { X86_EFLAGS_IF };
         let (rip, rsp) = (layout::address_of(routine), layout::stack_top(self.id));
-        let start = kvm_regs { rip, rsp, rflags, rdi: layout::DATA, r9, r10, r11, r12, r13, ..arguments };
+        let start =
+            kvm_regs { rip, rsp, rflags, rdi: layout::DATA, r9, r10, r11, r12, r13, ..arguments };
         named("KVM_SET_REGS", self.fd.set_regs(&start))?;
         self.run_until_done()?;
         let end = named("KVM_GET_REGS", self.fd.get_regs())?;
@@ -127,7 +146,12 @@ impl Vcpu {
     pub fn run(&mut self, kind: Loop, turns: u64) -> Result<()> {
         ensure!(turns > 0, "a loop has at least one turn");
         let end = self.call(Routine::Loop(kind), kvm_regs { rsi: turns, ..Default::default() })?;
-        note(|| format!("vCPU {}: {turns} turns of {kind:?} in {:?}; {:?}", self.id, self.ring, self.interrupts));
+        note(|| {
+            format!(
+                "vCPU {}: {turns} turns of {kind:?} in {:?}; {:?}",
+                self.id, self.ring, self.interrupts
+            )
+        });
         ensure!(end.is_some(), "the guest took a #GP in its loop or its interrupt handler");
         Ok(())
     }
@@ -140,7 +164,8 @@ impl Vcpu {
     }
 
     fn read_with(&mut self, routine: Routine, number: u32) -> Result<Option<u64>> {
-        let value = self.call(routine, kvm_regs { rcx: number.into(), ..Default::default() })?.map(edx_eax);
+        let value =
+            self.call(routine, kvm_regs { rcx: number.into(), ..Default::default() })?.map(edx_eax);
         let shown = || value.map_or("#GP".into(), |value| format!("{value:#x}"));
         note(|| format!("vCPU {}: {routine:?}({number:#x}) = {}", self.id, shown()));
         Ok(value)
@@ -158,15 +183,24 @@ impl Vcpu {
 
     /// The guest writes an MSR. `false` is a #GP.
     pub fn wrmsr(&mut self, msr: u32, value: u64) -> Result<bool> {
-        let arguments = kvm_regs { rcx: msr.into(), rax: value, rdx: value >> 32, ..Default::default() };
+        let arguments =
+            kvm_regs { rcx: msr.into(), rax: value, rdx: value >> 32, ..Default::default() };
         let is_written = self.call(Routine::Wrmsr, arguments)?.is_some();
-        note(|| format!("vCPU {}: Wrmsr({msr:#x}, {value:#x}){}", self.id, if is_written { "" } else { " = #GP" }));
+        note(|| {
+            format!(
+                "vCPU {}: Wrmsr({msr:#x}, {value:#x}){}",
+                self.id,
+                if is_written { "" } else { " = #GP" }
+            )
+        });
         Ok(is_written)
     }
 
     /// The guest asks for a leaf of CPUID, and gets EAX, EBX, ECX and EDX.
     pub fn cpuid(&mut self, leaf: u32) -> Result<[u32; 4]> {
-        let Some(end) = self.call(Routine::Cpuid, kvm_regs { rax: leaf.into(), ..Default::default() })? else {
+        let Some(end) =
+            self.call(Routine::Cpuid, kvm_regs { rax: leaf.into(), ..Default::default() })?
+        else {
             bail!("cpuid raised #GP");
         };
         Ok([end.rax, end.rbx, end.rcx, end.rdx].map(|register| register as u32))
@@ -200,7 +234,9 @@ impl Vcpu {
     pub fn save(&self, msrs: &[u32]) -> Result<State> {
         let mut values = Vec::new();
         for msr in msrs {
-            let Some(value) = self.get_msr(*msr)? else { bail!("KVM refuses to save MSR {msr:#x}") };
+            let Some(value) = self.get_msr(*msr)? else {
+                bail!("KVM refuses to save MSR {msr:#x}")
+            };
             values.push((*msr, value));
         }
         Ok(State {
@@ -218,7 +254,10 @@ impl Vcpu {
         named("KVM_SET_SREGS", self.fd.set_sregs(&special))?;
         named("KVM_SET_LAPIC", self.fd.set_lapic(&state.apic))?;
         for (msr, value) in &state.msrs {
-            ensure!(self.set_msr(*msr, *value)?, "KVM refuses to restore {value:#x} to MSR {msr:#x}");
+            ensure!(
+                self.set_msr(*msr, *value)?,
+                "KVM refuses to restore {value:#x} to MSR {msr:#x}"
+            );
         }
         Ok(named("KVM_SET_VCPU_EVENTS", self.fd.set_vcpu_events(&state.events))?)
     }

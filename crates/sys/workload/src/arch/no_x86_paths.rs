@@ -1,4 +1,5 @@
-//! Stands in for the x86 paths, so that their rows compile everywhere. Their requirements keep them from running.
+//! Stands in for the x86 paths, so that their rows compile everywhere. Their requirements keep them
+//! from running.
 
 #![allow(missing_docs)]
 

@@ -1,4 +1,5 @@
-//! Stands in for the x86 workloads, so that x86 rows compile everywhere. Their requirements keep them from running.
+//! Stands in for the x86 workloads, so that x86 rows compile everywhere. Their requirements keep
+//! them from running.
 
 #![allow(missing_docs)]
 

@@ -2,11 +2,15 @@ use crate::ppc::{ARG0, BLR, CTR, NOP, bdnz, call, mtspr};
 
 const TURN: usize = crate::SPIN_TURN as usize;
 
-/// Code that lies within one page. QEMU does not count the instructions of a loop that crosses into the next.
+/// Code that lies within one page. QEMU does not count the instructions of a loop that crosses into
+/// the next.
 #[repr(C, align(256))]
 struct WithinPage([u32; TURN + 2]);
 
-const _: () = assert!(size_of::<WithinPage>() == align_of::<WithinPage>(), "the loop has outgrown its alignment");
+const _: () = assert!(
+    size_of::<WithinPage>() == align_of::<WithinPage>(),
+    "the loop has outgrown its alignment"
+);
 
 #[unsafe(link_section = ".text.pmucheck_spin")]
 static SPIN: WithinPage = {

@@ -17,8 +17,12 @@ struct State {
     bescr: AtomicU64,
 }
 
-static STATE: State =
-    State { taken: AtomicU64::new(0), pmc1: AtomicU64::new(0), mmcr0: mmcr0::PMAE, bescr: AtomicU64::new(0) };
+static STATE: State = State {
+    taken: AtomicU64::new(0),
+    pmc1: AtomicU64::new(0),
+    mmcr0: mmcr0::PMAE,
+    bescr: AtomicU64::new(0),
+};
 
 /// Who starts the next period after a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +33,8 @@ pub enum Rearm {
     ByCaller,
 }
 
-/// The hardware enters this between any two instructions with nothing saved. It uses r3 and r4 and nothing else.
+/// The hardware enters this between any two instructions with nothing saved. It uses r3 and r4 and
+/// nothing else.
 const fn handler(rearm: Rearm) -> [u32; 17] {
     /// Steps over the 512 bytes that the interrupted code may be using below its stack pointer.
     const FRAME: i16 = 560;
@@ -63,7 +68,8 @@ const fn handler(rearm: Rearm) -> [u32; 17] {
 #[unsafe(link_section = ".text.pmucheck_ebb")]
 static HANDLERS: [[u32; 17]; 2] = [handler(Rearm::InHandler), handler(Rearm::ByCaller)];
 
-/// Has this thread take a branch after `period` more events on `counter`, and unfreezes the counters.
+/// Has this thread take a branch after `period` more events on `counter`, and unfreezes the
+/// counters.
 ///
 /// The thread's EBB event must be on the PMU. [`Rearm::InHandler`] serves PMC1 only.
 pub fn arm(counter: Register, period: u32, rearm: Rearm) {

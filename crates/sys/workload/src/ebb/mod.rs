@@ -1,7 +1,7 @@
 //! POWER's event-based branches: the handler, and the registers that user space can see.
 //!
-//! The crate compiles everywhere and panics if called on anything but ppc64le. Rows that need two processes
-//! use `pmucheck-process`, where every wait has a deadline.
+//! The crate compiles everywhere and panics if called on anything but ppc64le. Rows that need two
+//! processes use `pmucheck-process`, where every wait has a deadline.
 
 mod handler;
 mod register;

@@ -34,7 +34,8 @@ pub enum Register {
 const FIRST: u32 = Register::Mmcr2 as u32;
 const COUNT: usize = (Register::Tar as u32 - FIRST + 1) as usize;
 
-/// A reader and a writer for every number in the range, since the number is part of the instruction.
+/// A reader and a writer for every number in the range, since the number is part of the
+/// instruction.
 #[unsafe(link_section = ".text.pmucheck_spr")]
 static ACCESSORS: [[[u32; 2]; 2]; COUNT] = {
     let mut code = [[[BLR; 2]; 2]; COUNT];
@@ -51,7 +52,8 @@ pub(crate) const BESCR_GE: u64 = 1 << 63;
 
 impl Register {
     /// PMC1 to PMC6.
-    pub const COUNTERS: [Self; 6] = [Self::Pmc1, Self::Pmc2, Self::Pmc3, Self::Pmc4, Self::Pmc5, Self::Pmc6];
+    pub const COUNTERS: [Self; 6] =
+        [Self::Pmc1, Self::Pmc2, Self::Pmc3, Self::Pmc4, Self::Pmc5, Self::Pmc6];
 
     /// Reads the register.
     pub fn read(self) -> u64 {
@@ -62,7 +64,8 @@ impl Register {
     /// Writes the register. A write to one that steers branches first turns them off.
     ///
     /// # Panics
-    /// If the value would enable branches: only [`crate::ebb::arm`] does that, with a handler in place.
+    /// If the value would enable branches: only [`crate::ebb::arm`] does that, with a handler in
+    /// place.
     pub fn write(self, value: u64) {
         if matches!(self, Self::Ebbhr | Self::Ebbrr | Self::Tar) {
             Self::Bescr.write(0);
