@@ -84,7 +84,7 @@ pub fn explain(arguments: &Explain) -> Result<()> {
     if paragraphs.is_empty() {
         let plan = report::Plan { filters: vec![subject.into()], ..Default::default() };
         paragraphs
-            .extend(runner::select(cases, &plan)?.cases.iter().map(|case| about_row(case, host)));
+            .extend(runner::select(host, &plan)?.cases.iter().map(|case| about_row(case, host)));
     }
     ensure!(
         !paragraphs.is_empty(),

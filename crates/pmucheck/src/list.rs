@@ -48,7 +48,7 @@ impl Row {
 pub fn list(arguments: &List) -> Result<()> {
     let host = machine::open(&arguments.machine)?;
     let plan = Plan { filters: arguments.filters.clone(), ..Plan::default() };
-    let cases = runner::select(harness::cases(host), &plan)?.all_matched()?;
+    let cases = runner::select(host, &plan)?.all_matched()?;
     let cases: Vec<Row> = cases.into_iter().map(|case| Row::of(case, host)).collect();
     Ok(print(&match arguments.format {
         Listing::Text => cases.iter().map(Row::line).collect(),

@@ -150,7 +150,7 @@ pub fn run(arguments: &Run) -> Result<u8> {
         (arguments.filters.clone(), arguments.skip.clone(), arguments.fixes.clone());
     let trial =
         Trial { arguments, host, plan: Plan { filters, skip, fixes, ..Plan::default() }, expected };
-    let cases = select(all, &trial.plan)?.all_matched()?;
+    let cases = select(host, &trial.plan)?.all_matched()?;
     ensure!(!cases.is_empty() || arguments.skip.is_empty(), "--skip leaves no row");
     ensure!(!cases.is_empty(), "no selected row tests {}", arguments.fixes.join(" or "));
     ensure!(

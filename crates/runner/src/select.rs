@@ -1,7 +1,8 @@
 //! Picks the rows of a plan.
 
 use anyhow::{Context, Result, ensure};
-use harness::Case;
+use harness::{Case, Registered};
+use host::Host;
 use report::{Plan, RowNames, matching, selected};
 use std::collections::HashMap;
 
@@ -22,8 +23,23 @@ pub fn row_names() -> RowNames {
     }
 }
 
-/// Those of `all` that `plan` asks for.
-pub fn select(all: Vec<Case>, plan: &Plan) -> Result<Selection> {
+/// Whether `filter` can match a row of `table`. Only a suite's name, and a filter with both
+/// separators, rule any out.
+fn may_match(filter: &str, table: &Registered, suites: &[&str]) -> bool {
+    match filter.split("::").collect::<Vec<_>>()[..] {
+        [suite] if suites.contains(&suite) => suite == table.suite,
+        [suite, name, _] => table.suite.ends_with(suite) && table.name == name,
+        _ => true,
+    }
+}
+
+/// The rows that `plan` asks for.
+pub fn select(host: &Host, plan: &Plan) -> Result<Selection> {
+    let suites = harness::suite_names();
+    let all = harness::cases_of(host, |table| {
+        plan.filters.is_empty()
+            || plan.filters.iter().any(|filter| may_match(filter, table, &suites))
+    });
     let ids: Vec<&str> = all.iter().map(|case| case.id.as_str()).collect();
     let mut unmatched = [&plan.filters[..], &plan.skip].concat();
     unmatched.retain(|filter| !matching(filter, &ids).contains(&true));
@@ -76,12 +92,7 @@ mod tests {
         suites::link();
         let ids = |resume_after: Option<String>| -> Vec<String> {
             let plan = Plan { filters: vec!["power".into()], resume_after, ..Plan::default() };
-            select(harness::cases(host::current()), &plan)
-                .unwrap()
-                .cases
-                .into_iter()
-                .map(|case| case.id)
-                .collect()
+            select(host::current(), &plan).unwrap().cases.into_iter().map(|case| case.id).collect()
         };
         let all = ids(None);
         assert_eq!(ids(Some(all[1].clone())), all[2..]);

@@ -55,7 +55,7 @@ pub fn serve(plan: &Plan) -> Result<()> {
     let host = host
         .with_consent(Consent { msr_writes: true, slow: plan.slow, disposable: false })
         .install();
-    let Selection { cases, unmatched } = select(harness::cases(host), plan)?;
+    let Selection { cases, unmatched } = select(host, plan)?;
     if plan.trace {
         tracing::start();
     }

@@ -53,7 +53,7 @@ pub use harness_macros::fix;
 pub use linkme;
 pub use observation::{Observation, Sight, broken_unit};
 pub use report::{Trust, Uses};
-pub use suite::{Registered, TABLES, cases, suite_names};
+pub use suite::{Registered, TABLES, cases, cases_of, suite_names};
 pub use symptom::{Hang, Oops, Warning};
 pub use traits::{DECLARED, Traits};
 

@@ -28,10 +28,10 @@ pub fn suite_names() -> Vec<&'static str> {
 }
 
 /// The rows for one more kind of core. Their ids end with `on_` and the name of its PMU.
-fn cases_on(pmu: &Pmu, host: &Host) -> Vec<Case> {
+fn cases_on(pmu: &Pmu, host: &Host, tables: &[&Registered]) -> Vec<Case> {
     let confined: &'static Host = Box::leak(Box::new(host.confined_to(pmu)));
     let mut cases = Vec::new();
-    for table in TABLES.iter().filter(|table| Traits::of(table.suite).each_kind_of_core) {
+    for table in tables.iter().filter(|table| Traits::of(table.suite).each_kind_of_core) {
         (table.add_rows)(confined, &mut cases);
     }
     for case in &mut cases {
@@ -47,12 +47,19 @@ fn cases_on(pmu: &Pmu, host: &Host) -> Vec<Case> {
 /// # Panics
 /// If two rows have one id.
 pub fn cases(host: &Host) -> Vec<Case> {
+    cases_of(host, |_| true)
+}
+
+/// The rows of the tables for which `is_wanted` holds, sorted by id. In a guest, making all rows
+/// takes a second.
+pub fn cases_of(host: &Host, is_wanted: impl Fn(&Registered) -> bool) -> Vec<Case> {
+    let tables: Vec<&Registered> = TABLES.iter().filter(|table| is_wanted(table)).collect();
     let mut cases = Vec::new();
-    for table in TABLES {
+    for table in &tables {
         (table.add_rows)(host, &mut cases);
     }
     for (pmu, _) in host.other_kinds_of_core() {
-        cases.extend(cases_on(pmu, host));
+        cases.extend(cases_on(pmu, host, &tables));
     }
     cases.sort_by(|a, b| a.id.cmp(&b.id));
     if let Some(pair) = cases.windows(2).find(|pair| pair[0].id == pair[1].id) {
