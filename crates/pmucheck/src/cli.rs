@@ -23,6 +23,8 @@ pub struct Cli {
 pub enum Command {
     /// Run rows and report a verdict for each
     Run(Box<Run>),
+    /// Run a saved program, and hold it to the rules
+    Replay(Replay),
     /// List rows, their fixes, and whether each would run
     List(List),
     /// Show a row's rule, source, requirements and fixes, or a fix and its rows
@@ -103,6 +105,29 @@ pub struct Run {
     /// Write a C program that makes the calls of the one selected row, and exits 1 on the defect
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     pub repro: Option<PathBuf>,
+    /// Write the steps of the one selected row, or its shrunken program, for `pmucheck replay`
+    #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
+    pub save: Option<PathBuf>,
+    /// Generate programs from this number on; needs a disposable machine
+    #[arg(long, value_name = "N", env = "PMUCHECK_SEED")]
+    pub seed: Option<u64>,
+    /// Generate this many programs in all; needs a disposable machine
+    #[arg(long, value_name = "N", env = "PMUCHECK_PROGRAMS", value_parser = clap::value_parser!(u64).range(1..=report::Search::MOST_PROGRAMS))]
+    pub programs: Option<u64>,
+}
+
+#[derive(Debug, Args)]
+pub struct Replay {
+    /// What --save wrote, or a program typed in that form
+    pub file: PathBuf,
+    /// Print each step with what it gave, on standard error
+    #[arg(long)]
+    pub trace: bool,
+    /// Write a C program that takes the steps, and exits 1 on the defect
+    #[arg(long, value_name = "FILE")]
+    pub repro: Option<PathBuf>,
+    #[command(flatten)]
+    pub consent: Consent,
 }
 
 #[derive(Debug, Args)]

@@ -12,6 +12,7 @@ mod journal;
 mod list;
 mod machine;
 mod progress;
+mod replay;
 mod run;
 
 use anyhow::Result;
@@ -27,6 +28,7 @@ fn dispatch(command: Command) -> Result<u8> {
     let success = |()| Status::Success as u8;
     match command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Replay(arguments) => replay::replay(&arguments),
         Command::List(arguments) => list::list(&arguments).map(success),
         Command::Explain(arguments) => explain::explain(&arguments).map(success),
         Command::Doctor(arguments) => doctor::doctor(&arguments).map(success),

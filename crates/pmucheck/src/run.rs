@@ -11,9 +11,9 @@ use present::format::ktap::Ktap;
 use present::format::{json, junit};
 use present::text;
 use report::expectations::ExpectFile;
-use report::file::{Output, Partial, ensure_apart, print};
+use report::file::{Output, Partial, ReproducerFiles, ensure_apart, print};
 use report::text::Palette;
-use report::{Judged, Plan, Policy, Record, Report, Results, Status};
+use report::{Judged, Plan, Policy, Record, Report, Results, Search, Status};
 use runner::{Unwatched, Watcher, execute, repro, select, tracing};
 use std::io;
 use std::path::Path;
@@ -33,7 +33,8 @@ impl Trial<'_> {
             strict: self.arguments.strict,
             expectations: self.expected.of_rows(&report, &[]),
         };
-        let rerun = ("pmucheck run".into(), self.arguments.consent.options());
+        let search: String = self.plan.search.options().iter().map(|it| format!(" {it}")).collect();
+        let rerun = ("pmucheck run".into(), self.arguments.consent.options() + &search);
         let run = Judged { name: String::new(), report, policy, rerun };
         Results { runs: vec![run], required: self.arguments.require.clone(), ..Results::default() }
     }
@@ -134,6 +135,13 @@ fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> 
 /// Runs the chosen rows, writes the report, and gives the exit status.
 pub fn run(arguments: &Run) -> Result<u8> {
     let host = arguments.consent.install(Host::live());
+    let search = Search { seed: arguments.seed, programs: arguments.programs };
+    ensure!(
+        search == Search::default() || host.has(host::Property::Disposable),
+        "--seed and --programs may meet a defect that crashes the kernel; use them in the lab, or \
+         pass --disposable"
+    );
+    harness::search::choose(search);
     let all = harness::cases(host);
     let expected =
         arguments.expect.as_deref().map(ExpectFile::load).transpose()?.unwrap_or_default();
@@ -148,26 +156,31 @@ pub fn run(arguments: &Run) -> Result<u8> {
     }
     let (filters, skip, fixes) =
         (arguments.filters.clone(), arguments.skip.clone(), arguments.fixes.clone());
-    let trial =
-        Trial { arguments, host, plan: Plan { filters, skip, fixes, ..Plan::default() }, expected };
+    let trial = Trial {
+        arguments,
+        host,
+        plan: Plan { filters, skip, fixes, search, ..Plan::default() },
+        expected,
+    };
     let cases = select(host, &trial.plan)?.all_matched()?;
     ensure!(!cases.is_empty() || arguments.skip.is_empty(), "--skip leaves no row");
     ensure!(!cases.is_empty(), "no selected row tests {}", arguments.fixes.join(" or "));
     ensure!(
-        arguments.repro.is_none() || cases.len() == 1,
-        "--repro is for one row, but {} are selected",
+        arguments.repro.is_none() && arguments.save.is_none() || cases.len() == 1,
+        "--repro and --save are for one row, but {} are selected",
         cases.len()
     );
-    let paths = [&arguments.output, &arguments.write_expect, &arguments.repro];
+    let paths = [&arguments.output, &arguments.write_expect, &arguments.repro, &arguments.save];
     report::file::ensure_distinct(paths.into_iter().flatten())?;
-    let [output, new_expectations, reproducer] =
+    let [output, new_expectations, reproducer, saved] =
         paths.map(|path| path.as_deref().map(|path| trial.create(path)).transpose());
-    let (output, new_expectations, reproducer) = (output?, new_expectations?, reproducer?);
+    let (output, new_expectations) = (output?, new_expectations?);
+    let handed_over = ReproducerFiles { c: reproducer?, saved: saved? };
     let earlier = ExpectFile::behind(new_expectations.as_ref())?;
     if arguments.trace {
         tracing::start();
     }
-    if reproducer.is_some() {
+    if handed_over.are_wanted() {
         repro::prepare()?;
     }
 
@@ -186,13 +199,9 @@ pub fn run(arguments: &Run) -> Result<u8> {
         let text = present::expect::write(&earlier, &[&results.runs[0].report]);
         outcomes.push(output.write(text.as_bytes()).context("cannot write the expectations"));
     }
-    if let Some(output) = reproducer {
-        let program = repro::of_last_row(&cases[0], host).map_err(anyhow::Error::msg);
-        outcomes.push(
-            program.and_then(|text| {
-                output.write(text.as_bytes()).context("cannot write the reproducer")
-            }),
-        );
+    if handed_over.are_wanted() {
+        let made = repro::of_last_row(&cases[0], host);
+        outcomes.push(handed_over.write(made).map_err(anyhow::Error::msg));
     }
     outcomes.into_iter().collect::<Result<()>>()?;
     Ok(interrupt::exit_status().unwrap_or(match results.status() {

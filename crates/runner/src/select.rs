@@ -35,6 +35,7 @@ fn may_match(filter: &str, table: &Registered, suites: &[&str]) -> bool {
 
 /// The rows that `plan` asks for.
 pub fn select(host: &Host, plan: &Plan) -> Result<Selection> {
+    harness::search::choose(plan.search);
     let suites = harness::suite_names();
     let all = harness::cases_of(host, |table| {
         plan.filters.is_empty()

@@ -1,7 +1,6 @@
 //! BPF programs on events, and the records that announce them.
 
 use crate::support::rig::*;
-use crate::support::tracing::*;
 use crate::support::worker::Worker;
 use event::bpf::{Kind, Program};
 use harness::prelude::*;

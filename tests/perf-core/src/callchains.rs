@@ -1,10 +1,10 @@
 //! Call chains: their user and kernel parts, their limits, and user parts that are unwound later.
 
 use crate::support::extensions::{DEFERRED, deferred_unwind};
-use crate::support::maps::region;
 use crate::support::rig::*;
 use crate::support::time::{MS, TIMER_PERIOD, fine_timers};
 use harness::prelude::*;
+use os::memory::region;
 use ring::{Body, Ring};
 use workload::Pages;
 use workload::x86::touch_under_frames;

@@ -1,6 +1,5 @@
 //! Events that are bound to a cgroup.
 
-use crate::support::cgroup::*;
 use crate::support::extensions::cgroup_switches;
 use crate::support::hardware::*;
 use crate::support::rig::*;

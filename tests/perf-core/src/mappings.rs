@@ -36,7 +36,7 @@ fn private_ring() -> Result<Answer> {
 #[test_case(0 => Accepted; "first page")]
 #[test_case(1 => Refused(EFAULT); "records")]
 fn write_to_ring(page: usize) -> Result<Answer> {
-    harness::not_reproducible("writes to a ring");
+    os::trace::other(|| "writes to a ring".into());
     let event = dummy().open(Target::SELF)?;
     Ok(answer(Ring::map_pages(&event, 1, Mode::Keep)?.write_to_page(page)))
 }

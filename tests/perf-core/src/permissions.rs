@@ -3,7 +3,6 @@
 use crate::support::extensions::{TRAPS, sigtrap};
 use crate::support::privilege::*;
 use crate::support::rig::*;
-use crate::support::tracing::uprobes;
 use harness::prelude::*;
 use host::Access;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};

@@ -1,13 +1,11 @@
 //! When samples are taken, and what each field holds.
 
-use crate::support::extensions::{
-    cgroups, code_page_size, data_page_size, lost_samples, weight_struct,
-};
-use crate::support::maps::region;
+use crate::support::extensions::{code_page_size, data_page_size, lost_samples, weight_struct};
 use crate::support::rig::*;
 use crate::support::time::now;
 use harness::prelude::*;
 use nix::libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME, CLOCK_TAI};
+use os::memory::region;
 use ring::{Ring, Sample, page_size};
 use std::hint::black_box;
 use workload::Pages;

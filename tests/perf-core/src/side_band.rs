@@ -1,12 +1,13 @@
 //! The records that describe tasks and their memory.
 
 use crate::support::extensions::mmap_build_id;
-use crate::support::maps::{Region, file_with, region};
+use crate::support::maps::file_with;
 use crate::support::rig::*;
 use harness::prelude::*;
 use nix::libc::{PROT_EXEC, PROT_READ, major, minor};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
+use os::memory::{Region, region};
 use ring::{Body, Mapping, Record, Ring, page_size};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;

@@ -3,7 +3,6 @@
 use crate::support::extensions::{TRAPS, sigtrap};
 use crate::support::privilege::*;
 use crate::support::rig::*;
-use crate::support::tracing::*;
 use crate::support::worker::Worker;
 use harness::Warning;
 use harness::prelude::*;

@@ -1,6 +1,6 @@
 use crate::needs;
 use anyhow::{Context, Result};
-use event::{Attr, Errno, Target};
+use event::{Attr, Errno, Open, Target};
 use os::trace;
 use std::fmt;
 
@@ -16,7 +16,7 @@ pub enum Answer {
 impl Answer {
     /// The answer in a call's result.
     pub fn of<T>(result: event::Result<T>) -> Self {
-        trace::step(|| trace::Step::Judged);
+        trace::note(|| trace::Entry::Judged);
         let Err(error) = result else { return Self::Accepted };
         if needs::is_short_of_resources(error.errno) {
             needs::disturbed(format!("{error}: the process is short of descriptors or memory"));

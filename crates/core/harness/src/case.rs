@@ -66,7 +66,7 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
 
     fn observe(&self) -> Observation {
         let Expect { wanted, fixes, .. } = &self.expect;
-        let result = (self.body)(self.inputs.clone()).inspect(|seen| trace_result(seen));
+        let result = (self.body)(self.inputs.clone()).inspect(|seen| trace_result(seen, seen));
         let seen = match result {
             Ok(seen) => seen,
             Err(error) => return Observation::from_error(&error),
@@ -74,7 +74,7 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
         if wanted.matches(&seen) {
             return found_right(&seen);
         }
-        let mut symptom_of = Vec::new();
+        let mut symptom_of = wanted.defects_shown(&seen);
         for (key, symptom) in fixes {
             if symptom.matches(&seen) {
                 symptom_of.push(*key);
@@ -110,8 +110,9 @@ fn found_wrong(
     Observation::new(sight, format!("expected {wanted:?}, but saw {seen:?}{cause}"))
 }
 
-fn trace_result(seen: &dyn Debug) {
-    trace::step(|| trace::Step::Returned(format!("{seen:?}")));
+fn trace_result(shown: &dyn Debug, value: &dyn std::any::Any) {
+    trace::say(|| format!("the row saw {shown:?}"));
+    trace::note(|| trace::Entry::Returned(crate::claim::as_seen(value)));
 }
 
 /// A row's id, and its call as written.
@@ -146,6 +147,7 @@ impl<I: Clone + Send + Sync + 'static, T: Debug + 'static> Table<I, T> {
             vouches_for: self.vouches_for,
             deadline: expect.deadline,
             claim: expect.claim.clone(),
+            is_a_program: Traits::of(self.suite).runs_programs,
             source: Source::default(),
             confined: None,
             row: Box::new(Row { inputs, needs: self.needs, body: self.body, expect }),
@@ -171,6 +173,8 @@ pub struct Case {
     pub deadline: Duration,
     /// What it expects, if a reproducer can check that.
     pub claim: Option<Claim>,
+    /// Its body runs programs, and so makes its own reproducer.
+    pub is_a_program: bool,
     /// Where and how it is written.
     pub source: Source,
     /// For a row on another kind of core, the machine as it sees it.

@@ -2,7 +2,7 @@
 
 use crate::Answer;
 use nix::poll::PollFlags;
-use os::trace;
+use os::trace::Seen;
 use std::any::Any;
 use std::ops::RangeInclusive;
 
@@ -22,6 +22,8 @@ pub enum Claim {
 }
 
 impl Claim {
+    /// What a row gives as the text of a file that does not exist.
+    pub const ABSENT: &str = "absent";
     /// The claim of an expected value whose type speaks for itself.
     pub(crate) fn of(wanted: &dyn Any) -> Option<Self> {
         let text = wanted.downcast_ref::<&str>().map(|text| Self::Text(text.to_string()));
@@ -32,7 +34,15 @@ impl Claim {
     }
 }
 
-/// Says that the row does something, which `what` tells, that a reproducer of its calls would miss.
-pub fn not_reproducible(what: &str) {
-    trace::step(|| trace::Step::Other(what.into()));
+/// A row's result as a step would have seen it, if its type is that of a claim.
+pub(crate) fn as_seen(result: &dyn Any) -> Seen {
+    if let Some(answer) = result.downcast_ref::<Answer>() {
+        Seen::answer(if let Answer::Refused(errno) = answer { Err(*errno) } else { Ok(0) })
+    } else if let Some(flags) = result.downcast_ref::<PollFlags>() {
+        Seen::Revents(flags.bits())
+    } else if let Some(text) = result.downcast_ref::<String>() {
+        Seen::Text(Some(text.clone()).filter(|text| text != Claim::ABSENT))
+    } else {
+        result.downcast_ref().copied().map_or(Seen::Nothing, Seen::HasBits)
+    }
 }

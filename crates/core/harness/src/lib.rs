@@ -39,6 +39,7 @@ pub mod libtest;
 pub mod needs;
 mod observation;
 mod run;
+pub mod search;
 mod settings;
 mod suite;
 mod symptom;
@@ -46,7 +47,7 @@ mod traits;
 
 pub use answer::{Answer, Hex, Holds, open_beside};
 pub use case::{Case, Source, Table};
-pub use claim::{Claim, not_reproducible};
+pub use claim::Claim;
 pub use expect::{Expect, Expected, Matcher};
 pub use harness_macros::fix;
 #[doc(hidden)]
@@ -66,7 +67,7 @@ pub mod prelude {
     pub use cpuinfo::Vendor;
     pub use event::Errno::{self, *};
     pub use event::abi::*;
-    pub use event::{Attr, Event, Scope, Target};
+    pub use event::{Attr, Event, Open, Scope, Target};
     pub use harness_macros::pmu_case;
     pub use host::{Gate, Host, Pmu, Remedy, Unmet};
     pub use report::Lack;

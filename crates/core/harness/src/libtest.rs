@@ -4,6 +4,7 @@
 //! the reason goes into the name, which is the only text that nextest shows for a skipped test.
 
 use crate::environment::is_set;
+use crate::search::{self, Search};
 use crate::{Case, cases};
 use host::{Consent, Host};
 use libtest_mimic::{Arguments, Trial};
@@ -48,6 +49,8 @@ fn trial(case: Case, host: &'static Host) -> Trial {
         let rerun = format!("cargo nextest run -p {} -E 'test(={})'", case.suite, case.id);
         match record.verdict {
             Verdict::Pass => Ok(()),
+            // A row that names its fix is left out beforehand. One that does not cannot be.
+            Verdict::Unfixed if case.fixes().is_empty() && !is_set("PMUCHECK_STRICT") => Ok(()),
             Verdict::Skip => Err(format!("forced to run, but {}", record.detail).into()),
             verdict => {
                 Err(format!("{}\n{}", verdict.name().to_uppercase(), explain(&record, &rerun))
@@ -122,6 +125,11 @@ pub fn main(suite: &str) -> ExitCode {
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     process::inherited::normalise_for_runner();
     let host = host_under_test().install();
+    let number = |variable| {
+        let text = env::var(variable).ok()?;
+        Some(text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}, and not a number")))
+    };
+    search::choose(Search { seed: number("PMUCHECK_SEED"), programs: number("PMUCHECK_PROGRAMS") });
     let mut cases = cases(host);
     assert!(!cases.is_empty(), "no rows are linked in: is `use {suite} as _;` missing?");
     // nextest starts a process for each row, which need not check the requirements of all the

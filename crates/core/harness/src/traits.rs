@@ -9,6 +9,8 @@ pub struct Traits {
     pub each_kind_of_core: bool,
     /// It tests the KVM of the kernel that runs it. Any other suite can meet KVM only as its guest.
     pub is_kvm_host: bool,
+    /// Its rows run programs of steps.
+    pub runs_programs: bool,
     /// What its tables use, unless they say otherwise.
     pub uses: Uses,
 }
@@ -20,7 +22,12 @@ pub static DECLARED: [(&str, Traits)];
 
 impl Traits {
     /// Those of a suite that declares none.
-    pub const USUAL: Self = Self { each_kind_of_core: false, is_kvm_host: false, uses: Uses::Pmu };
+    pub const USUAL: Self = Self {
+        each_kind_of_core: false,
+        is_kvm_host: false,
+        runs_programs: false,
+        uses: Uses::Pmu,
+    };
 
     /// Those of the suite with this name.
     pub fn of(suite: &str) -> Self {

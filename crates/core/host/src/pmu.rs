@@ -33,14 +33,14 @@ impl Pmu {
 
     /// One of its files, such as `caps/pmu_name`, trimmed.
     pub fn read(&self, file: &str) -> Option<String> {
-        let path = self.directory.join(file);
-        let text = read_text(&path);
+        let text = read_text(&self.directory.join(file));
         // The lookups by which any row finds its PMU would hide what this one does.
         if !["cpus", "type"].contains(&file) {
-            trace::step(|| trace::Step::Sysfs {
-                path: path.display().to_string(),
-                text: text.clone(),
-            });
+            if let (Ok(pmu), Ok(file)) = (self.name.parse(), file.parse()) {
+                trace::step(|| {
+                    (trace::Action::Sysfs { pmu, file }, trace::Seen::Text(text.clone()))
+                });
+            }
         }
         text
     }

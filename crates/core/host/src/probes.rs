@@ -1,6 +1,7 @@
 use crate::sandbox::Sandbox;
 use crate::{Access, path};
 use cpuinfo::Cpuid;
+use event::Open;
 use event::abi::{flag, software};
 use event::{Attr, Errno, Target};
 use serde::{Deserialize, Serialize};

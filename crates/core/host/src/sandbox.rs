@@ -1,5 +1,6 @@
 //! What stands between this process and the kernel's perf code, as far as trying can tell.
 
+use event::Open;
 use event::abi::{flag, software};
 use event::{Attr, Errno, Target};
 use nix::sys::signal::Signal;

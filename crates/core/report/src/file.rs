@@ -189,6 +189,29 @@ macro_rules! note {
     }};
 }
 
+/// The files of `--repro` and `--save`.
+#[allow(missing_docs)]
+pub struct ReproducerFiles {
+    pub c: Option<Output>,
+    pub saved: Option<Output>,
+}
+
+impl ReproducerFiles {
+    /// Whether either was asked for.
+    pub fn are_wanted(&self) -> bool {
+        self.c.is_some() || self.saved.is_some()
+    }
+
+    /// Writes them. The saved program is written even if there can be no C.
+    pub fn write(self, made: Result<os::trace::Reproducer, String>) -> Result<(), String> {
+        let (made, failed) = (made?, |error| format!("cannot write the reproducer: {error}"));
+        if let Some(output) = self.saved {
+            output.write(made.saved.as_bytes()).map_err(failed)?;
+        }
+        self.c.map_or(Ok(()), |output| output.write(made.c?.as_bytes()).map_err(failed))
+    }
+}
+
 /// Writes to standard output. A reader that has gone away, such as `head`, is no error.
 pub fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();

@@ -16,7 +16,7 @@ pub mod text;
 pub use data::{HostSummary, LabFacts, Platform, Report, Role, SCHEMA};
 pub use diff::{Change, Step, diff};
 pub use fixes::{Evidence, Presence};
-pub use plan::{Plan, Progress, RowNames, matching, selected};
+pub use plan::{Plan, Progress, RowNames, Search, matching, selected};
 pub use record::{Lack, Record, Trust, Uses, Verdict};
 pub use shard::Shard;
 pub use status::{Expectations, Judged, Policy, Results, Status};

@@ -5,6 +5,26 @@ use os::kernel_log::Symptom;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+/// Which programs are generated. By default they are the same every time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Search {
+    /// The seed that all the others are made from.
+    pub seed: Option<u64>,
+    /// How many programs the themes have together.
+    pub programs: Option<u64>,
+}
+
+impl Search {
+    /// A run keeps a record for each hundred programs.
+    pub const MOST_PROGRAMS: u64 = 10_000_000;
+
+    /// The options that ask for it.
+    pub fn options(&self) -> Vec<String> {
+        let seed = self.seed.map(|seed| format!("--seed={seed}"));
+        seed.into_iter().chain(self.programs.map(|count| format!("--programs={count}"))).collect()
+    }
+}
+
 /// Which rows to run, and how.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -26,6 +46,8 @@ pub struct Plan {
     pub repeat: Option<u32>,
     /// Rows may take a minute or more.
     pub slow: bool,
+    /// Which programs are generated.
+    pub search: Search,
     /// Rows print their steps.
     pub trace: bool,
     /// Each row that runs is also put as a C program, if it can be.
@@ -41,6 +63,7 @@ impl Plan {
         let mut words = self.filters.clone();
         words.extend(self.skip.iter().map(|filter| format!("--skip={filter}")));
         words.extend(self.fixes.iter().map(|key| format!("--fix={key}")));
+        words.extend(self.search.options());
         words.sort();
         words.join(" ")
     }
@@ -120,7 +143,7 @@ pub enum Progress {
         if_lost: Vec<(Symptom, Record)>,
     },
     /// The reproducer of the row that has just run, or why it has none.
-    Reproducer(Result<String, String>),
+    Reproducer(Result<os::trace::Reproducer, String>),
     /// What [`Plan::observe`] held once that row had run.
     Observed(String),
     /// A row is done.

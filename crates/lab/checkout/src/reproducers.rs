@@ -5,6 +5,7 @@ use anyhow::Result;
 use lab::command::output;
 use lab::{Arch, Guest, Order, Run, Series};
 use lab_link::Job;
+use os::trace::Reproducer;
 use report::{Plan, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -21,7 +22,6 @@ const OLDER_SERIES: [&str; 3] = ["5.10", "6.12", "6.18"];
 struct Program {
     row: String,
     keys: Vec<String>,
-    kind: &'static str,
     file: PathBuf,
 }
 
@@ -34,14 +34,15 @@ fn run(kernels: &[&str], filters: Vec<String>, reproducers: bool) -> Result<Vec<
     crate::build::run(&order)
 }
 
-/// For each fix, one program that judges samples and one that does not, as far as there are any.
+/// Each of the rows' reproducers, once.
 fn build(runs: &[Run], folder: &Path) -> Result<Vec<Program>> {
     let (mut programs, mut covered) = (Vec::new(), BTreeSet::new());
     for run in runs {
         for record in &run.report.cases {
-            let Some(Ok(text)) = run.reproducers.get(&record.id) else { continue };
-            let kind = if text.contains("next_sample") { "samples" } else { "an answer" };
-            if covered.insert((&record.fixes, kind)) {
+            let Some(Ok(Reproducer { c: Ok(text), .. })) = run.reproducers.get(&record.id) else {
+                continue;
+            };
+            if covered.insert(text) {
                 let file = folder.join(programs.len().to_string());
                 fs::write(file.with_extension("c"), text)?;
                 output(
@@ -50,12 +51,7 @@ fn build(runs: &[Run], folder: &Path) -> Result<Vec<Program>> {
                         .arg(&file)
                         .arg(file.with_extension("c")),
                 )?;
-                programs.push(Program {
-                    row: record.id.clone(),
-                    keys: record.fixes.clone(),
-                    kind,
-                    file,
-                });
+                programs.push(Program { row: record.id.clone(), keys: record.fixes.clone(), file });
             }
         }
     }
@@ -94,7 +90,7 @@ pub fn prove() -> Result<Findings> {
     let (folder, mut findings) = (lab::Scratch::new()?, Findings::default());
     let programs = build(&run(&[], vec![], true)?, folder.path())?;
     let series = [&OLDER_SERIES[..], &[&Series::default_for(Arch::HOST).name]].concat();
-    let mut statuses = BTreeMap::<(&str, &str, &str), BTreeSet<u8>>::new();
+    let mut statuses = BTreeMap::<&str, BTreeSet<(&str, u8)>>::new();
     for run in run(&series, programs.iter().map(|program| program.row.clone()).collect(), false)? {
         for (program, wanted, status) in try_in(&run, &programs)? {
             if status != wanted {
@@ -105,16 +101,16 @@ pub fn prove() -> Result<Findings> {
                 ));
             }
             for key in &program.keys {
-                statuses.entry((key, &program.row, program.kind)).or_default().insert(status);
+                statuses.entry(key).or_default().insert((&program.row, status));
             }
         }
     }
-    for ((key, row, kind), seen) in statuses {
-        let result =
-            if seen == BTreeSet::from([0, 1]) { "proven" } else { "not seen both red and green" };
-        findings
-            .lines
-            .push(format!("{key}: the reproducer of {row}, which judges {kind}, is {result}"));
+    for (key, seen) in statuses {
+        let proof = seen.iter().find(|(row, status)| *status == 1 && seen.contains(&(row, 0)));
+        findings.lines.push(match proof {
+            Some((row, _)) => format!("{key}: the reproducer of {row} is proven"),
+            None => format!("{key}: no reproducer was seen both red and green"),
+        });
     }
     Ok(findings)
 }

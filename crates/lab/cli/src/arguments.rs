@@ -81,6 +81,12 @@ pub struct Arguments {
     /// Write a C program that makes the calls of the one selected row, and exits 1 on the defect
     #[arg(long, value_name = "FILE", conflicts_with = "repeat")]
     pub(crate) repro: Option<PathBuf>,
+    /// Write the steps of the one selected row, or its shrunken program, for `pmucheck replay`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["repeat", "baseline"])]
+    pub(crate) save: Option<PathBuf>,
+    /// Generate this many programs in each guest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=report::Search::MOST_PROGRAMS))]
+    programs: Option<u64>,
     /// How many guests run at once; spare ones share a machine's rows [default: one for each CPU]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -120,7 +126,8 @@ impl Arguments {
             repeat: self.repeat,
             slow: self.slow,
             trace: self.trace,
-            reproducers: self.repro.is_some(),
+            reproducers: self.repro.is_some() || self.save.is_some(),
+            search: report::Search { seed: self.guests.seed, programs: self.programs },
             ..Plan::default()
         };
         let expected = self.expect.as_deref().map(ExpectFile::load).transpose();

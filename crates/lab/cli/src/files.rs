@@ -15,7 +15,7 @@ pub struct Files {
     pub report: Option<Output>,
     pub page: Option<Output>,
     pub expectations: Option<Output>,
-    pub reproducer: Option<Output>,
+    pub reproducer: report::file::ReproducerFiles,
     /// What the file of `--write-expect` has now.
     pub earlier_expectations: ExpectFile,
     pub partial: Option<Partial>,
@@ -30,7 +30,13 @@ impl Files {
     }
 
     fn try_create(arguments: &Arguments) -> Result<Self> {
-        let paths = [&arguments.output, &arguments.html, &arguments.write_expect, &arguments.repro];
+        let paths = [
+            &arguments.output,
+            &arguments.html,
+            &arguments.write_expect,
+            &arguments.repro,
+            &arguments.save,
+        ];
         ensure_distinct(paths.into_iter().flatten())?;
         // The other files may be in this folder.
         if let Some(folder) = &arguments.out {
@@ -41,7 +47,7 @@ impl Files {
             let output = ensure_apart(path, &arguments.expect).and_then(|()| Output::create(path));
             output.with_context(|| format!("cannot write {}", path.display()))
         };
-        let [report, page, expectations, reproducer] =
+        let [report, page, expectations, c, saved] =
             paths.map(|path| path.as_ref().map(create).transpose());
         let (report, expectations) = (report?, expectations?);
         Ok(Self {
@@ -54,7 +60,7 @@ impl Files {
             report,
             page: page?,
             expectations,
-            reproducer: reproducer?,
+            reproducer: report::file::ReproducerFiles { c: c?, saved: saved? },
             out: arguments.out.clone(),
             so_far: Mutex::new((Results { is_lab: true, ..Results::default() }, vec![])),
         })

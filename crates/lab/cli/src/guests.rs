@@ -39,9 +39,9 @@ pub struct Guests {
     /// Make the guest as untidy as an ordinary machine; may be repeated
     #[arg(long = "condition", value_name = "NAME", value_parser = conditions())]
     conditions: Vec<Condition>,
-    /// The seed of the randomness under the condition `rough`
+    /// The first generated program, and the seed of the randomness under the condition `rough`
     #[arg(long, value_name = "N", requires = "conditions")]
-    seed: Option<u64>,
+    pub(crate) seed: Option<u64>,
     /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any
     /// time for a program while its kernel lives]
     #[arg(long, value_name = "SECONDS")]

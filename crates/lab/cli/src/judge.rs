@@ -23,6 +23,7 @@ pub fn each_guest(order: &Order, runs: &[&Run], command: &str) -> Vec<Judged> {
         };
         let options =
             format!(" {}{}", run.setup.arguments(), if order.plan.slow { " --slow" } else { "" });
+        let options = [vec![options], order.plan.search.options()].concat().join(" ");
         judged.push(Judged {
             name: run.setup.name(),
             report: run.report.clone(),

@@ -4,7 +4,7 @@ use crate::arguments::{Arguments, Format};
 use crate::errors::complain;
 use crate::files::Files;
 use crate::{judge, names};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use lab::{Machine, Order, Run, Supply, Usage};
 use present::compare::{self, Comparison};
 use present::format::{json, junit, ktap};
@@ -70,13 +70,13 @@ fn conclude(
 }
 
 /// The reproducer of the one row that ran, as the first guest to run it saw it.
-fn reproducer(runs: &[Run]) -> Result<&String> {
+fn reproducer(runs: &[Run]) -> Result<os::trace::Reproducer, String> {
     let programs = runs.iter().map(|run| &run.reproducers).find(|programs| !programs.is_empty());
     let programs: Vec<_> = programs.into_iter().flat_map(|programs| programs.values()).collect();
-    let [program] = programs[..] else {
-        bail!(Usage(format!("--repro is for one row, but {} ran", programs.len())))
-    };
-    Ok(program.as_ref().map_err(|why| Usage(why.clone()))?)
+    match programs[..] {
+        [program] => program.clone(),
+        _ => Err(format!("--repro and --save are for one row, but {} ran", programs.len())),
+    }
 }
 
 fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -> Result<u8> {
@@ -129,11 +129,8 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
         let text = present::expect::write(&files.earlier_expectations, &tested);
         outcomes.push(file.write(text.as_bytes()).context("cannot write the expectations"));
     }
-    if let Some(file) = files.reproducer {
-        let write = |program: &String| {
-            file.write(program.as_bytes()).context("cannot write the reproducer")
-        };
-        outcomes.push(reproducer(&runs).and_then(write));
+    if files.reproducer.are_wanted() {
+        outcomes.push(files.reproducer.write(reproducer(&runs)).map_err(|why| Usage(why).into()));
     }
     outcomes.push(lab::ensure_finished(&runs));
 

@@ -3,6 +3,7 @@
 
 use crate::profiler;
 use anyhow::{Context, Result, ensure};
+use event::Open;
 use event::abi::hardware;
 use event::{Attr, Errno, Target};
 use host::Host;

@@ -1,6 +1,7 @@
 //! The other profiler of the condition `contended`.
 
 use anyhow::{Result, ensure};
+use event::Open;
 use event::abi::{flag, hardware};
 use event::{Attr, Event, Target};
 use host::Host;

@@ -3,6 +3,7 @@
 
 use crate::machines::{Capture, pmu_file};
 use crate::program::*;
+use event::Open;
 use event::abi::{flag, software};
 use event::{Attr, Errno, Target};
 use host::path;

@@ -27,7 +27,7 @@ pub fn allowed() -> io::Result<Vec<usize>> {
 
 /// Moves the calling thread to `cpu` and keeps it there. Children inherit this.
 pub fn pin_to(cpu: usize) -> io::Result<()> {
-    os::trace::step(|| os::trace::Step::Pin { cpu });
+    os::trace::step(|| (os::trace::Action::Move { cpu: cpu as u16 }, os::trace::Seen::Nothing));
     keep_to(&[cpu])
 }
 

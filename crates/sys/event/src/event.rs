@@ -1,12 +1,12 @@
 use crate::abi::open;
-use crate::describe::outcome;
 use crate::{Attr, Cursor, Errno, Error, Reading, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use os::trace;
-use os::trace::Step;
+use os::trace::Seen;
 use perf_event_open_sys::{bindings, ioctls};
 use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use steps::{Action, EventName, Subject, fields};
 
 /// Whose activity an event measures: the system call's `pid` and `cpu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,61 +85,87 @@ fn perf_event_open(attr: &mut [u8], target: Target, group: RawFd, flags: u64) ->
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
-impl Attr {
+/// A trace names an event by its descriptor.
+fn name(fd: RawFd) -> EventName {
+    EventName(fd.try_into().unwrap_or(u8::MAX))
+}
+
+fn trace_open(attr: Attr, target: Target, group: RawFd, flags: u64, answer: Seen) {
+    let has = |flag| flags & flag != 0;
+    let action = Action::Open {
+        event: name(if let Seen::Answer(Ok(fd)) = answer { fd as RawFd } else { 0 }),
+        request: attr.into(),
+        subject: if target.pid == -1 { Subject::Everyone } else { Subject::Caller },
+        cpu: target.cpu.try_into().ok(),
+        leader: (group != -1).then(|| name(group)),
+        cloexec: has(open::CLOEXEC),
+        fd_output: has(open::OUTPUT),
+        no_group: has(open::NO_GROUP),
+    };
+    let is_an_action = fields::are_all_named(&attr)
+        && matches!(target, Target { pid: -1 | 0, cpu: -1..=0xffff })
+        && flags & !(open::CLOEXEC | open::OUTPUT | open::NO_GROUP) == 0;
+    if is_an_action {
+        trace::step(|| (action, answer));
+    } else {
+        trace::other(|| {
+            let Target { pid, cpu } = target;
+            let fields = fields::in_c(&attr).into_iter();
+            let fields: String = fields.map(|(name, value)| format!(", {name}={value}")).collect();
+            format!(
+                "calls perf_event_open({{type={}{fields}}}, pid={pid}, cpu={cpu}, \
+                 group_fd={group}, flags={flags:#x}){answer}",
+                attr.kind
+            )
+        });
+    }
+}
+
+/// The ways to open an [`Attr`].
+pub trait Open: Sized {
+    /// Opens the event with all of the system call's arguments given.
+    fn open_with(self, target: Target, group: RawFd, flags: u64) -> Result<Event>;
+
+    /// The size that the kernel writes back when it refuses this one with E2BIG.
+    fn size_written_back(self) -> Option<u32>;
+
     /// Opens the event on its own.
-    pub fn open(self, target: Target) -> Result<Event> {
+    fn open(self, target: Target) -> Result<Event> {
         self.open_with(target, -1, open::CLOEXEC)
     }
 
     /// Opens the event as a member of `leader`'s group.
-    pub fn open_in(self, leader: &Event) -> Result<Event> {
+    fn open_in(self, leader: &Event) -> Result<Event> {
         self.open_with(leader.target, leader.as_raw_fd(), open::CLOEXEC)
     }
+}
 
-    /// Opens the event with all of the system call's arguments given.
-    pub fn open_with(self, target: Target, group: RawFd, flags: u64) -> Result<Event> {
-        if !self.has_only_named_fields() {
-            trace::step(|| {
-                Step::Other("sets a byte or a flag of the attr that has no name".into())
-            });
-        }
+impl Open for Attr {
+    fn open_with(self, target: Target, group: RawFd, flags: u64) -> Result<Event> {
         let opened = perf_event_open(&mut self.to_bytes(), target, group, flags);
-        trace::step(|| {
-            let outcome =
-                outcome(opened.as_ref().map(|fd| fd.as_raw_fd().into()).map_err(|error| *error));
-            Step::Open {
-                kind: self.kind,
-                fields: self.fields(),
-                pid: target.pid,
-                cpu: target.cpu,
-                group,
-                flags,
-                outcome,
-            }
-        });
+        let answer = opened.as_ref().map(|fd| fd.as_raw_fd().into()).map_err(|error| error.errno);
+        trace_open(self, target, group, flags, Seen::answer(answer));
         Ok(Event { fd: opened?, attr: self, target })
     }
 
-    /// The size that the kernel writes back when it refuses this one with E2BIG.
-    pub fn size_written_back(self) -> Option<u32> {
+    fn size_written_back(self) -> Option<u32> {
         let mut bytes = self.to_bytes();
         let error = perf_event_open(&mut bytes, Target::SELF, -1, open::CLOEXEC).err()?;
         Cursor(&bytes[size_of_val(&self.kind)..]).u32().ok().filter(|_| error.errno == Errno::E2BIG)
     }
 }
 
+/// Checks and traces what an ioctl returned.
+fn after_ioctl(action: Action, returned: i32) -> Result<()> {
+    let result = checked_ioctl(action.ioctl().unwrap_or("ioctl"), returned);
+    trace::step(|| (action, Seen::answer(result.map(i64::from).map_err(|error| error.errno))));
+    result.map(drop)
+}
+
 impl Event {
-    /// Checks and traces what an ioctl returned.
-    fn after_ioctl(&self, request: &'static str, argument: u64, returned: i32) -> Result<()> {
-        let result = checked_ioctl(request, returned);
-        let fd = self.as_raw_fd();
-        trace::step(|| Step::Ioctl {
-            fd,
-            request: request.into(),
-            argument,
-            outcome: outcome(result.map(i64::from)),
-        });
-        result.map(drop)
+    /// Its name in a trace.
+    pub fn name(&self) -> EventName {
+        name(self.as_raw_fd())
     }
 
     /// What the event was opened with.
@@ -156,14 +182,14 @@ impl Event {
     pub fn enable(&self, scope: Scope) -> Result<()> {
         // SAFETY: the argument is a plain number.
         let returned = unsafe { ioctls::ENABLE(self.as_raw_fd(), scope.argument()) };
-        self.after_ioctl("PERF_EVENT_IOC_ENABLE", scope.argument().into(), returned)
+        after_ioctl(Action::Enable { event: self.name(), group: scope == Scope::Group }, returned)
     }
 
     /// Stops counting.
     pub fn disable(&self, scope: Scope) -> Result<()> {
         // SAFETY: the argument is a plain number.
         let returned = unsafe { ioctls::DISABLE(self.as_raw_fd(), scope.argument()) };
-        self.after_ioctl("PERF_EVENT_IOC_DISABLE", scope.argument().into(), returned)
+        after_ioctl(Action::Disable { event: self.name(), group: scope == Scope::Group }, returned)
     }
 
     /// Enables the event for as long as `work` takes.
@@ -178,21 +204,21 @@ impl Event {
     pub fn reset(&self, scope: Scope) -> Result<()> {
         // SAFETY: the argument is a plain number.
         let returned = unsafe { ioctls::RESET(self.as_raw_fd(), scope.argument()) };
-        self.after_ioctl("PERF_EVENT_IOC_RESET", scope.argument().into(), returned)
+        after_ioctl(Action::Reset { event: self.name(), group: scope == Scope::Group }, returned)
     }
 
     /// Enables the event for `overflows` more overflows.
     pub fn refresh(&self, overflows: i32) -> Result<()> {
         // SAFETY: the argument is a plain number.
         let returned = unsafe { ioctls::REFRESH(self.as_raw_fd(), overflows) };
-        self.after_ioctl("PERF_EVENT_IOC_REFRESH", overflows as u64, returned)
+        after_ioctl(Action::Refresh { event: self.name(), overflows }, returned)
     }
 
     /// Changes the period or, in frequency mode, the frequency.
     pub fn set_period(&self, period: u64) -> Result<()> {
         // SAFETY: the kernel reads eight bytes at this address, which outlives the call.
         let returned = unsafe { ioctls::PERIOD(self.as_raw_fd(), &raw const period as u64) };
-        self.after_ioctl("PERF_EVENT_IOC_PERIOD", period, returned)
+        after_ioctl(Action::Period { event: self.name(), period }, returned)
     }
 
     /// The number by which records and readings name this event.
@@ -210,14 +236,15 @@ impl Event {
         let returned = unsafe {
             libc::ioctl(self.as_raw_fd(), bindings::SET_OUTPUT as _, libc::c_long::from(output))
         };
-        self.after_ioctl("PERF_EVENT_IOC_SET_OUTPUT", output as u64, returned)
+        let to = (output != -1).then(|| name(output));
+        after_ioctl(Action::SetOutput { event: self.name(), to }, returned)
     }
 
     /// Stops or resumes writing to the ring.
     pub fn pause_output(&self, paused: bool) -> Result<()> {
         // SAFETY: the argument is a plain number.
         let returned = unsafe { ioctls::PAUSE_OUTPUT(self.as_raw_fd(), paused.into()) };
-        self.after_ioctl("PERF_EVENT_IOC_PAUSE_OUTPUT", paused.into(), returned)
+        after_ioctl(Action::Pause { event: self.name(), resume: !paused }, returned)
     }
 
     /// Replaces a breakpoint's attributes.
@@ -226,11 +253,7 @@ impl Event {
         // SAFETY: the buffer is as long as its size field says, and only the kernel looks into it.
         let returned =
             unsafe { ioctls::MODIFY_ATTRIBUTES(self.as_raw_fd(), bytes.as_mut_ptr().cast()) };
-        let result = checked_ioctl("PERF_EVENT_IOC_MODIFY_ATTRIBUTES", returned);
-        trace::step(|| {
-            Step::Other(format!("modifies the attributes to {:?}: {result:?}", attr.fields()))
-        });
-        result.map(drop)
+        after_ioctl(Action::Modify { event: self.name(), request: attr.into() }, returned)
     }
 
     /// Keeps only the events of a tracepoint that match `filter`.
@@ -238,7 +261,7 @@ impl Event {
         // SAFETY: the kernel only reads the string, which outlives the call.
         let returned = unsafe { ioctls::SET_FILTER(self.as_raw_fd(), filter.as_ptr().cast_mut()) };
         let result = checked_ioctl("PERF_EVENT_IOC_SET_FILTER", returned);
-        trace::step(|| Step::Other(format!("sets the filter {filter:?}: {result:?}")));
+        trace::other(|| format!("sets the filter {filter:?}: {result:?}"));
         result.map(drop)
     }
 
@@ -248,7 +271,7 @@ impl Event {
         let returned =
             unsafe { ioctls::SET_BPF(self.as_raw_fd(), program.as_fd().as_raw_fd() as u32) };
         let result = checked_ioctl("PERF_EVENT_IOC_SET_BPF", returned);
-        trace::step(|| Step::Other(format!("attaches a BPF program: {result:?}")));
+        trace::other(|| format!("attaches a BPF program: {result:?}"));
         result.map(drop)
     }
 
@@ -268,7 +291,7 @@ impl Event {
     /// Has each wake-up send SIGIO, with its reason in `si_code`, to this process.
     pub fn signal_wakeups(&self) -> Result<()> {
         const F_SETSIG: i32 = 10;
-        trace::step(|| Step::Other("asks for SIGIO".into()));
+        trace::other(|| "asks for SIGIO".into());
         let owner = std::process::id() as i32;
         for (command, argument) in
             [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGIO), (libc::F_SETFL, libc::O_ASYNC)]
@@ -284,12 +307,8 @@ impl Event {
         let mut fds = [PollFd::new(self.as_fd(), wanted)];
         poll(&mut fds, PollTimeout::from(millis)).map_err(|errno| Error { call: "poll", errno })?;
         let revents = fds[0].revents().unwrap_or(PollFlags::empty());
-        trace::step(|| Step::Poll {
-            fd: self.as_raw_fd(),
-            events: wanted.bits(),
-            millis,
-            revents: revents.bits(),
-        });
+        let action = Action::Poll { event: self.name(), events: wanted.bits(), millis };
+        trace::step(|| (action, Seen::Revents(revents.bits())));
         Ok(revents)
     }
 
@@ -299,9 +318,9 @@ impl Event {
         let len = nix::unistd::read(&self.fd, &mut bytes)
             .map_err(|errno| Error { call: "read", errno })?;
         bytes.truncate(len);
-        trace::step(|| Step::Read {
-            fd: self.as_raw_fd(),
-            words: Cursor(&bytes).words(len as u64 / 8).unwrap_or_default(),
+        trace::step(|| {
+            let words = Cursor(&bytes).words(len as u64 / 8).unwrap_or_default();
+            (Action::Read { event: self.name() }, Seen::Words(words))
         });
         Ok(bytes)
     }
@@ -331,16 +350,14 @@ impl Event {
 pub fn switch_own_events(enable: bool) -> Result<()> {
     let option =
         if enable { libc::PR_TASK_PERF_EVENTS_ENABLE } else { libc::PR_TASK_PERF_EVENTS_DISABLE };
-    trace::step(|| {
-        Step::Other(format!("switches its events {} with prctl", if enable { "on" } else { "off" }))
-    });
+    trace::step(|| (Action::Prctl { enable }, Seen::Nothing));
     // SAFETY: neither option takes an argument.
     checked("prctl", unsafe { libc::prctl(option) }).map(drop)
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
-        trace::step(|| Step::Close { fd: self.as_raw_fd() });
+        trace::step(|| (Action::Close { event: self.name() }, Seen::Nothing));
     }
 }
 

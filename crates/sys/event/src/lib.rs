@@ -4,19 +4,15 @@
 
 #![allow(unsafe_code)]
 
-pub mod abi;
-mod attr;
 pub mod bpf;
 pub mod cache;
-mod describe;
 mod event;
 mod reading;
 
-pub use attr::Attr;
-pub use describe::outcome;
-pub use event::{Event, Scope, Target, switch_own_events};
+pub use event::{Event, Open, Scope, Target, switch_own_events};
 pub use nix::errno::Errno;
 pub use reading::{Cursor, Reading, Truncated, Value};
+pub use steps::{Attr, abi};
 
 /// A system call that the kernel refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -27,12 +27,12 @@ impl Msr {
             .read_exact_at(&mut bytes, register.into())
             .map_err(|error| Error::from_access(&error, register))?;
         let value = u64::from_ne_bytes(bytes);
-        trace::step(|| trace::Step::Other(format!("reads {value:#x} from MSR {register:#x}")));
+        trace::other(|| format!("reads {value:#x} from MSR {register:#x}"));
         Ok(value)
     }
 
     pub(crate) fn write(&self, register: u32, value: u64) -> Result<(), Error> {
-        trace::step(|| trace::Step::Other(format!("writes {value:#x} to MSR {register:#x}")));
+        trace::other(|| format!("writes {value:#x} to MSR {register:#x}"));
         self.0
             .write_all_at(&value.to_ne_bytes(), register.into())
             .map_err(|error| Error::from_access(&error, register))

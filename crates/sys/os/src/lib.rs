@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod kernel_log;
+pub mod memory;
 pub mod mmio;
 pub mod process;
 pub mod trace;

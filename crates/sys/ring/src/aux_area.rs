@@ -29,11 +29,8 @@ impl AuxArea {
         let base = unsafe {
             mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, offset as _)
         };
-        trace::step(|| {
-            trace::Step::Other(format!(
-                "maps {bytes} bytes of AUX area at {offset}: {:?}",
-                base.map(drop)
-            ))
+        trace::other(|| {
+            format!("maps {bytes} bytes of AUX area at {offset}: {:?}", base.map(drop))
         });
         Ok(Self { base: base.map_err(failure)?, bytes })
     }

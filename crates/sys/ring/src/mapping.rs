@@ -1,9 +1,9 @@
-use crate::{Body, Malformed, Record, Sample, record};
+use crate::{Malformed, Record, Sample, record};
 use event::{Attr, Errno, Event};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use os::page_size;
 use os::trace;
-use os::trace::Step;
+use os::trace::{Action, Seen};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
@@ -127,10 +127,9 @@ impl Ring {
         let base = unsafe {
             mmap(None, len, ProtFlags::PROT_READ | write, MapFlags::MAP_SHARED, event, 0)
         };
-        trace::step(|| Step::Map {
-            fd: event.as_raw_fd(),
-            data_pages,
-            outcome: base.map(|_| 0).map_err(|errno| format!("{errno:?}")),
+        trace::step(|| {
+            let (pages, read_only) = (data_pages as u32, mode == Mode::Overwrite);
+            (Action::Map { event: event.name(), pages, read_only }, Seen::answer(base.map(|_| 0)))
         });
         let base = base.map_err(|errno| event::Error {
             call: if errno == Errno::EPERM { OVER_THE_LOCK_LIMIT } else { "mmap" },
@@ -290,10 +289,7 @@ impl Ring {
         let records: Vec<Record> =
             record::parse(&bytes, &self.attr).into_iter().collect::<Result<_, _>>()?;
         for record in &records {
-            trace::step(|| Step::Record {
-                is_sample: matches!(record.body, Body::Sample(_)),
-                text: in_brief(record),
-            });
+            trace::say(|| format!("record: {}", in_brief(record)));
         }
         Ok(records)
     }

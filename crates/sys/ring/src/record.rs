@@ -35,6 +35,13 @@ fn next(stream: &mut Cursor, attr: &Attr) -> Result<Record, Malformed> {
     })
 }
 
+impl Record {
+    /// The record at the start of `bytes`, which an event with this attr has written.
+    pub fn parse(bytes: &[u8], attr: &Attr) -> Result<Self, Malformed> {
+        next(&mut Cursor(bytes), attr)
+    }
+}
+
 /// The records in `bytes`. The first error is the last item.
 pub(crate) fn parse(bytes: &[u8], attr: &Attr) -> Vec<Result<Record, Malformed>> {
     let (mut stream, mut records) = (Cursor(bytes), Vec::new());

@@ -132,7 +132,8 @@ impl Sample {
     pub fn any_has_raw_bits(samples: &[Self], offset: usize, mask: u64) -> bool {
         let word = |sample: &Self| Cursor(sample.raw.as_deref()?.get(offset..)?).u64().ok();
         let is_seen = samples.iter().filter_map(word).any(|word| word & mask != 0);
-        trace::step(|| trace::Step::RawBits { offset, mask, is_seen });
+        trace::say(|| format!("some raw sample has {mask:#x} at byte {offset}: {is_seen}"));
+        trace::note(|| trace::Entry::RawBits { offset, mask, seen: trace::Seen::HasBits(is_seen) });
         is_seen
     }
 

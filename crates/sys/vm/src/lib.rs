@@ -11,7 +11,6 @@ pub mod arm;
 mod call;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod memory;
-mod step;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -26,7 +26,7 @@ pub fn read_counter(number: u32) -> u64 {
             value
         }};
     }
-    os::trace::step(|| os::trace::Step::Other(format!("reads counter {number} with mrs")));
+    os::trace::other(|| format!("reads counter {number} with mrs"));
     read_one_of!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30)
 }
 

@@ -7,6 +7,7 @@ pub mod arm;
 pub mod ebb;
 pub mod landmarks;
 mod mapped;
+pub mod marked;
 mod pages;
 pub mod ppc;
 
@@ -37,7 +38,7 @@ pub const SPIN_TURN: u64 = 32;
 ///
 /// The count is exact on x86-64, ppc64le and AArch64. Elsewhere it is only a measure of effort.
 pub fn spin(instructions: u64) {
-    os::trace::step(|| os::trace::Step::Spin { instructions });
+    os::trace::step(|| (os::trace::Action::Spin { instructions }, os::trace::Seen::Nothing));
     arch::spin(instructions.div_ceil(SPIN_TURN).max(1));
 }
 

@@ -27,11 +27,7 @@ impl Mapped {
         access: ProtFlags,
         flags: MapFlags,
     ) -> nix::Result<Self> {
-        trace::step(|| {
-            trace::Step::Other(format!(
-                "maps {pages} pages from page {first}, {access:?}, {flags:?}"
-            ))
-        });
+        trace::other(|| format!("maps {pages} pages from page {first}, {access:?}, {flags:?}"));
         let (len, offset) = (length(pages)?, (first * ring::page_size()) as _);
         // SAFETY: the kernel picks the address, so no existing memory is replaced.
         let base = unsafe { mmap(None, len, access, flags - MapFlags::MAP_FIXED, file, offset) }?;

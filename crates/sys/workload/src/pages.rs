@@ -63,7 +63,7 @@ impl Pages {
     /// Writes the first word of each of `pages`, once and in order.
     #[inline(never)]
     pub fn touch(&self, pages: Range<usize>) {
-        trace::step(|| trace::Step::Fault { pages: pages.len() });
+        trace::step(|| (trace::Action::Fault { pages: pages.len() as u32 }, trace::Seen::Nothing));
         for page in pages {
             // SAFETY: the word is within the mapping, to which no reference exists.
             unsafe { self.first_word(page).write_volatile(1) };

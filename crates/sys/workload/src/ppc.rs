@@ -15,6 +15,8 @@ pub const CTR: u32 = 9;
 pub const NOP: u32 = ori(0, 0, 0);
 /// Returns.
 pub const BLR: u32 = 0x4e80_0020;
+/// Makes the system call whose number is in r0.
+pub const SC: u32 = 0x4400_0002;
 /// Returns from an event-based branch, and enables the next.
 pub const RFEBB: u32 = 0x4c00_0924;
 
@@ -29,6 +31,11 @@ const fn spr_move(extended_opcode: u32, register: u32, spr: u32) -> u32 {
 /// `target = source + value`, where source 0 stands for zero.
 pub const fn addi(target: u32, source: u32, value: i16) -> u32 {
     d_form(14, target, source, value as u16)
+}
+
+/// `target = first + second`
+pub const fn add(target: u32, first: u32, second: u32) -> u32 {
+    d_form(31, target, first, 266 << 1) | second << 11
 }
 
 /// `target = source | bits`
@@ -100,5 +107,6 @@ mod tests {
             [0xf801_0010, 0xf821_ffe1, 0xe801_0010]
         );
         assert_eq!([addi(SP, SP, 32), bdnz(-1)], [0x3821_0020, 0x4200_fffc]);
+        assert_eq!(add(3, 3, 5), 0x7c63_2a14);
     }
 }

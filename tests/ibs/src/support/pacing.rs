@@ -90,7 +90,7 @@ pub fn with_l3_filter(unit: Unit, misses: Misses) -> Result<Outcome> {
     let opened = attr.open(prepare(unit)?);
     still_allowed(L3_MISS_HERTZ)?;
     let mut sampler = Sampler::start(opened?, ADJUSTING_LIMIT)?;
-    harness::not_reproducible("paces its cache misses by the samples that it gets");
+    os::trace::other(|| "paces its cache misses by the samples that it gets".into());
     let work = |misses: u64, other_instructions: u64| {
         if unit == Op {
             load_from_memory(&0, misses)

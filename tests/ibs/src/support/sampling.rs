@@ -3,6 +3,7 @@
 use crate::support::unit::*;
 use harness::prelude::*;
 use os::process;
+use os::trace::{self, Action, Seen};
 use ring::{Body, Ring, Sample};
 use std::time::{Duration, Instant};
 use workload::x86::long_loop;
@@ -80,6 +81,11 @@ impl Sampler {
         }
         let ring = Ring::map(&event)?;
         event.refresh(limit as i32)?;
+        trace::step(|| {
+            let missing_caches = event.attr().samples(sample::RAW);
+            let records = limit as u32;
+            (Action::Await { event: event.name(), records, missing_caches }, Seen::Nothing)
+        });
         Ok(Self { event, ring, limit, start: Instant::now(), samples: vec![], unthrottlings: 0 })
     }
 

@@ -31,9 +31,3 @@ requirements! {
     cgroup_switches: "cgroup-switches", dummy().config(software::CGROUP_SWITCHES);
     sigtrap: "sigtrap", dummy().period(1).with(TRAPS);
 }
-
-pub fn cgroups(host: &Host) -> Gate {
-    let refused = host.is_live
-        && Answer::of(dummy().sample(sample::CGROUP).open(Target::SELF)) == Refused(EINVAL);
-    require(!refused, "the kernel cannot sample cgroups", "build it with CONFIG_CGROUP_PERF")
-}

@@ -1,6 +1,5 @@
 //! What the tables stand on.
 
-pub mod cgroup;
 pub mod extensions;
 pub mod hardware;
 pub mod maps;

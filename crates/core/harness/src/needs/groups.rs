@@ -5,6 +5,7 @@ use crate::needs::processor::pmuv3;
 use crate::needs::witness::{Shared, require_free};
 use anyhow::{Result, anyhow};
 use cpuinfo::Vendor;
+use event::Open;
 use event::abi::{flag, format, hardware};
 use event::{Attr, Errno, Event, Target};
 use host::{Gate, Host, Property};

@@ -21,7 +21,7 @@ impl SysfsSetting {
     pub fn new(file: &str, value: &str) -> Result<Self> {
         let host = host::current();
         ensure!(disposable(host).is_ok(), "sysfs is written only on a disposable machine");
-        trace::step(|| trace::Step::Other(format!("writes {value} to /{file}")));
+        trace::other(|| format!("writes {value} to /{file}"));
         let original = host.read(file).with_context(|| format!("/{file} cannot be read"))?;
         fs::write(host.path(file), value).with_context(|| format!("writing {value} to /{file}"))?;
         Ok(Self { path: host.path(file), original })

@@ -4,6 +4,7 @@ use crate::needs::access::own_task;
 use crate::needs::gate::as_root;
 use crate::needs::gate::require;
 use anyhow::Result;
+use event::Open;
 use event::{Attr, Errno, Target};
 use host::{Gate, Host, Property, Unmet, path};
 use nix::time::{ClockId, clock_getres};

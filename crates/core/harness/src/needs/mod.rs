@@ -4,6 +4,7 @@
 //! cause and a remedy.
 
 mod access;
+mod cgroup;
 mod disturbance;
 mod gate;
 mod groups;
@@ -13,9 +14,11 @@ mod kernel;
 mod processor;
 mod properties;
 mod sysctl;
+mod tracing;
 mod witness;
 
 pub use access::*;
+pub use cgroup::*;
 pub use disturbance::*;
 pub use gate::*;
 pub use groups::*;
@@ -25,4 +28,5 @@ pub use kernel::*;
 pub use processor::*;
 pub use properties::*;
 pub use sysctl::*;
+pub use tracing::*;
 pub use witness::*;

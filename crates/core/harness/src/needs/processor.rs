@@ -4,6 +4,7 @@ use crate::needs::access::own_task;
 use crate::needs::gate::{other_vendor, require, use_the_lab};
 use anyhow::{Result, anyhow};
 use cpuinfo::Vendor;
+use event::Open;
 use event::abi::{flag, hardware};
 use event::{Errno, Target};
 use host::{Gate, Host, Pmu, Remedy};

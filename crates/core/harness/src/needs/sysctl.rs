@@ -22,7 +22,12 @@ pub struct Setting {
 impl Setting {
     /// Makes sure of the value. Unless the machine is disposable, it must be so already.
     pub fn new(name: &'static str, value: i64) -> Result<Self> {
-        trace::step(|| trace::Step::Sysctl { name: name.into(), value });
+        match (name.parse(), value.try_into()) {
+            (Ok(name), Ok(value)) => {
+                trace::step(|| (trace::Action::Sysctl { name, value }, trace::Seen::Nothing))
+            }
+            _ => trace::other(|| format!("sets kernel.{name} to {value}")),
+        }
         let original = Some(sysctl(name)?).filter(|original| *original != value);
         if original.is_some() {
             Self::write(name, value)?;

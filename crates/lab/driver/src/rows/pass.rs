@@ -26,7 +26,7 @@ pub struct Done {
     /// What the file of [`Plan::observe`] held afterwards.
     pub observed: String,
     /// If reproducers were asked for: its own, or why it has none.
-    pub reproducer: Option<Result<String, String>>,
+    pub reproducer: Option<Result<os::trace::Reproducer, String>>,
 }
 
 /// All that the runner has said so far.
@@ -49,7 +49,7 @@ pub struct Pass {
     /// When the guest last said anything.
     pub last_heard: Option<Instant>,
     observed: String,
-    reproducer: Option<Result<String, String>>,
+    reproducer: Option<Result<os::trace::Reproducer, String>>,
     /// How many register writes of the running row have been traced.
     writes: usize,
 }

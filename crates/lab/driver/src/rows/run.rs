@@ -32,7 +32,7 @@ pub struct Run {
     /// Why the lab could not finish.
     pub error: Option<Error>,
     /// If they were asked for: by id, the reproducer of each row that ran, or why it has none.
-    pub reproducers: BTreeMap<String, Result<String, String>>,
+    pub reproducers: BTreeMap<String, Result<os::trace::Reproducer, String>>,
     /// The lab's own verdicts, which follow those of the rows.
     own: Vec<Record>,
 }

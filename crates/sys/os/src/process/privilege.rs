@@ -17,7 +17,7 @@ pub const CAP_SET_IDS: u64 = 1 << 6 | 1 << 7;
 /// Keeps only `capabilities`. Root also becomes the user `nobody`.
 pub fn drop_to(capabilities: u64) -> io::Result<()> {
     const NOBODY: u32 = 65_534;
-    trace::step(|| trace::Step::DropPrivileges { capabilities });
+    trace::step(|| (trace::Action::Drop { capabilities }, trace::Seen::Nothing));
     if getuid().is_root() {
         let (uid, gid, death_signal) =
             (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY), prctl::get_pdeathsig()?);

@@ -1,10 +1,11 @@
 //! The steps that a row takes. The system crates report them, `--trace` shows them, and `--repro`
-//! turns them into C.
+//! makes a program of them.
 
+mod entry;
 mod sink;
-mod step;
 mod yielding;
 
-pub use sink::{Entry, begin, keep, kept, show, step};
-pub use step::{Outcome, Step};
+pub use entry::{Entry, Reproducer, Seen};
+pub use sink::{begin, end, is_kept, keep, kept, note, other, say, show, step, unheard};
+pub use steps::{Action, EventName};
 pub use yielding::yield_after_steps;

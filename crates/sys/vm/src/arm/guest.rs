@@ -3,8 +3,8 @@
 use crate::arm::code::{self, Routine};
 use crate::arm::machine::Vcpu;
 use crate::arm::register::{Register, SCTLR_EL1, VBAR_EL1};
-use crate::step::note;
 use anyhow::{Result, ensure};
+use os::trace;
 
 /// `KVM_REG_ARM64 | KVM_REG_SIZE_U64`, with `KVM_REG_ARM_CORE` and with `KVM_REG_ARM64_SYSREG`.
 const CORE_REGISTER: u64 = 0x6030_0000_0010_0000;
@@ -55,7 +55,9 @@ impl Guest {
     pub fn new(with_pmu: bool) -> Result<Self> {
         /// Without it, a guest whose MMU is off fetches each instruction from memory.
         const SCTLR_ELX_I: u64 = 1 << 12;
-        note(|| format!("KVM_CREATE_VM, {} a PMU", if with_pmu { "with" } else { "without" }));
+        trace::other(|| {
+            format!("KVM_CREATE_VM, {} a PMU", if with_pmu { "with" } else { "without" })
+        });
         let machine = Vcpu::new(code::MEMORY_BYTES, &code::image(), with_pmu)?;
         let guest = Self { level: Level::El1, machine, needs_init: with_pmu };
         guest.set(SCTLR_EL1, guest.get(SCTLR_EL1)? | SCTLR_ELX_I)?;
@@ -74,7 +76,7 @@ impl Guest {
             Control::SetCounters(counters) => (4, counters.into()),
         };
         let result = self.machine.control(attr, argument);
-        note(|| format!("KVM_SET_DEVICE_ATTR({control:x?}): {result:?}"));
+        trace::other(|| format!("KVM_SET_DEVICE_ATTR({control:x?}): {result:?}"));
         self.needs_init &= control != Control::Init;
         result
     }
@@ -82,14 +84,14 @@ impl Guest {
     /// The VMM reads a register.
     pub fn get(&self, register: Register) -> event::Result<u64> {
         let result = self.machine.get(SYSTEM_REGISTER | u64::from(register.0));
-        note(|| format!("KVM_GET_ONE_REG({register:?}) = {result:x?}"));
+        trace::other(|| format!("KVM_GET_ONE_REG({register:?}) = {result:x?}"));
         result
     }
 
     /// The VMM writes a register.
     pub fn set(&self, register: Register, value: u64) -> event::Result<()> {
         let result = self.machine.set(SYSTEM_REGISTER | u64::from(register.0), value);
-        note(|| format!("KVM_SET_ONE_REG({register:?}, {value:#x}): {result:?}"));
+        trace::other(|| format!("KVM_SET_ONE_REG({register:?}, {value:#x}): {result:?}"));
         result
     }
 
@@ -109,7 +111,9 @@ impl Guest {
         let result =
             if self.machine.run()? == code::DONE { Some(self.machine.get(core(0))?) } else { None };
         let shown = || result.map_or("an exception".into(), |value| format!("{value:#x}"));
-        note(|| format!("at {:?}, {routine:?} with {argument:#x} gives {}", self.level, shown()));
+        trace::other(|| {
+            format!("at {:?}, {routine:?} with {argument:#x} gives {}", self.level, shown())
+        });
         Ok(result)
     }
 

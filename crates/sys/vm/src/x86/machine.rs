@@ -2,7 +2,6 @@
 
 use crate::call::named;
 use crate::memory::give_memory;
-use crate::step::note;
 use crate::x86::layout;
 use anyhow::Result;
 use event::{Errno, Error};
@@ -11,6 +10,7 @@ use kvm_bindings::{
     KVM_PMU_CAP_DISABLE, KVMIO, kvm_enable_cap, kvm_pmu_event_filter,
 };
 use kvm_ioctls::{Kvm, VmFd};
+use os::trace;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
@@ -69,7 +69,7 @@ impl Vm {
     /// would get no PMI.
     pub fn new() -> Result<Self> {
         let vm = Self { fd: Arc::new(named("KVM_CREATE_VM", open()?.create_vm())?) };
-        note(|| "KVM_CREATE_VM".into());
+        trace::other(|| "KVM_CREATE_VM".into());
         layout::fill(give_memory(&vm.fd, layout::SIZE)?)?;
         vm.enable(KVM_CAP_SPLIT_IRQCHIP, 0)?;
         Ok(vm)
@@ -79,7 +79,7 @@ impl Vm {
     pub fn enable(&self, cap: u32, argument: u64) -> event::Result<()> {
         let request = kvm_enable_cap { cap, args: [argument, 0, 0, 0], ..Default::default() };
         let result = named("KVM_ENABLE_CAP", self.fd.enable_cap(&request));
-        note(|| format!("KVM_ENABLE_CAP({cap}, {argument:#x}): {result:?}"));
+        trace::other(|| format!("KVM_ENABLE_CAP({cap}, {argument:#x}): {result:?}"));
         result
     }
 
@@ -97,7 +97,7 @@ impl Vm {
         let result = Errno::result(status)
             .map(drop)
             .map_err(|errno| Error { call: "KVM_SET_PMU_EVENT_FILTER", errno });
-        note(|| format!("KVM_SET_PMU_EVENT_FILTER({filter:x?}): {result:?}"));
+        trace::other(|| format!("KVM_SET_PMU_EVENT_FILTER({filter:x?}): {result:?}"));
         result
     }
 }

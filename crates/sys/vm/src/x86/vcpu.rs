@@ -1,7 +1,6 @@
 //! A vCPU: what the guest does on it, and what the VMM does to it.
 
 use crate::call::named;
-use crate::step::note;
 use crate::x86::layout;
 use crate::x86::machine::Vm;
 pub use crate::x86::payload::PMI_VECTOR;
@@ -12,6 +11,7 @@ use kvm_bindings::{
     CpuId, Msrs, kvm_lapic_state, kvm_mp_state, kvm_msr_entry, kvm_regs, kvm_vcpu_events,
 };
 use kvm_ioctls::{VcpuExit, VcpuFd};
+use os::trace;
 use std::ops::Range;
 
 /// The privilege level at which routines run.
@@ -93,7 +93,7 @@ impl Vcpu {
 
     /// `KVM_SET_CPUID2`.
     pub fn set_cpuid(&self, cpuid: &CpuId) -> event::Result<()> {
-        note(|| format!("vCPU {}: KVM_SET_CPUID2", self.id));
+        trace::other(|| format!("vCPU {}: KVM_SET_CPUID2", self.id));
         named("KVM_SET_CPUID2", self.fd.set_cpuid2(cpuid))
     }
 
@@ -146,7 +146,7 @@ impl Vcpu {
     pub fn run(&mut self, kind: Loop, turns: u64) -> Result<()> {
         ensure!(turns > 0, "a loop has at least one turn");
         let end = self.call(Routine::Loop(kind), kvm_regs { rsi: turns, ..Default::default() })?;
-        note(|| {
+        trace::other(|| {
             format!(
                 "vCPU {}: {turns} turns of {kind:?} in {:?}; {:?}",
                 self.id, self.ring, self.interrupts
@@ -167,7 +167,7 @@ impl Vcpu {
         let value =
             self.call(routine, kvm_regs { rcx: number.into(), ..Default::default() })?.map(edx_eax);
         let shown = || value.map_or("#GP".into(), |value| format!("{value:#x}"));
-        note(|| format!("vCPU {}: {routine:?}({number:#x}) = {}", self.id, shown()));
+        trace::other(|| format!("vCPU {}: {routine:?}({number:#x}) = {}", self.id, shown()));
         Ok(value)
     }
 
@@ -186,7 +186,7 @@ impl Vcpu {
         let arguments =
             kvm_regs { rcx: msr.into(), rax: value, rdx: value >> 32, ..Default::default() };
         let is_written = self.call(Routine::Wrmsr, arguments)?.is_some();
-        note(|| {
+        trace::other(|| {
             format!(
                 "vCPU {}: Wrmsr({msr:#x}, {value:#x}){}",
                 self.id,
@@ -211,14 +211,14 @@ impl Vcpu {
         let mut list = one_msr(msr, 0)?;
         let done = named("KVM_GET_MSRS", self.fd.get_msrs(&mut list))?;
         let value = list.as_slice()[..done].first().map(|entry| entry.data);
-        note(|| format!("vCPU {}: KVM_GET_MSRS({msr:#x}) = {value:x?}", self.id));
+        trace::other(|| format!("vCPU {}: KVM_GET_MSRS({msr:#x}) = {value:x?}", self.id));
         Ok(value)
     }
 
     /// The VMM writes an MSR. `false` is KVM's refusal.
     pub fn set_msr(&self, msr: u32, value: u64) -> Result<bool> {
         let done = named("KVM_SET_MSRS", self.fd.set_msrs(&one_msr(msr, value)?))?;
-        note(|| format!("vCPU {}: KVM_SET_MSRS({msr:#x}, {value:#x}) = {done}", self.id));
+        trace::other(|| format!("vCPU {}: KVM_SET_MSRS({msr:#x}, {value:#x}) = {done}", self.id));
         Ok(done == 1)
     }
 

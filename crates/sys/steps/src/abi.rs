@@ -2,13 +2,16 @@
 
 use perf_event_open_sys::bindings;
 
+/// Constants, with the kernel's names.
+pub type Names = &'static [(&'static str, u64)];
+
 macro_rules! constants {
     ($type:ty: $($name:ident = $kernel_name:ident,)*) => {$(
         #[doc = concat!("`", stringify!($kernel_name), "`")]
         pub const $name: $type = super::bindings::$kernel_name as $type;
     )*
-        #[allow(dead_code, reason = "only some sets are ever shown by name")]
-        pub(crate) const NAMES: &[(&str, u64)] = &[$((stringify!($kernel_name), $name as u64)),*];
+        /// All of these.
+        pub const NAMES: super::Names = &[$((stringify!($kernel_name), $name as u64)),*];
     };
 }
 
@@ -17,7 +20,8 @@ macro_rules! bits {
         #[doc = concat!("Bit ", stringify!($bit), ".")]
         pub const $name: u64 = 1 << $bit;
     )*
-        pub(crate) const NAMES: &[(&str, u64)] = &[$((stringify!($name), $name)),*];
+        /// All of these.
+        pub const NAMES: super::Names = &[$((stringify!($name), $name)),*];
     };
 }
 
@@ -58,7 +62,11 @@ pub mod software {
         CONTEXT_SWITCHES = PERF_COUNT_SW_CONTEXT_SWITCHES,
         MIGRATIONS = PERF_COUNT_SW_CPU_MIGRATIONS,
         MINOR_FAULTS = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+        MAJOR_FAULTS = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+        ALIGNMENT_FAULTS = PERF_COUNT_SW_ALIGNMENT_FAULTS,
+        EMULATION_FAULTS = PERF_COUNT_SW_EMULATION_FAULTS,
         DUMMY = PERF_COUNT_SW_DUMMY,
+        BPF_OUTPUT = PERF_COUNT_SW_BPF_OUTPUT,
         CGROUP_SWITCHES = PERF_COUNT_SW_CGROUP_SWITCHES,
     }
 }
@@ -67,6 +75,7 @@ pub mod software {
 pub mod breakpoint {
     constants! { u32:
         EMPTY = HW_BREAKPOINT_EMPTY,
+        READ = HW_BREAKPOINT_R,
         WRITE = HW_BREAKPOINT_W,
         READ_WRITE = HW_BREAKPOINT_RW,
         EXECUTE = HW_BREAKPOINT_X,
@@ -171,6 +180,7 @@ pub mod branch {
     constants! { u64:
         USER = PERF_SAMPLE_BRANCH_USER,
         KERNEL = PERF_SAMPLE_BRANCH_KERNEL,
+        HV = PERF_SAMPLE_BRANCH_HV,
         ANY = PERF_SAMPLE_BRANCH_ANY,
         ANY_CALL = PERF_SAMPLE_BRANCH_ANY_CALL,
         ANY_RETURN = PERF_SAMPLE_BRANCH_ANY_RETURN,
@@ -179,6 +189,7 @@ pub mod branch {
         COND = PERF_SAMPLE_BRANCH_COND,
         CALL_STACK = PERF_SAMPLE_BRANCH_CALL_STACK,
         NO_FLAGS = PERF_SAMPLE_BRANCH_NO_FLAGS,
+        NO_CYCLES = PERF_SAMPLE_BRANCH_NO_CYCLES,
         TYPE_SAVE = PERF_SAMPLE_BRANCH_TYPE_SAVE,
         IND_JUMP = PERF_SAMPLE_BRANCH_IND_JUMP,
         CALL = PERF_SAMPLE_BRANCH_CALL,

@@ -1,9 +1,13 @@
 //! Cgroups that last as long as a row.
 
-use crate::support::extensions::cgroups;
-use crate::support::rig::dummy;
-use crate::support::time::{MS, sleep};
-use harness::prelude::*;
+use crate::needs::access::root;
+use crate::needs::disturbance::{inconclusive, pin};
+use crate::needs::gate::require;
+use crate::needs::properties::disposable;
+use anyhow::{Context, Result};
+use event::abi::{flag, open, sample, software};
+use event::{Attr, Errno, Event, Open, Target};
+use host::{Gate, Host};
 use nix::mount::{MsFlags, mount, umount};
 use nix::sched::{CloneFlags, unshare};
 use std::fs::{self, File};
@@ -12,6 +16,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const MOUNT: &str = "/sys/fs/cgroup";
+
+fn dummy() -> Attr {
+    Attr::software(software::DUMMY).with(flag::DISABLED | flag::EXCLUDE_KERNEL)
+}
+
+/// The kernel's perf code knows of cgroups.
+pub fn cgroups(host: &Host) -> Gate {
+    let refusal = || dummy().sample(sample::CGROUP).open(Target::SELF).err();
+    let refused = host.is_live && refusal().is_some_and(|error| error.errno == Errno::EINVAL);
+    require(!refused, "the kernel cannot sample cgroups", "build it with CONFIG_CGROUP_PERF")
+}
 
 /// The row may make cgroups that events can be bound to.
 pub fn own_cgroups(host: &Host) -> Gate {
@@ -55,7 +70,7 @@ fn wake_controller(is_awake: impl Fn() -> bool) -> Result<()> {
     )?;
     umount("/tmp")?;
     while !is_awake() {
-        sleep(5 * MS);
+        std::thread::sleep(std::time::Duration::from_millis(5));
     }
     Ok(())
 }
@@ -68,22 +83,29 @@ pub struct Cgroup {
 
 impl Cgroup {
     fn create(path: PathBuf) -> Result<Self> {
-        harness::not_reproducible("makes a cgroup");
+        os::trace::other(|| "makes a cgroup".into());
         fs::create_dir(&path).with_context(|| format!("making {}", path.display()))?;
         Ok(Self { directory: File::open(&path)?, path })
     }
 
+    /// Makes one below the root.
     pub fn new(name: &str) -> Result<Self> {
         let (cgroup, cpu) = (
             Self::create(Path::new(MOUNT).join(format!("pmucheck-{}-{name}", std::process::id())))?,
             pin()?,
         );
         wake_controller(|| {
-            cgroup.open(dummy(), cpu, None).err().is_none_or(|error| error.errno != ENOENT)
+            cgroup.open(dummy(), cpu, None).err().is_none_or(|error| error.errno != Errno::ENOENT)
         })?;
         Ok(cgroup)
     }
 
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes one below this one.
     pub fn child(&self, name: &str) -> Result<Self> {
         Self::create(self.path.join(name))
     }

@@ -3,16 +3,22 @@
 
 use harness::prelude::{branch, flag, format, sample, software};
 
-const HEADERS: [&str; 12] = [
+const HEADERS: [&str; 18] = [
     "errno.h",
+    "fcntl.h",
+    "linux/hw_breakpoint.h",
     "linux/perf_event.h",
     "poll.h",
+    "pthread.h",
     "sched.h",
+    "signal.h",
     "stdio.h",
     "stdlib.h",
     "string.h",
     "sys/ioctl.h",
     "sys/mman.h",
+    "sys/prctl.h",
+    "sys/stat.h",
     "sys/syscall.h",
     "time.h",
     "unistd.h",

@@ -35,6 +35,10 @@ pub struct Attr {
     pub clockid: i32,
     /// The mask of interrupt-time registers to sample.
     pub regs_intr: u64,
+    /// The bytes of AUX data that cause a wake-up.
+    pub aux_watermark: u32,
+    /// What a SIGTRAP carries.
+    pub sig_data: u64,
     /// The longest call chain.
     pub max_stack: u16,
     /// The offset of a byte to set to 1, whichever field it lies in.
@@ -51,8 +55,10 @@ macro_rules! setters {
 }
 
 impl Attr {
-    /// The size that holds every named field, `PERF_ATTR_SIZE_VER5`.
+    /// The size that holds every named field but `sig_data`, `PERF_ATTR_SIZE_VER5`.
     pub const SIZE: u32 = 112;
+    /// The size that holds that too, `PERF_ATTR_SIZE_VER7`.
+    pub const LARGEST_SIZE: u32 = 128;
 
     /// An event with every other field zero: it starts enabled and excludes nothing.
     pub fn new(kind: u32, config: u64) -> Self {
@@ -90,6 +96,31 @@ impl Attr {
         max_stack: u16,
     }
 
+    /// Sets `sig_data`, and a size that holds it.
+    pub const fn sig_data(self, sig_data: u64) -> Self {
+        Self { sig_data, size: Self::LARGEST_SIZE, ..self }
+    }
+
+    /// The smaller of the two sizes that holds all that is set.
+    pub fn needed_size(&self) -> u32 {
+        if self.sig_data == 0 { Self::SIZE } else { Self::LARGEST_SIZE }
+    }
+
+    /// Whether any of `flags` is set.
+    pub const fn has(&self, flags: u64) -> bool {
+        self.flags & flags != 0
+    }
+
+    /// Whether samples have any of `fields`.
+    pub const fn samples(&self, fields: u64) -> bool {
+        self.sample_type & fields != 0
+    }
+
+    /// The value of `precise_ip`.
+    pub const fn precise_ip(&self) -> u64 {
+        self.flags / flag::precise_ip(1) & 3
+    }
+
     /// Adds flags.
     pub const fn with(self, flags: u64) -> Self {
         Self { flags: self.flags | flags, ..self }
@@ -121,13 +152,12 @@ impl Attr {
         Self { stray_byte: Some(offset), size, ..self }
     }
 
-    /// The bytes that the kernel reads: never fewer than `size` says.
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
+    /// The named fields as the kernel reads them.
+    pub fn named_bytes(self) -> [u8; Self::LARGEST_SIZE as usize] {
         // Big-endian ABIs allocate bit fields from the top of the word.
         let flags =
             if cfg!(target_endian = "big") { self.flags.reverse_bits() } else { self.flags };
-        const AUX_WATERMARK: u32 = 0;
-        let mut bytes = [
+        let fields = [
             &self.kind.to_ne_bytes()[..],
             &self.size.to_ne_bytes(),
             &self.config.to_ne_bytes(),
@@ -144,11 +174,24 @@ impl Attr {
             &self.stack_user.to_ne_bytes(),
             &self.clockid.to_ne_bytes(),
             &self.regs_intr.to_ne_bytes(),
-            &AUX_WATERMARK.to_ne_bytes(),
+            &self.aux_watermark.to_ne_bytes(),
             &self.max_stack.to_ne_bytes(),
-        ]
-        .concat();
-        bytes.resize(self.size.max(Self::SIZE) as usize, 0);
+            // Two reserved bytes, `aux_sample_size` and `aux_action`.
+            &[0; 10],
+            &self.sig_data.to_ne_bytes(),
+        ];
+        let (mut bytes, mut at) = ([0; Self::LARGEST_SIZE as usize], 0);
+        for field in fields {
+            bytes[at..at + field.len()].copy_from_slice(field);
+            at += field.len();
+        }
+        bytes
+    }
+
+    /// The bytes that the kernel reads: never fewer than `size` says.
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = self.named_bytes().to_vec();
+        bytes.resize(self.size.max(Self::LARGEST_SIZE) as usize, 0);
         if let Some(byte) = self.stray_byte.and_then(|offset| bytes.get_mut(offset)) {
             *byte = 1;
         }
@@ -162,6 +205,7 @@ mod tests {
     use perf_event_open_sys::bindings::perf_event_attr;
 
     #[test]
+    #[allow(unsafe_code)]
     fn fields_land_where_the_kernels_struct_has_them() {
         let attr = Attr::raw(1)
             .size(size_of::<perf_event_attr>() as u32)
@@ -175,7 +219,8 @@ mod tests {
             .clock(8)
             .regs_intr(9)
             .max_stack(10);
-        let bytes = attr.with(flag::SIGTRAP | flag::precise_ip(2)).to_bytes();
+        let bytes =
+            attr.sig_data(11).size(attr.size).with(flag::SIGTRAP | flag::precise_ip(2)).to_bytes();
         // SAFETY: the buffer is as long as the struct, for which every bit pattern is valid.
         let c = unsafe { bytes.as_ptr().cast::<perf_event_attr>().read_unaligned() };
         assert_eq!(
@@ -184,6 +229,7 @@ mod tests {
         );
         assert_eq!((c.branch_sample_type, c.sample_regs_user, c.sample_stack_user), (5, 6, 7));
         assert_eq!((c.clockid, c.sample_regs_intr, c.sample_max_stack), (8, 9, 10));
+        assert_eq!(c.sig_data, 11);
         assert_eq!((c.sigtrap(), c.precise_ip(), c.use_clockid(), c.disabled()), (1, 2, 1, 0));
     }
 

@@ -1,0 +1,175 @@
+//! Which catalogued defects could have caused a violation.
+//!
+//! Each test is as narrow as the defect, so that a kernel which has it is still held to all else.
+
+use crate::model::answers::wants_kernel_chain;
+use crate::model::state::Event;
+use crate::model::world::World;
+use crate::source::Source;
+use crate::{Defect, Place, Rule, Violation, Wanted};
+use nix::libc::{MAP_EXECUTABLE, POLLRDNORM};
+use steps::abi::{flag, format, misc, record, sample, software};
+use steps::{Action, Subject};
+
+impl World<'_> {
+    /// Marks the events that sample a hit which another software event samples too.
+    pub fn note_shared_hits(&mut self, hit: &[usize]) {
+        for e in hit.iter().copied() {
+            let kind =
+                |event: &Event| (event.attr().kind, event.attr().config, event.is_sampling());
+            let is_twin = |other: &usize| {
+                kind(&self.events[*other]) == kind(&self.events[e])
+                    && self.events[*other].may_be_enabled()
+            };
+            let twins: Vec<usize> = self.living().into_iter().filter(is_twin).collect();
+            if twins.len() > 1
+                && self.events[e].is_sampling()
+                && self.events[e].attr().kind == steps::abi::kind::SOFTWARE
+                && self.events[e].source.is_hit_by_hit()
+            {
+                for twin in twins {
+                    self.events[twin].history.has_shared_a_hit = true;
+                }
+            }
+        }
+    }
+
+    fn could_cause(&self, defect: Defect, violation: &Violation, e: Option<usize>) -> bool {
+        use Defect::*;
+        let (rule, check) = (violation.rule, &violation.check);
+        if let (Action::Open { request, .. }, Rule::Permission) = (self.action(), rule) {
+            return match defect {
+                CallchainKernelAccess => wants_kernel_chain(&request.attr),
+                TextPokeAccess => request.attr.has(flag::TEXT_POKE),
+                _ => false,
+            };
+        }
+        if let (Action::Fork { .. }, Rule::Answer) = (self.action(), rule) {
+            let is_inherited = |event: &Event| {
+                event.is_alive && event.source == Source::Probe && event.has(flag::INHERIT)
+            };
+            return defect == InheritedProbe && self.events.iter().any(is_inherited);
+        }
+        let Some((e, event)) = e.map(|e| (e, &self.events[e])) else { return false };
+        let is_about_time = matches!(rule, Rule::TimeEnabled | Rule::TimeRunning | Rule::UserPage);
+        let is_about_hits =
+            matches!(rule, Rule::Count | Rule::Samples | Rule::Lost | Rule::Poll | Rule::Signals);
+        let is_about_samples = matches!(
+            rule,
+            Rule::RecordLayout | Rule::SampleFields | Rule::Samples | Rule::Exclusion | Rule::Lost
+        );
+        let is_of_a_cgroup = matches!(event.subject, Subject::Cgroup(_));
+        let has_bit =
+            |bit: u64| matches!(check.wanted, Wanted::Bits { mask, .. } if mask & bit != 0);
+        let mut neighbours = self
+            .rings
+            .iter()
+            .filter(|ring| ring.writers.contains(&e))
+            .flat_map(|ring| &ring.writers);
+        match defect {
+            SharedSampleData => {
+                is_about_samples
+                    && neighbours.any(|other| self.events[*other].history.has_shared_a_hit)
+            }
+            LateSibling => {
+                let is_missing = !violation.is_too_high() && rule != Rule::TimeEnabled
+                    || check.place == Place::TimeWaited;
+                (is_about_hits || is_about_time || rule == Rule::SideBand)
+                    && is_missing
+                    && neighbours
+                        .chain([&e])
+                        .any(|it| self.events[*it].history.has_joined_other_pmu)
+            }
+            InheritStatSwap => {
+                let shares_a_task = |other: &&Event| {
+                    other.history.may_be_swapped && other.history.tasks & event.history.tasks != 0
+                };
+                let swapped: Vec<&Event> = self.events.iter().filter(shares_a_task).collect();
+                let is_mixed_up = event.history.may_be_swapped
+                    && swapped.len() > 1
+                    && swapped.iter().any(|it| it.has(flag::INHERIT_STAT));
+                is_mixed_up
+                    && (is_about_time
+                        || matches!(rule, Rule::Count | Rule::SampleFields)
+                            && event.attr().samples(sample::READ)
+                        || rule == Rule::Count)
+            }
+            GroupLostOfChildren => {
+                let is_of_a_group = matches!(*self.action(), Action::Read { event } if self.find(event).is_some_and(|read| self.events[read].attr().read_format & format::GROUP != 0));
+                rule == Rule::Lost
+                    && is_of_a_group
+                    && violation.value == 0
+                    && event.has_had_children()
+            }
+            PollRdnorm => {
+                rule == Rule::Poll
+                    && matches!(check.wanted, Wanted::Bits { bits, .. } if bits & POLLRDNORM as u64 != 0)
+            }
+            PinnedPollerr => rule == Rule::Poll && event.has(flag::PINNED) && event.needs_hardware,
+            WatermarkSigio => check.place == Place::WakeupSignals && event.has_side_band(),
+            ChildTimeEnabled | ChildTimeEnabledAgain => {
+                is_about_time
+                    && event.history.has_lost_a_child
+                    && (event.needs_hardware || event.cpu.is_some())
+            }
+            CgroupTimeAtStart | CgroupTimeLost => {
+                is_of_a_cgroup && (is_about_time || event.source == Source::Clock && is_about_hits)
+            }
+            ExitReadRecord => {
+                let is_short = rule == Rule::Lost
+                    && !violation.is_too_high()
+                    && neighbours.any(|it| self.events[*it].has(flag::INHERIT_STAT));
+                check.place == Place::Records(record::READ) || is_short
+            }
+            RecordHeaderReuse => {
+                rule == Rule::SideBandFields && has_bit(misc::MMAP_BUILD_ID.into())
+                    || rule == Rule::RecordLayout
+                        && matches!(check.place, Place::InRecord { kind: record::MMAP2, .. })
+                        && self.events.iter().any(|it| it.has(flag::BUILD_ID))
+            }
+            MmapExecutableFlag => rule == Rule::SideBandFields && has_bit(MAP_EXECUTABLE as u64),
+            CallchainFirstFrame => {
+                rule == Rule::SampleFields
+                    && event.source == Source::Switches
+                    && wants_kernel_chain(event.attr())
+            }
+            DeferredOnCpu => {
+                check.place == Place::Records(record::CALLCHAIN_DEFERRED) && !event.is_of_a_task()
+            }
+            BreakpointRestart => {
+                is_about_hits
+                    && event.source.is_watchpoint()
+                    && event.history.was_refreshed_to_the_end
+            }
+            TracepointRestart => {
+                is_about_hits && event.source.is_tracing() && event.history.was_refreshed_to_the_end
+            }
+            ModifyChildren => {
+                (is_about_hits || is_about_time || is_about_samples)
+                    && event.history.was_modified_with_children
+            }
+            TracepointFirstSample => {
+                is_about_hits && event.source.is_tracing() && event.attr().period > 1
+            }
+            CpuClockCount => {
+                is_about_hits
+                    && event.source == Source::Clock
+                    && event.attr().config == software::CPU_CLOCK
+            }
+            CgroupPageTime => rule == Rule::UserPage && is_of_a_cgroup,
+            PromotedSibling => check.place == Place::Returned && event.history.has_lost_its_leader,
+            AmdLbrLeak | IntelLbrLeak => {
+                rule == Rule::Exclusion && event.attr().samples(sample::BRANCH_STACK)
+            }
+            CallchainKernelAccess | TextPokeAccess | InheritedProbe => false,
+        }
+    }
+
+    pub fn suspects(&self, violation: &Violation, e: Option<usize>) -> Vec<Defect> {
+        Defect::ALL
+            .iter()
+            .copied()
+            .filter(|defect| self.could_cause(*defect, violation, e))
+            .collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! Programs that are kept as rows.
+
+use harness::prelude::*;
+use programs::Defect::{self, *};
+use programs::{Bench, Breaks, Conforms, Findings, Resources, Rule, can_run};
+
+fn can_show(host: &Host, defect: Defect) -> Gate {
+    let cause = "the defect is in the driver of another vendor's processors";
+    require(defect.can_be_on(host.cpu.vendor()), cause, other_vendor("all"))?;
+    can_run(host, &defect.smallest())?;
+    if Resources::of(&defect.smallest()).hardware { unshared_pmu(host) } else { Ok(()) }
+}
+
+/// The smallest program for each defect that the themes can meet breaks no rule.
+#[pmu_case(can_show(defect))]
+#[test_case(SharedSampleData => Conforms.since("shared-sample-data", Breaks(Rule::RecordLayout)))]
+#[test_case(LateSibling => Conforms.since("late-software-sibling", Breaks(Rule::Count)))]
+#[test_case(InheritStatSwap => Conforms.since("inherit-stat-swap", Breaks(Rule::TimeRunning)))]
+#[test_case(GroupLostOfChildren => Conforms.since("group-lost-of-children", Breaks(Rule::Lost)))]
+#[test_case(InheritedProbe => Conforms.since("inherited-probe", Breaks(Rule::Answer)))]
+#[test_case(PollRdnorm => Conforms.since("poll-rdnorm", Breaks(Rule::Poll)))]
+#[test_case(PinnedPollerr => Conforms.since("pinned-pollerr", Breaks(Rule::Poll)))]
+#[test_case(WatermarkSigio => Conforms.since("watermark-sigio", Breaks(Rule::Signals)))]
+#[test_case(ChildTimeEnabled => Conforms.since("child-time-enabled", Breaks(Rule::TimeEnabled)).since("child-time-enabled-again", Breaks(Rule::TimeEnabled)))]
+#[test_case(CgroupTimeAtStart => Conforms.since("cgroup-time-at-start", Breaks(Rule::TimeEnabled)))]
+#[test_case(CgroupTimeLost => Conforms.since("cgroup-time-lost", Breaks(Rule::TimeEnabled)))]
+#[test_case(ExitReadRecord => Conforms.since("exit-read-record", Breaks(Rule::SideBand)))]
+#[test_case(RecordHeaderReuse => Conforms.since("record-header-reuse", Breaks(Rule::SideBandFields)))]
+#[test_case(MmapExecutableFlag => Conforms.since("mmap-executable-flag", Breaks(Rule::SideBandFields)))]
+#[test_case(CallchainFirstFrame => Conforms.since("callchain-first-frame", Breaks(Rule::SampleFields)).needs(x86))]
+#[test_case(DeferredOnCpu => Conforms.since("deferred-on-cpu", Breaks(Rule::SideBand)).needs(x86))]
+#[test_case(BreakpointRestart => Conforms.since("breakpoint-restart", Breaks(Rule::Count)))]
+#[test_case(TracepointRestart => Conforms.since("tracepoint-restart", Breaks(Rule::Count)))]
+#[test_case(ModifyChildren => Conforms.since("modify-children", Breaks(Rule::Count)))]
+#[test_case(TracepointFirstSample => Conforms.since("tracepoint-first-sample", Breaks(Rule::Samples)))]
+#[test_case(CpuClockCount => Conforms.since("cpu-clock-count", Breaks(Rule::Count)))]
+#[test_case(CgroupPageTime => Conforms.since("cgroup-page-time", Breaks(Rule::UserPage)))]
+#[test_case(PromotedSibling => Conforms.since("exec-detaches-group", Breaks(Rule::ReadLayout)))]
+#[test_case(CallchainKernelAccess => Conforms.since("callchain-kernel-access", Breaks(Rule::Permission)))]
+#[test_case(TextPokeAccess => Conforms.since("text-poke-access", Breaks(Rule::Permission)))]
+fn smallest(defect: Defect) -> Result<Findings> {
+    let program = defect.smallest();
+    Bench::new(Resources::of(&program))?.replay(&program, Some(defect))
+}
+
+fn can_run_text(host: &Host, text: &str) -> Gate {
+    // A mistake in the text is for the row to report.
+    text.parse().map_or(Ok(()), |program| can_run(host, &program))
+}
+
+/// A program that is written in its row breaks no rule.
+#[pmu_case(can_run_text(text))]
+#[test_case("open e0 software config=PAGE_FAULTS disabled enable_on_exec exclude_kernel; fault pages=3; exec; fault pages=5; disable e0; read e0" => Conforms; "enabled by an exec")]
+fn pinned(text: &'static str) -> Result<Findings> {
+    let program = text.parse()?;
+    Bench::new(Resources::of(&program))?.replay(&program, None)
+}
