@@ -135,9 +135,9 @@ fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> 
 /// Runs the chosen rows, writes the report, and gives the exit status.
 pub fn run(arguments: &Run) -> Result<u8> {
     let host = arguments.consent.install(Host::live());
-    let search = Search { seed: arguments.seed, programs: arguments.programs };
+    let search = Search::new(arguments.seed, arguments.programs);
     ensure!(
-        search == Search::default() || host.has(host::Property::Disposable),
+        !search.goes_further() || host.has(host::Property::Disposable),
         "--seed and --programs may meet a defect that crashes the kernel; use them in the lab, or \
          pass --disposable"
     );

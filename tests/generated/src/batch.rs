@@ -6,10 +6,10 @@ use programs::generate::Theme;
 use programs::{Bench, Findings};
 use std::fmt;
 
-/// By default each theme has so many programs, in batches of the first size.
-const DEFAULT_PROGRAMS: u64 = 20;
-const DEFAULT_BATCH: u64 = 10;
-const SEARCH_BATCH: u64 = 100;
+/// By default each theme has so many programs.
+const DEFAULT_PROGRAMS: u64 = 16;
+/// No batch has more.
+const BATCH: u64 = 100;
 
 /// Some programs with consecutive numbers.
 #[derive(Clone, Copy, Debug)]
@@ -27,22 +27,21 @@ impl fmt::Display for Batch {
 
 /// The batches of each theme.
 pub fn batches() -> Vec<Batch> {
-    let Search { seed, programs } = search::chosen();
+    let Search { seed, programs, .. } = search::chosen();
     let themes = Theme::ALL.len() as u64;
     let each = programs.map_or(DEFAULT_PROGRAMS, |all| all.div_ceil(themes));
-    let size = if each > DEFAULT_PROGRAMS { SEARCH_BATCH } else { DEFAULT_BATCH };
     let batch = |offset: u64| Batch {
         first: seed.unwrap_or(0).wrapping_add(offset),
-        programs: size.min(each - offset),
+        programs: BATCH.min(each - offset),
     };
-    (0..each).step_by(size as usize).map(batch).collect()
+    (0..each).step_by(BATCH as usize).map(batch).collect()
 }
 
 /// Programs can run. Only the default ones are known to be safe, so others need a disposable
 /// machine.
 pub fn may_search(host: &Host) -> Gate {
     programs::programs_can_run(host)?;
-    if search::chosen() == Search::default() { Ok(()) } else { disposable(host) }
+    if search::chosen().goes_further() { disposable(host) } else { Ok(()) }
 }
 
 impl Batch {

@@ -129,7 +129,7 @@ pub fn main(suite: &str) -> ExitCode {
         let text = env::var(variable).ok()?;
         Some(text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}, and not a number")))
     };
-    search::choose(Search { seed: number("PMUCHECK_SEED"), programs: number("PMUCHECK_PROGRAMS") });
+    search::choose(Search::new(number("PMUCHECK_SEED"), number("PMUCHECK_PROGRAMS")));
     let mut cases = cases(host);
     assert!(!cases.is_empty(), "no rows are linked in: is `use {suite} as _;` missing?");
     // nextest starts a process for each row, which need not check the requirements of all the

@@ -48,6 +48,7 @@ impl Case {
             fixes,
             uses: Some(self.uses),
             vouches_for: self.vouches_for,
+            is_a_program: self.is_a_program,
             ..Record::new(&self.id, verdict, detail)
         }
     }

@@ -18,6 +18,10 @@ use steps::Program;
 /// How long a program is shrunk for. A row's deadline must allow for it.
 const SHRINKING: Duration = Duration::from_secs(15);
 
+fn shows(judgement: &Judgement, defect: Defect) -> bool {
+    judgement.violations.iter().any(|violation| violation.suspects.contains(&defect))
+}
+
 /// The live machine, set up for programs. A process can have one at a time.
 pub struct Bench {
     host: &'static Host,
@@ -63,6 +67,23 @@ impl Bench {
         Ok((transcript, judgement))
     }
 
+    /// The first run of a program that shows the defect, or else the last.
+    fn look_for(
+        &self,
+        defect: Defect,
+        program: &Program,
+        keeps_held: bool,
+    ) -> Result<(Transcript, Judgement)> {
+        let mut run = self.run(program, keeps_held)?;
+        // A preemption at the wrong moment hides some defects.
+        for _ in 1..if self.machine().is_alone { 3 } else { 10 } {
+            if !shows(&run.1, defect) {
+                run = self.run(program, keeps_held)?;
+            }
+        }
+        Ok(run)
+    }
+
     /// Whether this kernel's version may have the defect, and its smallest program shows that it
     /// does. Where that program cannot run, the version is all that there is to go by.
     fn is_present(&self, defect: Defect) -> bool {
@@ -71,11 +92,7 @@ impl Bench {
             let is_possible = fix.is_some_and(|(fix, version)| fix.may_be_missing_from(version));
             let (program, machine) = (defect.smallest(), self.machine());
             let is_shown = || {
-                let violations =
-                    self.run(&program, false).map(|(_, judgement)| judgement.violations);
-                violations.is_ok_and(|all| {
-                    all.iter().any(|violation| violation.suspects.contains(&defect))
-                })
+                self.look_for(defect, &program, false).is_ok_and(|(_, seen)| shows(&seen, defect))
             };
             let can_look = || {
                 trace::unheard(|| can_run(self.host, &program).is_ok())
@@ -96,7 +113,7 @@ impl Bench {
     fn shrunk(&self, program: Program, mut violation: Violation) -> (Program, Violation) {
         let start = Instant::now();
         let program = shrink::shrink(program, |candidate| {
-            if start.elapsed() > SHRINKING {
+            if start.elapsed() > SHRINKING || harness::search::chosen().skips_shrinking {
                 return false;
             }
             let violations = self.run(candidate, false).map(|(_, judgement)| judgement.violations);
@@ -177,7 +194,10 @@ impl Bench {
     /// Runs one program as it is. If it is there to show a `defect`, no other is held against it
     /// that this kernel is known to have.
     pub fn replay(&self, program: &Program, defect: Option<Defect>) -> Result<Findings> {
-        let (transcript, judgement) = self.run(program, trace::is_kept())?;
+        let (transcript, judgement) = match defect {
+            Some(defect) => self.look_for(defect, program, trace::is_kept())?,
+            None => self.run(program, trace::is_kept())?,
+        };
         let mut findings =
             Findings { programs: 1, checks: judgement.checks, ..Findings::default() };
         let is_own = |violation: &&Violation| {

@@ -17,6 +17,8 @@ pub enum Place {
     Word(usize),
     /// Time enabled less time running, in what `read` gives.
     TimeWaited,
+    /// The count that a ring's first page gives, with `rdpmc`.
+    PageCount,
     Revents,
     /// How many signals came with `POLL_IN` or `POLL_HUP`.
     WakeupSignals,

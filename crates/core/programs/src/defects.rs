@@ -43,6 +43,14 @@ defects! {
         "open e0 software config=PAGE_FAULTS sample_period=1 read_format=GROUP|LOST inherit exclude_kernel cpu=0; \
          map e0 pages=1; pause e0; fault pages=5; drain e0; fork t1; read e0";
     InheritedProbe, "inherited-probe", Answer, "open e0 kprobe inherit; drop capabilities=0; fork t1";
+    PageOffsetSign, "page-offset-sign", UserPage,
+        "open e0 hardware config=INSTRUCTIONS exclude_kernel exclude_hv; map e0 pages=1; reset e0; page e0";
+    SwappedUprobe, "swapped-uprobe", Count,
+        "open e0 uprobe inherit; fork t1; t1: call argument=1 times=1; call argument=1 times=1; \
+         t1: call argument=1 times=1; read e0";
+    ChildDetachesBpf, "child-detaches-bpf", Count,
+        "open e0 software config=DUMMY exclude_kernel; open e1 tracepoint inherit; attach e1 returns=0; \
+         fork t1; t1: exit; call argument=1 times=1; read e1";
     PollRdnorm, "poll-rdnorm", Poll,
         "open e0 software config=PAGE_FAULTS sample_period=1 wakeup_events=1 exclude_kernel; \
          map e0 pages=1; fault pages=1; poll e0 events=64 millis=0";

@@ -30,6 +30,8 @@ pub struct Machine {
     pub is_alone: bool,
     /// It is a lab guest, whose clocks follow its instructions.
     pub is_model: bool,
+    /// Its timers fire on time. They do not in a guest whose CPUs take turns.
+    pub has_exact_timers: bool,
     /// Its kernel puts off some interrupt work to a thread.
     pub is_realtime: bool,
     /// Nanoseconds in a tick.

@@ -157,6 +157,8 @@ fn plain_facts(host: &Host) -> Machine {
         is_disposable: host.has(Property::Disposable),
         is_alone: host.has(Property::NoOtherUser) && !host.watchdog_holds_a_counter(),
         is_model: host.lab.is_some() && (host.has(Property::NoSkid) || is_qemus_own),
+        has_exact_timers: host.has(Property::NoSkid)
+            && host.online_cpus().is_some_and(|it| it.len() == 1),
         is_realtime: is_realtime(host),
         tick: 1_000_000_000 / ticks_per_second().unwrap_or(100),
         sample_rate: host.sample_rate_limit().unwrap_or(0),

@@ -12,11 +12,23 @@ pub struct Search {
     pub seed: Option<u64>,
     /// How many programs the themes have together.
     pub programs: Option<u64>,
+    /// Only the verdict is wanted of a program that breaks a rule.
+    pub skips_shrinking: bool,
 }
 
 impl Search {
     /// A run keeps a record for each hundred programs.
     pub const MOST_PROGRAMS: u64 = 10_000_000;
+
+    /// The one that a user's options ask for.
+    pub fn new(seed: Option<u64>, programs: Option<u64>) -> Self {
+        Self { seed, programs, skips_shrinking: false }
+    }
+
+    /// Whether it goes beyond the default programs.
+    pub fn goes_further(&self) -> bool {
+        self.seed.or(self.programs).is_some()
+    }
 
     /// The options that ask for it.
     pub fn options(&self) -> Vec<String> {

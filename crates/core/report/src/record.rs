@@ -124,6 +124,9 @@ pub struct Record {
     /// The use of a virtual PMU that it vouches for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vouches_for: Option<Trust>,
+    /// It runs programs of steps, and holds them to the rules.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_a_program: bool,
     /// For a skip: what kind of thing was missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lacks: Option<Lack>,
@@ -169,6 +172,7 @@ impl Record {
             ms: 0.0,
             uses: Some(Uses::Pmu),
             vouches_for: None,
+            is_a_program: false,
             lacks: None,
             remedy: None,
             asked: None,

@@ -16,7 +16,7 @@ use std::process::Command;
 const MACHINES: [&str; 2] = ["zen4", "snowridge"];
 /// Between them, these and the default series are red and green for each proven fix that has a
 /// reproducer.
-const OLDER_SERIES: [&str; 3] = ["5.10", "6.12", "6.18"];
+const OLDER_SERIES: [&str; 4] = ["5.10", "6.1", "6.16", "6.19"];
 
 /// A reproducer that has been built.
 struct Program {

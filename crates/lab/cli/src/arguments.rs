@@ -127,7 +127,7 @@ impl Arguments {
             slow: self.slow,
             trace: self.trace,
             reproducers: self.repro.is_some() || self.save.is_some(),
-            search: report::Search { seed: self.guests.seed, programs: self.programs },
+            search: report::Search::new(self.guests.seed, self.programs),
             ..Plan::default()
         };
         let expected = self.expect.as_deref().map(ExpectFile::load).transpose();

@@ -40,7 +40,7 @@ pub struct Guests {
     #[arg(long = "condition", value_name = "NAME", value_parser = conditions())]
     conditions: Vec<Condition>,
     /// The first generated program, and the seed of the randomness under the condition `rough`
-    #[arg(long, value_name = "N", requires = "conditions")]
+    #[arg(long, value_name = "N")]
     pub(crate) seed: Option<u64>,
     /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any
     /// time for a program while its kernel lives]

@@ -38,6 +38,8 @@ pub struct Script {
     pub fresh_pages: usize,
     /// The events whose rings are written backward, as bits.
     pub backward: u64,
+    /// Those of the core PMU. A process that has mapped none may not use `rdpmc`.
+    pub counters: u64,
     /// Those that have a tracepoint, and those that have a probe.
     pub tracepoints: u64,
     pub probes: u64,

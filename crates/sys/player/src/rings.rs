@@ -182,7 +182,8 @@ pub fn page(event: EventName) -> Answer {
         // SAFETY: the union holds only bits.
         let may_rdpmc = unsafe { capabilities.capabilities } & CAP_USER_RDPMC != 0;
         let mut count = (index == 0).then_some(offset);
-        if index != 0 && may_rdpmc && cfg!(target_arch = "x86_64") {
+        let is_counter = get!(script.counters) >> event.0 & 1 == 1;
+        if index != 0 && may_rdpmc && is_counter && cfg!(target_arch = "x86_64") {
             let unused_bits = 64 - u32::from(field!(event, pmc_width)).clamp(1, 64);
             let counter = (workload::x86::rdpmc(index - 1) << unused_bits) as i64 >> unused_bits;
             count = Some(offset.wrapping_add(counter));

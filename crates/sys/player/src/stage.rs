@@ -102,13 +102,15 @@ fn with_exits(program: &Program) -> Vec<Step> {
 }
 
 fn write_script(steps: &[Step], socket: [RawFd; 2], resolve: &dyn Fn(Request) -> Request) {
-    let mut script = Script { socket, fresh_pages: 0, backward: 0, tracepoints: 0, probes: 0 };
+    let mut script =
+        Script { socket, fresh_pages: 0, backward: 0, counters: 0, tracepoints: 0, probes: 0 };
     for (index, mut step) in steps.iter().copied().enumerate() {
         match &mut step.action {
             Action::Fault { pages } => script.fresh_pages += *pages as usize,
             Action::Open { event, request, .. } => {
                 let bit_if = |condition: bool| u64::from(condition) << event.0;
                 script.backward |= bit_if(request.attr.has(flag::WRITE_BACKWARD));
+                script.counters |= bit_if(request.attr.kind == kind::HARDWARE);
                 script.tracepoints |= bit_if(request.attr.kind == kind::TRACEPOINT);
                 script.probes |= bit_if(matches!(request.pmu, Pmu::Kprobe | Pmu::Uprobe));
                 *request = resolve(*request);

@@ -119,6 +119,24 @@ static long map_ring(int event, long pages, int protection)
 	return ring == MAP_FAILED ? -1 : 0;
 }
 
+/* Reads the count as perf_event_open(2) says to. */
+static __u64 count_on_page(int event)
+{
+	volatile struct perf_event_mmap_page *page = rings[event - e0];
+	__s64 count;
+	__u32 lock;
+
+	do {
+		lock = page->lock;
+		count = page->offset;
+#ifdef __x86_64__
+		if (page->cap_user_rdpmc && page->index)
+			count += (__s64)(__builtin_ia32_rdpmc(page->index - 1) << (64 - page->pmc_width)) >> (64 - page->pmc_width);
+#endif
+	} while (page->lock != lock);
+	return count;
+}
+
 static char records[1 << 20];
 
 static __u64 record_bytes;

@@ -51,6 +51,7 @@ fn checked_value(scene: &Scene, check: &Check, call: &Call) -> Result<(String, S
         Place::TimeWaited => after_it("words[1] - words[2]".into()),
         Place::WakeupSignals => instead(format!("take_signals({event}, 0)")),
         Place::HangupSignals => instead(format!("take_signals({event}, POLL_HUP)")),
+        Place::PageCount => instead(format!("count_on_page({event})")),
         Place::Traps => instead("traps".into()),
         Place::Records(kind) => after_it(format!("count_records({})", kind_name(kind))),
         Place::InRecord { kind, nth, offset, bytes } => {
@@ -277,8 +278,10 @@ pub fn of_violation(
     ];
     head.extend(is_broken.then(|| format!("There:    {violation}")));
     // An upper bound allows for what pmucheck's own task did, and the C program's may do more.
-    if let (Wanted::Between(least, most), Place::Word(_)) = (&mut check.wanted, &check.place) {
-        *most = if violation.is_too_high() {
+    if let (Wanted::Between(least, most), Place::Word(_) | Place::PageCount) =
+        (&mut check.wanted, &check.place)
+    {
+        *most = if violation.is_too_high() && violation.value >> 32 == 0 {
             *most
         } else {
             most.saturating_mul(4).saturating_add(10_000_000).max(*least)

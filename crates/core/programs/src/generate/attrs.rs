@@ -244,6 +244,16 @@ impl Draft<'_> {
         if self.maybe(SideBand, 70) && source != Source::Other {
             attr = self.draw_side_band(attr);
         }
+        // A user without privilege asks for one thing too many.
+        if self.dropped.contains(&self.process()) && attr.has(flag::EXCLUDE_KERNEL) {
+            attr = match self.rng.u32(..8) {
+                0 => attr.sample(sample::CALLCHAIN),
+                1 => attr.sample(sample::PHYS_ADDR),
+                2 => attr.with(flag::TEXT_POKE),
+                3 => attr.with(flag::NAMESPACES),
+                _ => attr,
+            };
+        }
         if self.has(Polling) || self.has(Signals) {
             attr = match self.rng.u32(..5) {
                 0 | 1 => attr.wakeup(self.one_of([1, 1, 2, 3, 10])),

@@ -5,7 +5,7 @@ use crate::generate::theme::Feature::{self, *};
 use crate::source::Source;
 use os::process::privilege::CAP_PERFMON;
 use steps::abi::flag;
-use steps::{Action, Request, Subject, TaskName, WORD_COUNT};
+use steps::{Action, EventName, Request, Subject, TaskName, WORD_COUNT};
 
 type Move = fn(&mut Draft) -> Option<()>;
 
@@ -50,9 +50,27 @@ pub const MOVES: &[(u32, Option<Feature>, Move)] = &[
 /// Work that one of the events counts.
 pub fn work(draft: &mut Draft) -> Option<()> {
     let sources: Vec<Source> = draft.living().map(|event| event.source).collect();
+    let source = draft.pick(&sources).filter(|_| draft.chance(85));
+    work_for(draft, source)
+}
+
+/// Uses an event again after a change to it, since that is when most defects show.
+fn follow_up(draft: &mut Draft, event: EventName) -> Option<()> {
+    let Opened { source, mapped_by, listener, .. } = draft.event(event).clone();
+    draft.chance(60).then(|| work_for(draft, Some(source)))??;
+    if listener == Some(draft.actor) && draft.chance(50) {
+        draft.push(Action::Signals { event })?;
+    }
+    if mapped_by == Some(draft.process()) && draft.chance(40) {
+        draft.push(Action::Drain { event })?;
+    }
+    draft.chance(60).then(|| draft.push(Action::Read { event }))?
+}
+
+fn work_for(draft: &mut Draft, source: Option<Source>) -> Option<()> {
     let is_long = draft.maybe(RingModes, 30);
     let times = if is_long { draft.rng.u32(30..120) } else { draft.rng.u32(1..14) };
-    let action = match draft.pick(&sources).filter(|_| draft.chance(85)) {
+    let action = match source {
         Some(Source::Faults) => Action::Fault { pages: times },
         Some(Source::Watchpoint { word, .. }) => {
             let word = if draft.chance(85) { word } else { draft.rng.u8(..WORD_COUNT) };
@@ -69,6 +87,8 @@ pub fn work(draft: &mut Draft) -> Option<()> {
         Some(source) if source.is_hardware() => {
             Action::Spin { instructions: 32 * draft.rng.u64(2000..30_000) }
         }
+        Some(Source::Nothing) if draft.has(SideBand) => return change_task(draft),
+        Some(Source::Migrations) if draft.has(Migration) => return migrate(draft),
         Some(Source::Switches) => Action::Sleep { micros: 300 },
         _ if draft.chance(35) => Action::Sleep { micros: draft.one_of([300, 3000]) },
         _ => Action::Burn { micros: draft.one_of([300, 1500]) },
@@ -96,12 +116,14 @@ fn switch(draft: &mut Draft) -> Option<()> {
         Action::Enable { event, group }
     } else {
         Action::Disable { event, group }
-    })
+    })?;
+    follow_up(draft, event)
 }
 
 fn reset(draft: &mut Draft) -> Option<()> {
     let (event, group) = (draft.held(|_| true)?.name, draft.chance(30));
-    draft.push(Action::Reset { event, group })
+    draft.push(Action::Reset { event, group })?;
+    follow_up(draft, event)
 }
 
 fn prctl(draft: &mut Draft) -> Option<()> {
@@ -143,7 +165,8 @@ fn period(draft: &mut Draft) -> Option<()> {
         draft.held(|it| is_plain_sampler(it) && !it.request.attr.has(flag::REMOVE_ON_EXEC))?;
     let period = draft.draw_period(event.source);
     draft.event(event.name).request.attr.period = period;
-    draft.push(Action::Period { event: event.name, period })
+    draft.push(Action::Period { event: event.name, period })?;
+    follow_up(draft, event.name)
 }
 
 /// Some kernels hang when a clock runs out, and some stop counting when a cgroup's event does.
@@ -164,7 +187,16 @@ fn refresh(draft: &mut Draft) -> Option<()> {
         .name;
     let overflows = draft.rng.i32(1..4);
     draft.event(event).is_settled = true;
-    draft.push(Action::Refresh { event, overflows })
+    draft.push(Action::Refresh { event, overflows })?;
+    let source = draft.event(event).source;
+    work_for(draft, Some(source))?;
+    let again = draft.one_of([
+        Action::Refresh { event, overflows },
+        Action::Enable { event, group: false },
+        Action::Read { event },
+    ]);
+    draft.push(again)?;
+    follow_up(draft, event)
 }
 
 fn change_task(draft: &mut Draft) -> Option<()> {
@@ -181,7 +213,8 @@ fn redirect(draft: &mut Draft) -> Option<()> {
         .map(|it| it.name)
         .filter(|_| draft.chance(75));
     draft.event(event).is_redirected = to.is_some();
-    draft.push(Action::SetOutput { event, to })
+    draft.push(Action::SetOutput { event, to })?;
+    follow_up(draft, event)
 }
 
 fn pause(draft: &mut Draft) -> Option<()> {
@@ -203,8 +236,13 @@ fn remap(draft: &mut Draft) -> Option<()> {
 
 fn poll(draft: &mut Draft) -> Option<()> {
     use nix::libc::{POLLIN, POLLRDNORM};
+    let has_news =
+        |it: &Opened| it.mapped_by.is_some() || it.is_settled || it.request.attr.has(flag::PINNED);
     let (event, events) =
-        (draft.held(|_| true)?.name, draft.one_of([POLLIN, POLLIN, POLLIN, POLLIN | POLLRDNORM]));
+        (draft.held(has_news)?.name, draft.one_of([POLLIN, POLLIN, POLLIN, POLLIN | POLLRDNORM]));
+    if draft.event(event).request.attr.has(flag::PINNED) {
+        draft.push(Action::Read { event })?;
+    }
     draft.push(Action::Poll { event, events, millis: 0 })
 }
 
@@ -223,13 +261,15 @@ fn modify(draft: &mut Draft) -> Option<()> {
         .with(draft.some_bits(&[flag::DISABLED], 20));
     let request = Request { attr, ..request };
     (draft.event(event).request, draft.event(event).source) = (request, Source::of(&request));
-    draft.push(Action::Modify { event, request })
+    draft.push(Action::Modify { event, request })?;
+    follow_up(draft, event)
 }
 
 fn filter(draft: &mut Draft) -> Option<()> {
     let (event, argument) =
         (draft.held(|it| it.source == Source::Tracepoint)?.name, draft.rng.u32(1..3));
-    draft.push(Action::Filter { event, argument })
+    draft.push(Action::Filter { event, argument })?;
+    follow_up(draft, event)
 }
 
 fn attach(draft: &mut Draft) -> Option<()> {
@@ -332,6 +372,7 @@ fn drop_privilege(draft: &mut Draft) -> Option<()> {
     let capabilities = draft.one_of([0, 0, 0, CAP_PERFMON]);
     draft.push(Action::Drop { capabilities })?;
     draft.dropped.push(process);
+    draft.open()?;
     Some(())
 }
 

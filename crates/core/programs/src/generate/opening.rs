@@ -73,6 +73,7 @@ impl Draft<'_> {
 
     pub fn open(&mut self) -> Option<()> {
         let most = if self.has(Crowd) { 14 } else { 7 };
+        let most = most + 3 * self.dropped.len();
         if self.living().count() >= most || self.events.len() == EventName::MOST {
             return None;
         }
@@ -84,6 +85,10 @@ impl Draft<'_> {
             Some(leader) => (leader.subject, leader.cpu),
             None => self.draw_target(self.machine.uncore_events.contains(&request)),
         };
+        // See `cgroup-idle-context`, whose warning would end the batch.
+        if self.has(Cgroups) && subject == Subject::Everyone {
+            attr = attr.without(flag::DISABLED);
+        }
         if matches!(subject, Subject::Task(_)) {
             attr.flags |= self.draw_fate(source);
         }

@@ -195,6 +195,7 @@ impl World<'_> {
                 let allowed =
                     Attr { bp_type, config1, config2, ..*event.attr() }.with(flag::DISABLED);
                 call.leave_open(request.attr.with(flag::DISABLED) != allowed);
+                call.leave_open(event.has_had_children() && event.periods.len() > 1);
                 call.leave_open(
                     !event.source.is_watchpoint() || !Source::of(&request).is_watchpoint(),
                 );
@@ -217,7 +218,7 @@ impl World<'_> {
                 call.leave_open(event.ring.is_some() || self.outcome().answer == Err(EPERM));
             }
             Action::Read { .. } if event.attr().read_format & format::GROUP != 0 => {
-                call.leave_open(self.events[event.leader].history.is_group_uneven);
+                call.leave_open(self.members_read(e).is_none());
             }
             _ => {}
         }

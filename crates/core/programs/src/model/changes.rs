@@ -289,6 +289,8 @@ impl World<'_> {
                     self.events[e].has_had_children() || self.events[e].refresh.is_some();
             }
             Action::Map { pages, read_only, .. } => self.map(e, pages, read_only),
+            // The kernel disables an event whose AUX area is full.
+            Action::MapAux { .. } => self.events[e].is_uncertain = true,
             Action::Notify { .. } => {
                 let written = match self.outcome().detail {
                     Detail::Signalled { written, .. } => written,

@@ -53,7 +53,12 @@ impl World<'_> {
         if event.source == Source::Probe && event.bpf.is_some() && event.has_had_children() {
             return Sure::Maybe;
         }
-        Sure::from(passes).unless(event.has(flag::EXCLUDE_KERNEL | flag::EXCLUDE_USER))
+        // Nor whether a uprobe that is to be enabled by an exec can be enabled before that.
+        let awaits_exec =
+            event.request.pmu == steps::Pmu::Uprobe && event.has(flag::ENABLE_ON_EXEC);
+        Sure::from(passes)
+            .unless(awaits_exec)
+            .unless(event.has(flag::EXCLUDE_KERNEL | flag::EXCLUDE_USER))
     }
 
     fn spun(&self) -> u64 {
@@ -209,16 +214,15 @@ impl World<'_> {
     /// Adds what the acting task surely did in this step.
     pub fn count_work(&mut self) {
         let (task, time) = (self.actor(), self.time_worked());
-        let mut samplers = Vec::new();
         for e in self.living() {
             let (activity, work) = (self.activity(e, task), self.hits_of_work(e));
             let hits = work.when(activity.is_eligible.unless(self.may_be_throttled(e)));
             if activity.may_wait {
                 self.events[e].count_unless_waiting += hits.least;
             }
+            self.note_shared_hits(e, hits.most);
             let is_exhausted =
                 self.add_hits(e, task, hits.when(Sure::Yes.unless(activity.may_wait)), true);
-            samplers.extend((hits.most > 0).then_some(e));
             let least = if self.events[e].subject == Subject::Everyone {
                 self.count_time_of_cpu(e)
             } else {
@@ -239,7 +243,6 @@ impl World<'_> {
                 self.events[e].running.least += 1;
             }
         }
-        self.note_shared_hits(&samplers);
     }
 
     /// The time that a whole CPU's event surely saw pass in this step.
@@ -283,6 +286,7 @@ impl World<'_> {
             }
             _ => Bounds::ANY,
         };
+        self.note_shared_hits(e, hits.most);
         self.add_hits(e, task, hits, false);
     }
 
@@ -294,7 +298,6 @@ impl World<'_> {
                 self.allow_for_whole_cpu(e);
                 continue;
             }
-            let mut samplers = Vec::new();
             for task in tasks.iter().copied() {
                 let (activity, stretch) =
                     (self.activity(e, task), self.stretches[self.step][task.index()]);
@@ -314,12 +317,11 @@ impl World<'_> {
                 if activity.is_eligible != Sure::No && is_new(self, 1) {
                     self.events[e].running += time;
                     let hits = self.other_hits(e, task);
+                    self.note_shared_hits(e, hits);
                     self.add_hits(e, task, Bounds::at_most(hits), false);
-                    samplers.extend((hits > 0).then_some(e));
                 }
                 self.allow_for_switch_records(e, task);
             }
-            self.note_shared_hits(&samplers);
         }
     }
 

@@ -92,6 +92,8 @@ impl World<'_> {
                 self.remove_instance(e, false);
             }
         }
+        // An event that the exec both enables and closes has had its moment.
+        self.note_crowding();
         self.expect_exec_record();
         let own = &mut self.tasks[task.index()];
         if own.has_dropped {

@@ -33,7 +33,7 @@ impl World<'_> {
             source if source.is_counter() && self.machine.has_no_skid => least.saturating_sub(1),
             // A timer that finds an excluded mode gives no sample.
             Source::Clock
-                if self.machine.is_model
+                if self.machine.has_exact_timers
                     && event.is_of_a_task()
                     && !event.has(flag::EXCLUDE_USER) =>
             {

@@ -230,7 +230,14 @@ impl World<'_> {
         let is_readable =
             if page.index == 0 { is_off } else { event.subject == Subject::Task(task) };
         if let Some(count) = page.count.filter(|_| is_readable && event.source.is_counter()) {
-            expect(self, "count on its page", count, event.count);
+            self.expect(
+                Rule::UserPage,
+                e,
+                "count on its page",
+                Place::PageCount,
+                count,
+                event.count.into(),
+            );
         }
     }
 }

@@ -389,7 +389,8 @@ impl World<'_> {
                 sample.callchain.as_ref().and_then(|chain| part(chain, DEFERRED_CONTEXT)?.first());
             let is_own_work = event.source.is_watchpoint()
                 && event.has(flag::DEFER_OUTPUT)
-                && !event.history.was_refreshed_to_the_end;
+                && !event.history.was_refreshed_to_the_end
+                && !event.is_uncertain;
             if let Some(promised) = cookie.filter(|_| is_own_work) {
                 let keeps = |(_, later): &&(Found, Record)| matches!(later.body, Body::DeferredCallchain { cookie, .. } if cookie == *promised);
                 let kept = records.iter().filter(keeps).count() as u64;

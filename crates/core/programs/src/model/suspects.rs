@@ -8,28 +8,24 @@ use crate::model::world::World;
 use crate::source::Source;
 use crate::{Defect, Place, Rule, Violation, Wanted};
 use nix::libc::{MAP_EXECUTABLE, POLLRDNORM};
-use steps::abi::{flag, format, misc, record, sample, software};
-use steps::{Action, Subject};
+use steps::abi::{flag, format, kind, misc, record, sample, software};
+use steps::{Action, Pmu, Subject};
 
 impl World<'_> {
     /// Marks the events that sample a hit which another software event samples too.
-    pub fn note_shared_hits(&mut self, hit: &[usize]) {
-        for e in hit.iter().copied() {
-            let kind =
-                |event: &Event| (event.attr().kind, event.attr().config, event.is_sampling());
-            let is_twin = |other: &usize| {
-                kind(&self.events[*other]) == kind(&self.events[e])
-                    && self.events[*other].may_be_enabled()
-            };
-            let twins: Vec<usize> = self.living().into_iter().filter(is_twin).collect();
-            if twins.len() > 1
-                && self.events[e].is_sampling()
-                && self.events[e].attr().kind == steps::abi::kind::SOFTWARE
-                && self.events[e].source.is_hit_by_hit()
-            {
-                for twin in twins {
-                    self.events[twin].history.has_shared_a_hit = true;
-                }
+    pub fn note_shared_hits(&mut self, e: usize, hits: u64) {
+        let (own, source) = (*self.events[e].attr(), self.events[e].source);
+        if hits == 0 || own.period == 0 || own.kind != kind::SOFTWARE || !source.is_hit_by_hit() {
+            return;
+        }
+        let is_twin = |other: &Event| {
+            (other.attr().kind, other.attr().config) == (own.kind, own.config)
+                && other.is_sampling()
+                && other.may_be_enabled()
+        };
+        if self.events.iter().filter(|other| is_twin(other)).count() > 1 {
+            for twin in self.events.iter_mut().filter(|other| is_twin(other)) {
+                twin.history.has_shared_a_hit = true;
             }
         }
     }
@@ -100,6 +96,33 @@ impl World<'_> {
                     && is_of_a_group
                     && violation.value == 0
                     && event.has_had_children()
+            }
+            PageOffsetSign => check.place == Place::PageCount && violation.value >> 48 == 0xffff,
+            SwappedUprobe => {
+                let is_swapped = |it: &usize| {
+                    self.events[*it].request.pmu == Pmu::Uprobe
+                        && self.events[*it].history.may_be_swapped
+                };
+                is_about_hits && !violation.is_too_high() && neighbours.chain([&e]).any(is_swapped)
+            }
+            ChildDetachesBpf => {
+                let has_lost_it = |it: &Event| {
+                    it.source == Source::Tracepoint
+                        && it.bpf == Some(0)
+                        && it.history.has_lost_a_child
+                };
+                (is_about_hits || rule == Rule::SampleFields)
+                    && neighbours
+                        .chain([&e])
+                        .any(|it| self.events[*it].source == Source::Tracepoint)
+                    && self.events.iter().any(has_lost_it)
+            }
+            // A child that an exec removes loses all since its last update, and not just its time.
+            ChildTimeEnabledAgain
+                if event.history.was_removed_on_exec && event.history.has_lost_a_child =>
+            {
+                (is_about_time || rule == Rule::Count && !event.source.is_hit_by_hit())
+                    && !violation.is_too_high()
             }
             PollRdnorm => {
                 rule == Rule::Poll

@@ -169,7 +169,8 @@ impl<'a> World<'a> {
             _ => is_on,
         };
         let may_wait = is_on != Sure::No && self.events[event.leader].history.has_been_crowded;
-        let may_wait = may_wait || is_on != Sure::No && event.history.has_been_crowded;
+        let may_wait =
+            may_wait || is_on != Sure::No && (event.history.has_been_crowded || event.is_uncertain);
         Activity { is_enabled, is_eligible: is_on.and(is_in_sight), may_wait }
     }
 

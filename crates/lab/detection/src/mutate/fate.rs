@@ -45,6 +45,9 @@ pub struct Outcome {
     pub function: String,
     pub change: String,
     pub fate: Fate,
+    /// No ordinary row noticed it, but a generated program did.
+    #[serde(default)]
+    pub took_a_program: bool,
     /// The checksum of the runner that it was tried with.
     pub runner: String,
 }
@@ -117,8 +120,11 @@ pub fn summary(outcomes: &[Outcome]) -> String {
     );
     text + &format!(
         "\n{} rows killed; {warned} kills were warnings of the kernel's, and {overdue} rows that \
-         never ended.\n",
-        killers.len()
+         never ended.\n{} mutants were killed by programs alone.\n",
+        killers.len(),
+        all.iter()
+            .filter(|outcome| outcome.took_a_program && outcome.fate.killer().is_some())
+            .count()
     )
 }
 
@@ -128,7 +134,16 @@ mod tests {
 
     fn outcome(fate: Fate) -> Outcome {
         let (file, function, change) = ("a.c".into(), "f".into(), "`g();` is dropped".into());
-        Outcome { number: 4, file, line: 9, function, change, fate, runner: String::new() }
+        Outcome {
+            number: 4,
+            file,
+            line: 9,
+            function,
+            change,
+            fate,
+            took_a_program: false,
+            runner: String::new(),
+        }
     }
 
     #[test]

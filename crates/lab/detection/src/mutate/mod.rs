@@ -135,11 +135,20 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
         let neighbours = earlier.iter().filter(|outcome| outcome.function == function);
         let proven: Vec<String> =
             neighbours.filter_map(|outcome| outcome.fate.killer().map(String::from)).collect();
-        let fate = trial::trial(&stations, number, file.starts_with("kernel/"), &proven)?;
+        let (fate, took_a_program) =
+            trial::trial(&stations, number, file.starts_with("kernel/"), &proven)?;
         let place = numbers.partition_point(|other| *other <= number);
         report::note!("lab: mutant {place} of {}, {file}:{line}: {fate:?}", numbers.len());
-        let outcome =
-            Outcome { number, file, line, function, change, fate, runner: runner.clone() };
+        let outcome = Outcome {
+            number,
+            file,
+            line,
+            function,
+            change,
+            fate,
+            took_a_program,
+            runner: runner.clone(),
+        };
         lock()?.add(outcome.clone()).map(|()| outcome)
     })?;
     let summary = fate::summary(&outcomes);

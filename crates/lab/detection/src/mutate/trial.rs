@@ -10,7 +10,7 @@ use lab::{Guest, Lost};
 use os::kernel_log;
 use os::kernel_log::Kind;
 use os::process;
-use report::{Plan, Verdict};
+use report::{Plan, Search, Verdict};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -80,8 +80,9 @@ fn try_on(station: &Station, number: usize, rows: &[&str]) -> Result<Fate> {
         });
     }
     let has_failed = |done: &&Done| done.record.verdict == Verdict::Fail;
+    let search = Search { skips_shrinking: true, ..Search::default() };
     let (plan, mut is_overdue) =
-        (Plan { listed_in: Some(ROWS_FILE.into()), ..Plan::default() }, false);
+        (Plan { listed_in: Some(ROWS_FILE.into()), search, ..Plan::default() }, false);
     let (pass, ending) = Pass::run(&mut guest, &plan, |pass| {
         is_overdue |= pass.last_heard.is_some_and(|then| then.elapsed() > ROW_TIMEOUT);
         is_overdue || pass.done.iter().any(|done| has_failed(&done))
@@ -98,25 +99,35 @@ fn try_on(station: &Station, number: usize, rows: &[&str]) -> Result<Fate> {
     })
 }
 
-/// `is_generic` is for code that does the same on every machine, where no row need run twice.
+/// `is_generic` is for code that does the same on every machine, where no row need run twice. The
+/// result also says whether it took a program.
 pub fn trial(
     stations: &[(Station, Survey)],
     number: usize,
     is_generic: bool,
     proven: &[String],
-) -> Result<Fate> {
+) -> Result<(Fate, bool)> {
     let mut tried = BTreeSet::new();
-    for (station, survey) in stations {
-        let mut rows = likeliest_first(survey, number, proven);
-        rows.retain(|id| tried.insert(*id) || !is_generic);
-        if !rows.is_empty() {
-            match try_on(station, number, &rows)? {
-                Fate::Survived => {}
-                fate => return Ok(fate),
+    // Programs come last, so that what they kill is what no row does.
+    for wants_programs in [false, true] {
+        for (station, survey) in stations {
+            let is_its_turn = |id: &&str| {
+                survey
+                    .rows
+                    .iter()
+                    .any(|(record, _)| record.id == *id && record.is_a_program == wants_programs)
+            };
+            let mut rows = likeliest_first(survey, number, proven);
+            rows.retain(|id| is_its_turn(id) && (tried.insert(*id) || !is_generic));
+            if !rows.is_empty() {
+                match try_on(station, number, &rows)? {
+                    Fate::Survived => {}
+                    fate => return Ok((fate, wants_programs)),
+                }
             }
         }
     }
-    Ok(Fate::Survived)
+    Ok((Fate::Survived, false))
 }
 
 #[cfg(test)]
