@@ -22,6 +22,7 @@ fn can_show(host: &Host, defect: Defect) -> Gate {
 #[test_case(PageOffsetSign => Conforms.since("page-offset-sign", Breaks(Rule::UserPage)).needs(x86).needs(rdpmc_is_on))]
 #[test_case(SwappedUprobe => Conforms.since("swapped-uprobe", Breaks(Rule::Count)))]
 #[test_case(ChildDetachesBpf => Conforms.since("child-detaches-bpf", Breaks(Rule::Count)))]
+#[test_case(CgroupIdleContext => Conforms.since("cgroup-idle-context", Breaks(Rule::Count)))]
 #[test_case(PollRdnorm => Conforms.since("poll-rdnorm", Breaks(Rule::Poll)))]
 #[test_case(PinnedPollerr => Conforms.since("pinned-pollerr", Breaks(Rule::Poll)))]
 #[test_case(WatermarkSigio => Conforms.since("watermark-sigio", Breaks(Rule::Signals)))]
@@ -52,10 +53,14 @@ fn can_run_text(host: &Host, text: &str) -> Gate {
     text.parse().map_or(Ok(()), |program| can_run(host, &program))
 }
 
+fn may_warn(host: &Host) -> Gate {
+    provoked(host, "the row's warning would end the guest, and another row shows its defect")
+}
+
 /// A program that is written in its row breaks no rule.
 #[pmu_case(can_run_text(text))]
 #[test_case("open e0 software config=PAGE_FAULTS disabled enable_on_exec exclude_kernel; fault pages=3; exec; fault pages=5; disable e0; read e0" => Conforms; "enabled by an exec")]
-#[test_case("open e0 hardware config=CPU_CYCLES in_cgroup=0 cpu=0; open e1 hardware config=CPU_CYCLES disabled task=all cpu=0; fork t1" => Conforms.since("cgroup-idle-context", Warning("visit_groups_merge")).needs(unshared_pmu); "disabled event beside an idle cgroup")]
+#[test_case("open e0 hardware config=CPU_CYCLES in_cgroup=0 cpu=0; open e1 hardware config=CPU_CYCLES disabled task=all cpu=0; fork t1" => Conforms.since("cgroup-idle-context", Warning("visit_groups_merge")).needs(unshared_pmu).needs(may_warn); "disabled event beside an idle cgroup")]
 fn pinned(text: &'static str) -> Result<Findings> {
     let program = text.parse()?;
     Bench::new(Resources::of(&program))?.replay(&program, None)

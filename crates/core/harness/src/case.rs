@@ -74,7 +74,7 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
         if wanted.matches(&seen) {
             return found_right(&seen);
         }
-        let mut symptom_of = wanted.defects_shown(&seen);
+        let mut symptom_of = Vec::new();
         for (key, symptom) in fixes {
             if symptom.matches(&seen) {
                 symptom_of.push(*key);

@@ -19,12 +19,6 @@ pub trait Matcher<T>: Debug + Send + Sync + 'static {
         None
     }
 
-    /// The catalogued defects that account for all that is wrong with an observation, for a row
-    /// that cannot name them beforehand.
-    fn defects_shown(&self, _seen: &T) -> Vec<&'static str> {
-        vec![]
-    }
-
     /// What a reproducer can check in its place.
     fn claim(&self) -> Option<Claim> {
         None

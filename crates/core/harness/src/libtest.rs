@@ -49,8 +49,6 @@ fn trial(case: Case, host: &'static Host) -> Trial {
         let rerun = format!("cargo nextest run -p {} -E 'test(={})'", case.suite, case.id);
         match record.verdict {
             Verdict::Pass => Ok(()),
-            // A row that names its fix is left out beforehand. One that does not cannot be.
-            Verdict::Unfixed if case.fixes().is_empty() && !is_set("PMUCHECK_STRICT") => Ok(()),
             Verdict::Skip => Err(format!("forced to run, but {}", record.detail).into()),
             verdict => {
                 Err(format!("{}\n{}", verdict.name().to_uppercase(), explain(&record, &rerun))

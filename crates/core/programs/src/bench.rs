@@ -184,10 +184,6 @@ impl Bench {
                 return Ok(findings);
             }
         }
-        // What a report of a known defect needs is its smallest program.
-        if let Some(defect) = findings.known.keys().next().filter(|_| trace::is_kept()) {
-            self.replay(&defect.smallest(), Some(*defect))?;
-        }
         Ok(findings)
     }
 

@@ -51,6 +51,9 @@ defects! {
     ChildDetachesBpf, "child-detaches-bpf", Count,
         "open e0 software config=DUMMY exclude_kernel; open e1 tracepoint inherit; attach e1 returns=0; \
          fork t1; t1: exit; call argument=1 times=1; read e1";
+    CgroupIdleContext, "cgroup-idle-context", Count,
+        "open e0 software config=PAGE_FAULTS exclude_kernel in_cgroup=0 cpu=0; disable e0; join cgroup=0; \
+         enable e0; fault pages=1; read e0";
     PollRdnorm, "poll-rdnorm", Poll,
         "open e0 software config=PAGE_FAULTS sample_period=1 wakeup_events=1 exclude_kernel; \
          map e0 pages=1; fault pages=1; poll e0 events=64 millis=0";
@@ -78,7 +81,8 @@ defects! {
         "join cgroup=1; open e0 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; \
          burn micros=3000; sleep micros=10000; burn micros=3000; read e0";
     CgroupPageTime, "cgroup-page-time", UserPage,
-        "open e0 software config=PAGE_FAULTS exclude_kernel in_cgroup=0 cpu=0; map e0 pages=1; page e0";
+        "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; burn micros=20000; join; \
+         open e1 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; map e1 pages=1; page e1";
     ExitReadRecord, "exit-read-record", SideBand,
         "open e0 software config=DUMMY exclude_kernel; \
          open e1 software config=PAGE_FAULTS inherit inherit_stat exclude_kernel cpu=0; \

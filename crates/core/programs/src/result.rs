@@ -42,13 +42,16 @@ impl fmt::Debug for Findings {
         let plural = if self.programs == 1 { "" } else { "s" };
         write!(f, "{} values of {} program{plural} checked", self.checks, self.programs)?;
         for (defect, programs) in &self.known {
-            write!(f, "; {programs} broke the rule \"{}\" by {}", defect.rule(), defect.key())?;
+            write!(f, "; {programs} met the known defect {}", defect.key())?;
         }
         Ok(())
     }
 }
 
-/// Values were checked, and none broke a rule.
+/// Values were checked, and none broke a rule but by a catalogued defect.
+///
+/// Such a defect has a row of its own, which reads `unfixed`. Whether a batch meets it can depend
+/// on a preemption, and must not move the batch's verdict.
 pub struct Conforms;
 
 impl fmt::Debug for Conforms {
@@ -59,11 +62,7 @@ impl fmt::Debug for Conforms {
 
 impl Matcher<Findings> for Conforms {
     fn matches(&self, seen: &Findings) -> bool {
-        seen.checks > 0 && seen.failure.is_none() && seen.known.is_empty()
-    }
-
-    fn defects_shown(&self, seen: &Findings) -> Vec<&'static str> {
-        seen.known.keys().filter(|_| seen.failure.is_none()).map(|defect| defect.key()).collect()
+        seen.checks > 0 && seen.failure.is_none()
     }
 }
 

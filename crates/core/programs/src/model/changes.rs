@@ -185,6 +185,10 @@ impl World<'_> {
     }
 
     pub fn switch(&mut self, e: usize, is_enabled: Sure) {
+        for member in self.events.iter_mut().filter(|member| member.leader == e) {
+            member.history.was_enabled_later |= is_enabled != Sure::No;
+        }
+        self.events[e].history.was_enabled_later |= is_enabled != Sure::No;
         let event = &mut self.events[e];
         for instance in &mut event.instances {
             instance.is_enabled = is_enabled;

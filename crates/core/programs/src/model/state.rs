@@ -71,6 +71,8 @@ pub struct History {
     /// Its group differs between its tasks.
     pub is_group_uneven: bool,
     pub has_been_crowded: bool,
+    /// A call has enabled it, or its leader, since it was opened.
+    pub was_enabled_later: bool,
     pub was_removed_on_exec: bool,
     pub was_refreshed_to_the_end: bool,
     pub was_modified_with_children: bool,

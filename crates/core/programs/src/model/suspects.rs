@@ -124,6 +124,13 @@ impl World<'_> {
                 (is_about_time || rule == Rule::Count && !event.source.is_hit_by_hit())
                     && !violation.is_too_high()
             }
+            CgroupIdleContext => {
+                let is_missing = !violation.is_too_high() || check.place == Place::TimeWaited;
+                is_of_a_cgroup
+                    && event.history.was_enabled_later
+                    && is_missing
+                    && (is_about_hits || is_about_time || rule == Rule::SideBand)
+            }
             PollRdnorm => {
                 rule == Rule::Poll
                     && matches!(check.wanted, Wanted::Bits { bits, .. } if bits & POLLRDNORM as u64 != 0)
