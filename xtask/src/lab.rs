@@ -38,7 +38,7 @@ pub struct Arguments {
 
 fn check(runs: &[Run]) -> Result<Findings> {
     let differences = blessed::check(runs)?;
-    Ok(Findings { objections: differences.losses, notes: differences.remarks })
+    Ok(Findings { objections: differences.losses, notes: differences.remarks, gaps: vec![] })
 }
 
 /// A machine that cannot be blessed does not keep the others from it.
@@ -59,7 +59,7 @@ pub fn lab(arguments: &Arguments) -> u8 {
         caller.filters_for = Some(blessed::tables_apart);
     }
     if arguments.check || arguments.bless {
-        caller.review = if arguments.check { check } else { bless };
+        caller.review = if arguments.check { &check } else { &bless };
     }
     lab_cli::run(&arguments.run, &Checkout::Working, &caller)
 }

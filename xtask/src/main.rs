@@ -3,6 +3,7 @@
 
 mod detection;
 mod lab;
+mod patch;
 mod prove;
 
 use anyhow::Result;
@@ -21,6 +22,8 @@ use std::process::ExitCode;
 enum Chore {
     /// Run rows in QEMU guests, on modelled PMUs
     Lab(Box<lab::Arguments>),
+    /// Build a kernel tree with and without its patch, and show what that broke and changed
+    Patch(patch::Arguments),
     /// Run a program in a guest that has perf and BusyBox; the machine is zen4 unless one is named
     Exec(workbench::Exec),
     /// Open a shell in such a guest
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         |result: Result<()>| result.map_or_else(|error| complain(&error, Status::Failure), |()| 0);
     let status = match Chore::parse() {
         Chore::Lab(arguments) => lab::lab(&arguments),
+        Chore::Patch(arguments) => in_lab(patch::patch(&arguments)),
         Chore::Exec(exec) => exec.run(&Checkout::Working),
         Chore::Shell(arguments) => arguments.shell(&Checkout::Working),
         Chore::Nextest { guests, arguments } => in_lab(nextest(&guests, &arguments)),

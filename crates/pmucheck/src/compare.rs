@@ -56,7 +56,7 @@ pub fn compare(arguments: &Compare) -> Result<u8> {
     if let Some(path) = &arguments.html {
         ensure_apart(path, &stored::files(paths)?)
             .and_then(|()| Output::create(path))
-            .and_then(|output| output.write(compare::page(&comparison).as_bytes()))
+            .and_then(|output| output.write(compare::page(&comparison, &[]).as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     printed?;

@@ -1,6 +1,7 @@
 //! Chooses rows and runs them. It has no command line and writes no report, so a guest's copy is
 //! quick to build.
 
+mod behaviour;
 mod execute;
 pub mod repro;
 mod select;

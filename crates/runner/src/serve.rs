@@ -2,7 +2,7 @@
 
 use crate::execute::{Watcher, execute};
 use crate::select::{Selection, select};
-use crate::{repro, tracing};
+use crate::{behaviour, repro, tracing};
 use anyhow::Result;
 use harness::Case;
 use host::{Consent, Host};
@@ -55,6 +55,16 @@ pub fn serve(plan: &Plan) -> Result<()> {
     let host = host
         .with_consent(Consent { msr_writes: true, slow: plan.slow, disposable: false })
         .install();
+    if plan.behaviour {
+        return behaviour::take(host, &|step| {
+            send(step)?;
+            // The models print beside the serial line, which must not lag behind them.
+            if let Progress::Programming(_) = step {
+                nix::sys::termios::tcdrain(std::io::stdout())?;
+            }
+            Ok(())
+        });
+    }
     let Selection { cases, unmatched } = select(host, plan)?;
     if plan.trace {
         tracing::start();

@@ -61,6 +61,11 @@ impl Bench {
         }
     }
 
+    /// Runs a program, and gives the values by which two kernels are compared.
+    pub fn observe(&self, program: &Program) -> Result<Vec<crate::model::Observation>> {
+        Ok(crate::model::observe(self.machine(), &self.play(program)?))
+    }
+
     fn run(&self, program: &Program, keeps_held: bool) -> Result<(Transcript, Judgement)> {
         let transcript = self.play(program)?;
         let judgement = judge(self.machine(), &transcript, keeps_held);

@@ -1,5 +1,6 @@
 //! Verdicts, the stored report and exit statuses: what the runner and the lab share.
 
+pub mod behaviour;
 mod data;
 mod diff;
 pub mod expectations;

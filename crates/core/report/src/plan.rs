@@ -1,5 +1,6 @@
 //! What a runner is asked to do, and what it says as it goes.
 
+use crate::behaviour::Subject;
 use crate::{HostSummary, Record, Shard};
 use os::kernel_log::Symptom;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,8 @@ pub struct Plan {
     pub trace: bool,
     /// Each row that runs is also put as a C program, if it can be.
     pub reproducers: bool,
+    /// No row runs. The facts of the kernel's behaviour are sent instead.
+    pub behaviour: bool,
     /// A file whose text is sent after each row.
     pub observe: Option<PathBuf>,
 }
@@ -160,6 +163,10 @@ pub enum Progress {
     Observed(String),
     /// A row is done.
     Done(Record),
+    /// Facts about one subject, each as its aspect, its kind and its value.
+    Facts(Subject, Vec<[String; 3]>),
+    /// The register writes from now on are for this subject, or for none.
+    Programming(Option<Subject>),
     /// A note for the report.
     Note(String),
 }

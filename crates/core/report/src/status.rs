@@ -115,6 +115,8 @@ pub struct Results {
     pub gaps: Vec<String>,
     /// What else the reader should know of the whole.
     pub notes: Vec<String>,
+    /// How the kernel's behaviour differs from a baseline's, if that was compared.
+    pub changes: Option<Vec<crate::behaviour::Difference>>,
 }
 
 /// Whether some rows needed to open an event, and none could.

@@ -17,6 +17,9 @@ pub(crate) enum Format {
     Ktap,
 }
 
+/// The options under which a guest does not do the same every time.
+const UNSTEADY: [&str; 3] = ["conditions", "fault", "host_clock"];
+
 /// Which rows to run where, and how to report on them.
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
@@ -39,6 +42,15 @@ pub struct Arguments {
     /// Run this kernel too, and fail only on what is worse with --kernel
     #[arg(long, value_name = "KERNEL", conflicts_with_all = ["strict", "bisect", "fail_fast", "repro"])]
     pub(crate) baseline: Option<String>,
+    /// More for the baseline's command line, in place of --append
+    #[arg(long, value_name = "TEXT", requires = "baseline")]
+    baseline_append: Option<String>,
+    /// Fail if the kernel's behaviour differs from the baseline's in any way
+    #[arg(long, requires = "baseline", conflicts_with_all = UNSTEADY)]
+    pub(crate) expect_no_change: bool,
+    /// Run no rows, and show only the changes of behaviour that are about this
+    #[arg(long, value_name = "SUBJECT", requires = "baseline", conflicts_with_all = UNSTEADY, conflicts_with_all = ["filters", "output", "html", "out", "format"])]
+    pub(crate) about: Option<String>,
     /// Write one self-contained page, with machines as lines and kernels as columns
     #[arg(long, value_name = "FILE")]
     pub(crate) html: Option<PathBuf>,
@@ -117,6 +129,7 @@ impl Arguments {
             has_one_kernel || self.write_expect.is_none(),
             Usage("--write-expect is for one --kernel".into())
         );
+        guests.baseline_append = self.baseline_append.clone();
         (guests.baseline, guests.options.trace) = (self.baseline.clone(), self.trace);
         let plan = Plan {
             filters: self.filters.clone(),

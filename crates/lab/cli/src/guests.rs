@@ -72,6 +72,7 @@ impl Guests {
             machines: self.machines.clone(),
             kernels: self.kernels.clone(),
             baseline: None,
+            baseline_append: None,
             options,
         }
     }

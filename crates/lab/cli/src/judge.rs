@@ -74,3 +74,37 @@ pub fn missing_modules(runs: &[Run]) -> BTreeSet<String> {
     }
     sentences
 }
+
+/// For a whole run of a kernel that the user has built, a sentence for each suite that needs
+/// another machine.
+pub fn left_out(order: &Order, runs: &[Run], command: &str) -> Vec<String> {
+    let is_whole = order.guests.machines.is_empty() && order.plan.selection().is_empty();
+    let Some(built) =
+        runs.iter().map(|run| &run.setup.kernel).rfind(|kernel| is_whole && kernel.is_built_here())
+    else {
+        return Vec::new();
+    };
+    let mut sentences = Vec::new();
+    let mut covered: BTreeSet<&String> =
+        runs.iter().flat_map(|run| run.setup.machine.own_suites()).collect();
+    // Those that the project proves its rows on have the most hardware.
+    for machine in
+        lab::machines().iter().filter(|machine| machine.arch() == built.arch && machine.proves)
+    {
+        let new: Vec<&str> = machine
+            .own_suites()
+            .iter()
+            .filter(|suite| covered.insert(suite))
+            .map(String::as_str)
+            .collect();
+        if !new.is_empty() {
+            let (suites, kernel) = (new.join(" "), lab::quoted(&built.argument));
+            sentences.push(format!(
+                "no default machine can run {}: {command} {suites} --machine {} --kernel {kernel}",
+                new.join(" or "),
+                machine.name
+            ));
+        }
+    }
+    sentences
+}

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cache;
+mod changes;
 mod errors;
 mod files;
 mod guests;

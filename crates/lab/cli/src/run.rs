@@ -3,7 +3,7 @@
 use crate::arguments::{Arguments, Format};
 use crate::errors::complain;
 use crate::files::Files;
-use crate::{judge, names};
+use crate::{changes, judge, names};
 use anyhow::{Context, Result};
 use lab::{Machine, Order, Run, Supply, Usage};
 use present::compare::{self, Comparison};
@@ -20,24 +20,33 @@ pub struct Findings {
     pub objections: Vec<String>,
     /// What does not.
     pub notes: Vec<String>,
+    /// What was asked for and could not be tested.
+    pub gaps: Vec<String>,
 }
 
 type FiltersFor = fn(&Machine) -> Result<Vec<String>>;
 
 /// What differs between `pmucheck-lab run`, which is the default, and `cargo xtask lab`.
-#[derive(Clone, Copy, Debug)]
-pub struct Caller {
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// A file of the kernel under test that is read after each row.
+    pub observe: Option<&'a str>,
     /// The words that start the command, for the line that reruns a row.
     pub command: &'static str,
     /// Gives each machine filters of its own.
     pub filters_for: Option<FiltersFor>,
     /// Looks at the runs once they have ended.
-    pub review: fn(&[Run]) -> Result<Findings>,
+    pub review: &'a dyn Fn(&[Run]) -> Result<Findings>,
 }
 
-impl Default for Caller {
+impl Default for Caller<'_> {
     fn default() -> Self {
-        Self { command: "pmucheck-lab run", filters_for: None, review: |_| Ok(Findings::default()) }
+        Self {
+            command: "pmucheck-lab run",
+            observe: None,
+            filters_for: None,
+            review: &|_| Ok(Findings::default()),
+        }
     }
 }
 
@@ -80,11 +89,15 @@ fn reproducer(runs: &[Run]) -> Result<os::trace::Reproducer, String> {
 }
 
 fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -> Result<u8> {
-    let order = Order { filters_for: caller.filters_for, ..arguments.order()? };
+    let mut order = Order { filters_for: caller.filters_for, ..arguments.order()? };
+    order.plan.observe = caller.observe.map(Into::into);
+    if let Some(subject) = &arguments.about {
+        return changes::show(subject, &order, supply);
+    }
     names::check_before(&order, &arguments.require, supply)?;
     let mut files = Files::create(arguments)?;
     let runs = order.run(supply, &|run| files.save(run))?;
-    let Findings { mut objections, notes } = (caller.review)(&runs)?;
+    let Findings { mut objections, notes, gaps } = (caller.review)(&runs)?;
     // An id that has vanished is a loss, and not a mistake in a filter.
     let mistake = if objections.is_empty() { names::check_after(&order, &runs) } else { Ok(()) };
     let guests = judge::each_guest(&order, &Vec::from_iter(&runs), caller.command);
@@ -95,14 +108,22 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
     for run in runs.iter().filter(|run| run.error.is_some()) {
         objections.push(format!("the lab could not finish {}", run.setup.name()));
     }
-    let whole = Results {
+    let mut whole = Results {
         runs: vec![],
         is_lab: true,
         required: arguments.require.clone(),
         objections,
-        gaps: judge::idle_suites(&order, &runs),
+        gaps: [judge::idle_suites(&order, &runs), gaps].concat(),
         notes: judge::missing_modules(&runs).into_iter().chain(notes).collect(),
+        changes: None,
     };
+    if caller.filters_for.is_none() {
+        whole.notes.extend(judge::left_out(&order, &runs, caller.command));
+    }
+    if changes::are_wanted(arguments, &order) && lab::ensure_finished(&runs).is_ok() {
+        let setups: Vec<_> = runs.iter().map(|run| &run.setup).collect();
+        changes::add(&mut whole, arguments, &order, &setups, caller.command);
+    }
     let palette = if files.report.is_some() { Palette::PLAIN } else { Palette::for_stdout() };
     let (results, document) = conclude(arguments, &guests, whole, palette)?;
 
@@ -115,7 +136,10 @@ fn run_and_report(arguments: &Arguments, supply: &dyn Supply, caller: &Caller) -
     }
     outcomes.push(written.context("cannot write the report"));
     if let Some(page) = files.page.filter(|_| !guests.is_empty()) {
-        let text = compare::page(&Comparison::by_machine(&guests));
+        let text = compare::page(
+            &Comparison::by_machine(&guests),
+            results.changes.as_deref().unwrap_or_default(),
+        );
         outcomes.push(page.write(text.as_bytes()).context("cannot write the page"));
     }
     if let Some(file) =

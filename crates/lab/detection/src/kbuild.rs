@@ -118,7 +118,8 @@ impl Build {
         Ok(build)
     }
 
-    fn source(&self) -> PathBuf {
+    /// The copy of the source.
+    pub fn source(&self) -> PathBuf {
         self.folder.join("source")
     }
 
@@ -218,9 +219,10 @@ impl Build {
             "modules",
         ]);
         report::note!("lab: building the kernel in {}", self.folder.display());
-        let mut child =
-            process::die_with_parent(make.stdout(Stdio::piped()).stderr(File::create(&log)?))
-                .spawn()?;
+        let mut child = process::die_with_parent(
+            make.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?),
+        )
+        .spawn()?;
         let bar = ProgressBar::new_spinner();
         for line in BufReader::new(child.stdout.take().context("make has no output")?).lines() {
             bar.set_message(line?);
@@ -235,12 +237,14 @@ impl Build {
     }
 }
 
-/// The error for a build that cannot be mended.
+/// What the compiler said of a build that cannot be mended.
+#[derive(Debug, thiserror::Error)]
+#[error("the kernel does not build; it also needs the headers of libelf-dev\n{0}")]
+pub struct DoesNotBuild(pub String);
+
+/// The error for that.
 pub fn failure(complaints: &str) -> anyhow::Error {
-    anyhow::anyhow!(
-        "the kernel does not build; it also needs the headers of libelf-dev\n{}",
-        tail(complaints, 20)
-    )
+    DoesNotBuild(tail(complaints, 20)).into()
 }
 
 #[cfg(test)]

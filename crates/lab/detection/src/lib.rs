@@ -5,6 +5,7 @@ mod c;
 pub mod cover;
 mod kbuild;
 pub mod mutate;
+pub mod patch;
 mod port;
 mod source;
 mod subject;

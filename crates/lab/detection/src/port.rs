@@ -64,14 +64,24 @@ const AARCH64: Port = Port {
     ],
 };
 
-const ALL: [&Port; 2] = [&X86_64, &AARCH64];
+const PPC64LE: Port = Port {
+    arch: Arch::Ppc64le,
+    kernel_arch: "powerpc",
+    image: "vmlinux",
+    drivers: &[
+        "arch/powerpc/perf/core-book3s.c",
+        "arch/powerpc/perf/isa207-common.c",
+        "arch/powerpc/perf/power10-pmu.c",
+    ],
+    profiled: &["kernel/events", "arch/powerpc/perf"],
+};
+
+const ALL: [&Port; 3] = [&X86_64, &AARCH64, &PPC64LE];
 
 impl Port {
     pub fn of(arch: Arch) -> Result<&'static Self> {
         let found = ALL.into_iter().find(|port| port.arch == arch);
-        Ok(found.ok_or_else(|| {
-            Usage(format!("kernels are built for x86 and Arm only, not for {}", arch.name()))
-        })?)
+        Ok(found.ok_or_else(|| Usage(format!("no kernel is built for {}", arch.name())))?)
     }
 
     /// The files that the project's figures are about.

@@ -25,7 +25,7 @@ pub struct Survey {
 }
 
 /// The kernel writes four probes to a hexadecimal digit, the first in its lowest bit.
-fn parse_reached(digits: &str) -> BTreeSet<usize> {
+pub fn parse_reached(digits: &str) -> BTreeSet<usize> {
     let nibbles = digits.chars().map_while(|digit| digit.to_digit(16)).enumerate();
     nibbles
         .flat_map(|(place, bits)| {

@@ -115,6 +115,14 @@ const AARCH64: Table = Table {
 };
 
 impl Arch {
+    /// What the plugin is told, if it only watches this architecture's PMU.
+    pub(crate) fn watched(self) -> Option<lab_link::Watched> {
+        match self {
+            Self::X86_64 => None,
+            Self::Ppc64le => Some(lab_link::Watched::Power),
+            Self::Aarch64 => Some(lab_link::Watched::Arm),
+        }
+    }
     /// Every architecture.
     pub const ALL: &[Self] = &[Self::X86_64, Self::Ppc64le, Self::Aarch64];
     /// That of the machine which the lab itself runs on.

@@ -21,7 +21,7 @@ mod usage;
 pub mod workbench;
 
 pub use arch::Arch;
-pub use guest::{Guest, Loss, Lost, Options, Setup};
+pub use guest::{Guest, Loss, Lost, Options, Setup, quoted};
 pub use kernel::{Kernel, NotServed};
 pub use machine::{Machine, machines};
 pub use order::{Order, ensure_catalogued};

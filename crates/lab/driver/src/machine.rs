@@ -175,6 +175,15 @@ pub fn machines() -> &'static [Machine] {
 }
 
 impl Machine {
+    /// The suites whose hardware it has, beyond those that its board gives every machine.
+    pub fn own_suites(&self) -> &[String] {
+        &self.suites
+    }
+
+    #[allow(missing_docs)]
+    pub fn has_several_cpus(&self) -> bool {
+        self.topology.cpus() > 1
+    }
     fn parse(name: &str, text: &[u8]) -> Result<Self> {
         let machine = Self { name: name.into(), ..toml::from_slice(text)? };
         machine.check()?;

@@ -56,7 +56,9 @@ impl Order {
                 Some(filters_for) => filters_for(setup.machine)?,
                 None => setup.machine.rows_unless(&self.plan.filters),
             };
-            runs.push(Run::new(setup, Plan { filters, ..self.plan.clone() }));
+            // Only the kernel under test has the file.
+            let observe = self.plan.observe.clone().filter(|_| !setup.kernel.is_baseline);
+            runs.push(Run::new(setup, Plan { filters, observe, ..self.plan.clone() }));
         }
         Ok(runs)
     }

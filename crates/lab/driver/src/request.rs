@@ -22,6 +22,8 @@ pub struct Request {
     /// A kernel to compare with. Each machine that can boot both then has two guests, of which this
     /// one's is the first.
     pub baseline: Option<String>,
+    /// What is added to the baseline's command line, if not the same as to the other kernel's.
+    pub baseline_append: Option<String>,
     /// Changes to each guest.
     pub options: Options,
 }
@@ -185,7 +187,9 @@ impl Request {
             else {
                 continue;
             };
-            let is_the_same = baseline.is_same_as(&kernel);
+            let has_own_options =
+                self.baseline_append.as_ref().is_some_and(|it| *it != self.options.append);
+            let is_the_same = baseline.is_same_as(&kernel) && !has_own_options;
             ensure!(
                 !is_the_same,
                 Usage(format!(
@@ -230,6 +234,12 @@ impl Request {
             }
             guests.extend(own.into_iter().map(|kernel| (machine, kernel.clone())));
         }
-        Setup::prepare(guests, &self.options, supply)
+        let options = Options { needs_plugin: self.baseline.is_some(), ..self.options.clone() };
+        let mut setups = Setup::prepare(guests, &options, supply)?;
+        for setup in setups.iter_mut().filter(|setup| setup.kernel.is_baseline) {
+            setup.options.append =
+                self.baseline_append.clone().unwrap_or(self.options.append.clone());
+        }
+        Ok(setups)
     }
 }

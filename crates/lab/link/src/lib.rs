@@ -10,6 +10,7 @@ mod message;
 pub mod nested;
 mod transfer;
 mod unit;
+mod write;
 
 pub use condition::Condition;
 pub use fault::Fault;
@@ -22,3 +23,4 @@ pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
 pub use unit::{
     AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit, WRITE_MARK,
 };
+pub use write::{Register, Watched, Write};

@@ -176,6 +176,8 @@ pub struct PluginSettings {
     /// Whether to print each write to a modelled MSR, after [`WRITE_MARK`], on QEMU's standard
     /// output.
     pub trace: bool,
+    /// The plugin models nothing, and only prints the writes to this architecture's PMU.
+    pub watched: Option<crate::Watched>,
 }
 
 impl PluginSettings {
@@ -195,5 +197,5 @@ impl PluginSettings {
     }
 }
 
-/// Begins a line of the plugin's with a CPU, an MSR and the value written to it, in hexadecimal.
+/// Begins a line of the plugin's with a [`crate::Write`].
 pub const WRITE_MARK: char = '\u{1f}';

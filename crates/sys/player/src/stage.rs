@@ -225,5 +225,7 @@ impl Stage {
 impl Drop for Stage {
     fn drop(&mut self) {
         board::unmap(WORDS, board::BYTES);
+        // SAFETY: no handler is installed.
+        let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
     }
 }

@@ -4,6 +4,7 @@ use super::comparison::Comparison;
 use super::grid::{Cell, Grid};
 use crate::fixes::{is_feature, union};
 use crate::words::counted;
+use report::behaviour::Difference;
 use report::text::{one_line, tally};
 use report::{Change, Evidence, Presence, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
@@ -210,8 +211,34 @@ fn sections(comparison: &Comparison, grid: &Grid) -> Vec<Section> {
     all.into_iter().filter(|section| !section.lines.is_empty()).collect()
 }
 
+/// The changes of behaviour, as a table of their own.
+fn behaviour(changes: &[Difference]) -> String {
+    let mut lines = String::new();
+    for change in changes {
+        for (nth, example) in change.examples.iter().enumerate() {
+            let cells = [&example.before, &example.after]
+                .map(|value| format!("<td>{}</td>", escape(value)));
+            let remark = if nth == 0 {
+                format!("{}. {}", change.extent(), change.command)
+            } else {
+                String::new()
+            };
+            lines += &line(&example.title(), &remark, cells.into_iter());
+        }
+    }
+    if changes.is_empty() {
+        return lines;
+    }
+    format!(
+        "<details id=\"behaviour\" open=\"\"><summary>Changes of behaviour \
+         ({})</summary>\n<table><thead><tr><td></td><th scope=\"col\">Before</th><th \
+         scope=\"col\">After</th></tr></thead><tbody>\n{lines}</tbody></table></details>\n",
+        changes.len()
+    )
+}
+
 /// The whole page.
-pub fn page(comparison: &Comparison) -> String {
+pub fn page(comparison: &Comparison, changes: &[Difference]) -> String {
     let grid = Grid::of(comparison);
     let sections = sections(comparison, &grid);
     let heads: String = grid
@@ -221,6 +248,7 @@ pub fn page(comparison: &Comparison) -> String {
         .collect();
     let links: String = sections.iter().map(Section::link).collect();
     let tables: String = sections.iter().map(|section| section.html(&heads)).collect();
+    let tables = behaviour(changes) + &tables;
     let gaps = if comparison.has_pairs() { comparison.gaps() } else { vec![] };
     let of_pairs = comparison.pairs().flat_map(|(before, after)| after.caveats_after(before));
     let caveats: BTreeSet<String> = of_pairs.chain(gaps.clone()).collect();

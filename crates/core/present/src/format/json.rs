@@ -17,6 +17,8 @@ struct OfTheLab {
     schema: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<report::behaviour::Difference>>,
     guests: Vec<Guest>,
 }
 
@@ -54,6 +56,10 @@ pub fn write(results: &Results) -> Result<String> {
         .iter()
         .zip(reports)
         .map(|(run, report)| Guest { name: run.name.clone(), report });
-    Ok(serde_json::to_string_pretty(&OfTheLab { schema: SCHEMA, notes, guests: guests.collect() })?
-        + "\n")
+    Ok(serde_json::to_string_pretty(&OfTheLab {
+        schema: SCHEMA,
+        notes,
+        changes: results.changes.clone(),
+        guests: guests.collect(),
+    })? + "\n")
 }

@@ -86,12 +86,19 @@ pub fn against_baseline(results: &Results, comparison: &Comparison, palette: Pal
     let (colour, word) = match (results.status(), comparison.regressions()) {
         (Status::Success, _) if !results.is_incomplete() => (Verdict::Pass, "PASSED"),
         (_, 1..) => (Verdict::Fail, "FAILED"),
+        (Status::Failure, _) if results.changes.iter().flatten().next().is_some() => {
+            (Verdict::Fail, "FAILED")
+        }
         _ => return sentence(results, palette),
     };
     let (regressions, machines) =
         (comparison.count_regressions(), counted(results.runs.len(), "machine", "machines"));
+    let changes = results.changes.as_ref().map_or(String::new(), |changes| match changes.len() {
+        0 => "no change of behaviour; ".into(),
+        count => format!("{} of behaviour; ", counted(count, "change", "changes")),
+    });
     format!(
-        "{}: {regressions} on {machines}; {}.\n",
+        "{}: {regressions} on {machines}; {changes}{}.\n",
         palette.paint(colour, word),
         comparison.fate_of_fixes()
     )

@@ -1,5 +1,6 @@
 //! The report for people: what is red, what is missing, a line for each suite, and the conclusion.
 
+mod behaviour;
 mod conclusion;
 mod missing;
 mod red;
@@ -11,6 +12,7 @@ mod trust;
 use crate::compare::{self, Comparison};
 use crate::words::wrapped_list;
 use crate::{Judged, Results};
+pub use behaviour::changes_of_behaviour;
 use report::text::{Palette, Writer, group, headline, one_line, tally};
 use report::{Record, Verdict};
 
@@ -136,5 +138,10 @@ pub fn against_baseline(
     let changes = compare::changes(comparison, verbose, palette);
     let findings =
         red::inconclusive(results, palette) + &notes_of_runs(results) + &remarks(results);
-    changes + &findings + &conclusion::against_baseline(results, comparison, palette)
+    let behaviour =
+        results.changes.as_deref().map_or(String::new(), |it| changes_of_behaviour(it, verbose));
+    paragraphs(&[
+        behaviour,
+        changes + &findings + &conclusion::against_baseline(results, comparison, palette),
+    ])
 }

@@ -136,8 +136,8 @@ macro_rules! themes {
     ($($(#[$doc:meta])* $name:ident: [$($always:ident),*] [$($often:ident),*];)*) => {
         impl Theme {
             $($(#[$doc])* pub const $name: Self = Self { always: &[$($always),*], often: &[$($often),*] };)*
-            /// All of them.
-            pub const ALL: &[Self] = &[$(Self::$name),*];
+            /// All of them, with their names.
+            pub const ALL: &[(&str, Self)] = &[$((stringify!($name), Self::$name)),*];
         }
     };
 }

@@ -87,7 +87,7 @@ fn whole_machine() -> Machine {
 fn programs(machine: &Machine) -> impl Iterator<Item = Program> {
     Theme::ALL
         .iter()
-        .flat_map(move |theme| (0..60).map(move |seed| program(machine, theme, "", seed)))
+        .flat_map(move |(_, theme)| (0..60).map(move |seed| program(machine, theme, "", seed)))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -9,6 +9,7 @@ mod bounds;
 mod changes;
 mod counting;
 mod lives;
+mod observations;
 mod overflows;
 mod readings;
 mod records;
@@ -22,6 +23,7 @@ mod world;
 
 use crate::{Check, Machine, Place, Rule, Violation, Wanted};
 use nix::errno::Errno;
+pub use observations::Observation;
 use player::{Detail, Ending, Transcript};
 pub use samples::offset_of;
 use steps::Action;
@@ -48,11 +50,31 @@ pub fn refused_fork(transcript: &Transcript) -> Option<Errno> {
 pub fn judge(machine: &Machine, transcript: &Transcript, keeps_held: bool) -> Judgement {
     let mut world = World::new(machine, transcript);
     world.held = keeps_held.then(Vec::new);
+    follow(&mut world);
+    Judgement {
+        violations: world.violations,
+        checks: world.checks,
+        held: world.held.unwrap_or_default(),
+    }
+}
+
+/// The values by which two kernels' transcripts of one program are compared.
+pub fn observe(machine: &Machine, transcript: &Transcript) -> Vec<Observation> {
+    let mut world = World::new(machine, transcript);
+    world.observations =
+        Some(vec![["its end".into(), "end".into(), format!("{:?}", transcript.ending)]]);
+    follow(&mut world);
+    world.observations.unwrap_or_default()
+}
+
+fn follow(world: &mut World) {
+    let transcript = world.transcript;
     for (index, outcome) in transcript.outcomes.iter().enumerate() {
         world.step = index;
         world.allow_for_noise();
         world.count_work();
         if !matches!(outcome.detail, Detail::Skipped) {
+            world.observe_step();
             world.check_answer();
             if outcome.answer.is_ok() {
                 world.check_reading();
@@ -89,10 +111,5 @@ pub fn judge(machine: &Machine, transcript: &Transcript, keeps_held: bool) -> Ju
         let seen = if ending == Ending::Died { "dead" } else { "stuck" };
         let (rule, seen) = (Rule::Survives, seen.into());
         world.violations.push(Violation { rule, check, value: 0, seen, suspects: Vec::new() });
-    }
-    Judgement {
-        violations: world.violations,
-        checks: world.checks,
-        held: world.held.unwrap_or_default(),
     }
 }

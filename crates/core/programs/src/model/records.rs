@@ -119,6 +119,22 @@ impl World<'_> {
             let what = format!("number of new {} records", name_of(feed.kind));
             self.expect(rule, feed.event, &what, Place::Records(feed.kind), here, wanted.into());
             self.rings[ring].is_loose |= !due.contains(feed.seen);
+            // Nothing but the steps causes these, unless the ring fills or the event waits.
+            let is_of_steps = matches!(
+                feed.kind,
+                record::COMM | record::FORK | record::EXIT | record::NAMESPACES
+            );
+            let event = &self.events[feed.event];
+            if is_of_steps
+                && event.is_of_a_task()
+                && !event.needs_hardware
+                && state
+                    .writers
+                    .iter()
+                    .all(|e| self.is_steady(*e) && !self.events[*e].has(flag::CONTEXT_SWITCH))
+            {
+                self.observe(&format!("{} records so far", name_of(feed.kind)), feed.seen);
+            }
         }
         if !self.rings[ring].is_loose {
             let is_countable =

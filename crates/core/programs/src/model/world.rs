@@ -29,6 +29,8 @@ pub struct World<'a> {
     pub checks: u64,
     /// If they are wanted, the checks that held and that a reproducer could make.
     pub held: Option<Vec<Violation>>,
+    /// If they are wanted, the values by which kernels are compared.
+    pub observations: Option<Vec<[String; 3]>>,
 }
 
 /// What an event is doing for one task.
@@ -59,6 +61,7 @@ impl<'a> World<'a> {
             violations: Vec::new(),
             checks: 0,
             held: None,
+            observations: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 mod gcov;
 mod page;
-mod patch;
+pub(crate) mod patch;
 
 use crate::c::probes;
 use crate::kbuild::{Edits, failure};

@@ -15,10 +15,10 @@ use std::process::Command;
 /// A line that a patch adds or changes.
 pub struct Line {
     pub file: String,
-    number: usize,
-    text: String,
+    pub number: usize,
+    pub text: String,
     /// The number of the probe in front of its statement, if it has one.
-    probe: Option<usize>,
+    pub probe: Option<usize>,
 }
 
 /// The new lines of a diff that has no context.
@@ -45,7 +45,9 @@ fn parse(diff: &str) -> Vec<Line> {
 /// The lines of C in which `tree` differs from `revision`, and the probes for them.
 pub fn since(tree: &Path, revision: &str) -> Result<(Vec<Line>, Vec<Probe>)> {
     let mut git = Command::new("git");
-    git.current_dir(tree).args([
+    git.current_dir(tree).env("GIT_OPTIONAL_LOCKS", "0").args([
+        "-c",
+        "diff.autoRefreshIndex=false",
         "diff",
         "--unified=0",
         "--no-prefix",

@@ -116,6 +116,7 @@ impl Setup {
             rough: self.seed(),
             state_file: (start != Start::Cold).then(|| MODEL_STATE.into()),
             trace: self.options.trace,
+            watched: None,
         }
     }
 
@@ -218,6 +219,17 @@ impl Setup {
         if machine.is_modelled() {
             let [plugin, _] = self.models.as_ref().context("the models were not built")?;
             add_plugin(&mut qemu, plugin, &self.plugin_settings(start), scratch)?;
+        } else if let (watched @ Some(_), Some([plugin, _])) =
+            (machine.arch().watched(), &self.models)
+        {
+            if self.options.trace && start != Start::ToSave {
+                add_plugin(
+                    &mut qemu,
+                    plugin,
+                    &PluginSettings { watched, ..PluginSettings::default() },
+                    scratch,
+                )?;
+            }
         }
         for (function, slot) in machine.units.iter().filter_map(Unit::pci_function) {
             let socket = serde_json::json!({ "type": "unix", "path": function.to_string() });

@@ -16,4 +16,4 @@ mod transfer;
 pub(crate) use launch::GDB_SOCKET;
 pub use running::{Guest, Loss, Lost};
 pub(crate) use setup::ROWS_PROGRAM;
-pub use setup::{Options, Setup};
+pub use setup::{Options, Setup, quoted};

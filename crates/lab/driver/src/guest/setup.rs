@@ -41,8 +41,10 @@ pub struct Options {
     pub moves_files: bool,
     /// It waits for a debugger before its first instruction.
     pub gdb: bool,
-    /// The models show the writes to their MSRs.
+    /// The plugin shows the writes to the PMU's registers.
     pub trace: bool,
+    /// That may be switched on later.
+    pub needs_plugin: bool,
 }
 
 impl Options {
@@ -107,7 +109,7 @@ pub(super) fn module_files(kernel: &Kernel, names: &[String]) -> Vec<(PathBuf, P
 }
 
 /// Keeps an argument one word of a shell command.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
@@ -119,7 +121,10 @@ impl Setup {
         supply: &dyn Supply,
     ) -> Result<Vec<Self>> {
         let (copies, mut models) = (Arc::new(Scratch::new()?), None);
-        if guests.iter().any(|(machine, _)| machine.is_modelled()) {
+        if options.needs_plugin
+            || options.trace
+            || guests.iter().any(|(machine, _)| machine.is_modelled())
+        {
             let [plugin, server] = supply.models()?;
             models = Some([
                 copies.keep(&plugin, "model.so")?,
@@ -230,6 +235,15 @@ impl Setup {
         let detail =
             |pmu| format!("the machine has the PMU {pmu}, but the kernel did not register it");
         missing.map(|pmu| Record::of_the_lab(&format!("registers::{pmu}"), detail(pmu))).collect()
+    }
+
+    /// The options that make this guest's kernel the baseline of another's.
+    pub fn as_baseline_of(&self, tested: &Self) -> String {
+        let mut words = format!("--baseline {}", quoted(&self.kernel.argument));
+        if self.options.append != tested.options.append {
+            words += &format!(" --baseline-append {}", quoted(&self.options.append));
+        }
+        words
     }
 
     /// The options of a command line that give this guest again.

@@ -45,6 +45,25 @@ impl Kernel {
         self.modules.iter().find(|module| module.name == name).map(|module| &module.file)
     }
 
+    /// Whether it is a build tree or an image, and not from a package.
+    pub fn is_built_here(&self) -> bool {
+        self._copy.is_some()
+    }
+
+    /// Writes a kernel that was built into a folder, which `--kernel` then takes for a build tree.
+    pub fn export(&self, folder: &Path) -> std::io::Result<()> {
+        let in_tree = self.arch.table().image_in_tree.filter(|_| self.arch == Arch::Aarch64);
+        let image = folder.join(in_tree.unwrap_or("vmlinux"));
+        std::fs::create_dir_all(image.parent().unwrap_or(folder))?;
+        std::fs::copy(&self.image, image)?;
+        let mut order = String::new();
+        for module in &self.modules {
+            std::fs::copy(&module.file, folder.join(format!("{}.ko", module.name)))?;
+            order += &format!("{}.o\n", module.name);
+        }
+        std::fs::write(folder.join("modules.order"), order)
+    }
+
     /// A package that has KVM has it as a module. Of any other kernel only booting it can tell.
     pub fn may_have_kvm(&self) -> bool {
         self.package.is_none() || self.module(KVM_MODULE).is_some()

@@ -1,6 +1,8 @@
 //! Runs rows in guests, and gathers a report for each.
 
+pub mod behaviour;
 mod pass;
+mod programming;
 mod registers;
 mod run;
 mod schedule;

@@ -1,10 +1,11 @@
 //! One start of the runner in a guest, and what it says.
 
-use super::registers::describe_write;
+use super::{programming, registers};
 use crate::guest::ROWS_PROGRAM;
 use crate::{Guest, Lost};
-use lab_link::{Exit, Job, WRITE_MARK};
+use lab_link::{Exit, Job, WRITE_MARK, Write};
 use os::kernel_log::Symptom;
+use report::behaviour::{Fact, Subject};
 use report::{HostSummary, Plan, Progress, Record};
 use std::cell::RefCell;
 use std::time::Instant;
@@ -48,6 +49,10 @@ pub struct Pass {
     pub printed: Vec<String>,
     /// When the guest last said anything.
     pub last_heard: Option<Instant>,
+    /// The facts of the kernel's behaviour, if they were asked for.
+    pub facts: Vec<Fact>,
+    /// The subject whose register writes are coming, with those that have.
+    programming: Option<(Subject, Vec<Write>)>,
     observed: String,
     reproducer: Option<Result<os::trace::Reproducer, String>>,
     /// How many register writes of the running row have been traced.
@@ -100,12 +105,33 @@ impl Pass {
                     (std::mem::take(&mut self.observed), self.reproducer.take());
                 self.done.push(Done { record, observed, reproducer });
             }
+            Progress::Facts(subject, facts) => {
+                let fact = |[aspect, kind, value]: [String; 3]| Fact {
+                    subject: subject.clone(),
+                    aspect,
+                    kind,
+                    value,
+                };
+                self.facts.extend(facts.into_iter().map(fact));
+            }
+            Progress::Programming(next) => {
+                let ended = std::mem::replace(
+                    &mut self.programming,
+                    next.map(|subject| (subject, Vec::new())),
+                );
+                self.facts.extend(
+                    ended.iter().flat_map(|(subject, writes)| programming::facts(subject, writes)),
+                );
+            }
             Progress::Note(note) => self.notes.push(note),
         }
     }
 
     fn take_text(&mut self, line: &str) {
         const MOST_WRITES: usize = 200;
+        if let Some((_, writes)) = &mut self.programming {
+            writes.extend(Write::parse(line));
+        }
         let (Some(running), false) = (&self.running, line.is_empty()) else {
             if !line.is_empty() && !line.starts_with(WRITE_MARK) {
                 self.notes.push(format!("the guest also said: {line}"));
@@ -113,10 +139,10 @@ impl Pass {
             return;
         };
         let mut text = line.trim_start().to_owned();
-        if let Some(write) = line.strip_prefix(WRITE_MARK) {
+        if let Some(write) = Write::parse(line) {
             self.writes += 1;
             text = match self.writes {
-                ..=MOST_WRITES => format!("    {}", describe_write(write).unwrap_or_default()),
+                ..=MOST_WRITES => format!("    {}", registers::describe(write)),
                 writes if writes == MOST_WRITES + 1 => "    (later writes are not shown)".into(),
                 _ => return,
             };

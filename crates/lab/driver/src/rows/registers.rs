@@ -1,4 +1,6 @@
-//! Names the MSR writes that the models report under `--trace`.
+//! Names the registers whose writes the plugin reports, and their fields.
+
+use lab_link::{Register, Write};
 
 /// A field's name, its lowest bit and its width.
 type Field = (&'static str, u32, u32);
@@ -126,41 +128,123 @@ const REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
     ("SNR_IIO_MSR_PMON_CTL0", 0x1e08, 4, 1, BOX_SELECT),
 ];
 
-fn named(msr: u32) -> Option<(String, &'static [Field])> {
-    REGISTERS.iter().find_map(|(name, first, count, stride, fields)| {
-        let index = (0..*count).find(|index| first + index * stride == msr)?;
-        Some((if *count == 1 { name.to_string() } else { format!("{name}[{index}]") }, *fields))
-    })
+/// MMCR1 has a unit, a selector and two bits of combination for each of four counters.
+const MMCR1: &[Field] = &[
+    ("pmc4sel", 0, 8),
+    ("pmc3sel", 8, 8),
+    ("pmc2sel", 16, 8),
+    ("pmc1sel", 24, 8),
+    ("combine", 32, 8),
+    ("qualifiers", 40, 8),
+    ("pmc4unit", 48, 4),
+    ("pmc3unit", 52, 4),
+    ("pmc2unit", 56, 4),
+    ("pmc1unit", 60, 4),
+];
+const MMCR0: &[Field] = &[
+    ("fc56", 4, 1),
+    ("pmao", 7, 1),
+    ("pmccext", 9, 1),
+    ("pmcjce", 14, 1),
+    ("pmc1ce", 15, 1),
+    ("pmcc", 18, 2),
+    ("ebe", 20, 1),
+    ("bhrba", 21, 1),
+    ("fcece", 25, 1),
+    ("pmxe", 26, 1),
+    ("fcp", 29, 1),
+    ("fcs", 30, 1),
+    ("fc", 31, 1),
+];
+const SPRS: &[(&str, u32, u32, u32, &[Field])] = &[
+    ("SPRN_MMCR0", 795, 1, 1, MMCR0),
+    ("SPRN_MMCR1", 798, 1, 1, MMCR1),
+    ("SPRN_MMCR2", 785, 1, 1, &[]),
+    ("SPRN_MMCR3", 754, 1, 1, &[]),
+    ("SPRN_MMCRA", 786, 1, 1, &[]),
+    ("SPRN_PMC1", 787, 6, 1, &[]),
+];
+
+const EVENT_TYPE: &[Field] =
+    &[("event", 0, 16), ("include_el2", 27, 1), ("exclude_el0", 30, 1), ("exclude_el1", 31, 1)];
+const SYSTEM_REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
+    ("PMCR_EL0", 0xdce0, 1, 1, &[("e", 0, 1), ("lc", 6, 1), ("lp", 7, 1)]),
+    ("PMCNTENSET_EL0", 0xdce1, 1, 1, &[]),
+    ("PMCNTENCLR_EL0", 0xdce2, 1, 1, &[]),
+    ("PMOVSCLR_EL0", 0xdce3, 1, 1, &[]),
+    ("PMCCNTR_EL0", 0xdce8, 1, 1, &[]),
+    ("PMUSERENR_EL0", 0xdcf0, 1, 1, &[]),
+    ("PMINTENSET_EL1", 0xc4f1, 1, 1, &[]),
+    ("PMINTENCLR_EL1", 0xc4f2, 1, 1, &[]),
+    ("PMEVCNTR0_EL0", 0xdf40, 31, 1, &[]),
+    ("PMEVTYPER0_EL0", 0xdf60, 31, 1, EVENT_TYPE),
+    ("PMCCFILTR_EL0", 0xdf7f, 1, 1, EVENT_TYPE),
+];
+
+/// What the kernel calls a register.
+pub struct Named {
+    /// The name of its row of registers.
+    pub family: String,
+    /// Its place in that row, unless it is alone there.
+    pub index: Option<u32>,
+    pub fields: &'static [Field],
 }
 
-/// A line of the plugin's, after its mark, in words.
-pub fn describe_write(line: &str) -> Option<String> {
-    let numbers: Vec<u64> = line
-        .split(' ')
-        .map(|number| u64::from_str_radix(number, 16).ok())
-        .collect::<Option<_>>()?;
-    let [cpu, msr, value] = numbers[..] else { return None };
-    let (name, fields) = named(msr.try_into().ok()?).unwrap_or((format!("{msr:#x}"), &[]));
+impl Named {
+    pub fn of(register: Register) -> Self {
+        let (table, number) = match register {
+            Register::Msr(number) => (REGISTERS, number),
+            Register::Spr(number) => (SPRS, number),
+            Register::System(number) => (SYSTEM_REGISTERS, number),
+        };
+        for (name, first, count, stride, fields) in table {
+            if let Some(index) = (0..*count).find(|index| first + index * stride == number) {
+                return Self {
+                    family: name.to_string(),
+                    index: (*count > 1).then_some(index),
+                    fields,
+                };
+            }
+        }
+        Self { family: format!("{number:#x}"), index: None, fields: &[] }
+    }
+
+    pub fn name(&self) -> String {
+        self.index.map_or(self.family.clone(), |index| format!("{}[{index}]", self.family))
+    }
+}
+
+/// A write, in words.
+pub fn describe(Write { cpu, register, value }: Write) -> String {
+    let named = Named::of(register);
     let field = |(name, shift, width): &Field| match value >> shift & ((1 << width) - 1) {
         0 => String::new(),
         _ if *width == 1 => format!(" {name}"),
         part => format!(" {name}={part:#x}"),
     };
-    Some(format!(
-        "CPU {cpu}: wrmsr {name} = {value:#x}{}",
-        fields.iter().map(field).collect::<String>()
-    ))
+    let instruction = match register {
+        Register::Msr(_) => "wrmsr",
+        Register::Spr(_) => "mtspr",
+        Register::System(_) => "msr",
+    };
+    format!(
+        "CPU {cpu}: {instruction} {} = {value:#x}{}",
+        named.name(),
+        named.fields.iter().map(field).collect::<String>()
+    )
 }
 
 #[cfg(test)]
 mod tests {
+    use lab_link::Register::{self, *};
     use test_case::test_case;
 
-    #[test_case("1 c0010204 4100c0" => Some("CPU 1: wrmsr MSR_F15H_PERF_CTL[2] = 0x4100c0 event=0xc0 usr en".into()))]
-    #[test_case("0 c0011033 20009" => Some("CPU 0: wrmsr MSR_AMD64_IBSOPCTL = 0x20009 opmaxcnt=0x9 op_en".into()))]
-    #[test_case("0 1234 5" => Some("CPU 0: wrmsr 0x1234 = 0x5".into()))]
-    #[test_case("0 1234" => None)]
-    fn write(line: &str) -> Option<String> {
-        super::describe_write(line)
+    #[test_case(Msr(0xc001_0204), 0x41_00c0 => "CPU 1: wrmsr MSR_F15H_PERF_CTL[2] = 0x4100c0 event=0xc0 usr en")]
+    #[test_case(Msr(0x1234), 5 => "CPU 1: wrmsr 0x1234 = 0x5")]
+    #[test_case(Spr(798), 0x1e00_0000 => "CPU 1: mtspr SPRN_MMCR1 = 0x1e000000 pmc1sel=0x1e")]
+    #[test_case(System(0xdf62), 8 => "CPU 1: msr PMEVTYPER0_EL0[2] = 0x8 event=0x8")]
+    fn write(register: Register, value: u64) -> String {
+        let line = lab_link::Write { cpu: 1, register, value }.to_string();
+        super::describe(lab_link::Write::parse(&line).unwrap())
     }
 }

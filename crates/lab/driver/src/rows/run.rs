@@ -33,6 +33,8 @@ pub struct Run {
     pub error: Option<Error>,
     /// If they were asked for: by id, the reproducer of each row that ran, or why it has none.
     pub reproducers: BTreeMap<String, Result<os::trace::Reproducer, String>>,
+    /// What the file of [`Plan::observe`] held after each row.
+    pub observed: Vec<String>,
     /// The lab's own verdicts, which follow those of the rows.
     own: Vec<Record>,
 }
@@ -83,6 +85,7 @@ impl Run {
             took: Duration::ZERO,
             error: None,
             reproducers: BTreeMap::new(),
+            observed: vec![],
             own: vec![],
         }
     }
@@ -96,6 +99,7 @@ impl Run {
         self.report.notes.extend(other.report.notes);
         self.report.incomplete |= other.report.incomplete;
         self.console += &other.console;
+        self.observed.extend(other.observed);
         self.took = self.took.max(other.took);
         self.error = self.error.take().or(other.error);
     }
@@ -137,6 +141,7 @@ impl Run {
         for done in pass.done {
             self.reproducers
                 .extend(done.reproducer.map(|program| (done.record.id.clone(), program)));
+            self.observed.extend(Some(done.observed).filter(|text| !text.is_empty()));
             self.report.cases.push(done.record);
         }
 

@@ -29,6 +29,11 @@ thread_local! {
 
 /// Looks up the registers. QEMU allows that once a vCPU has started.
 pub fn learn_registers() {
+    learn(NAMES);
+}
+
+/// The same for the registers with these names, which are then known by their places among them.
+pub fn learn(names: &str) {
     HANDLES.get_or_init(|| {
         // SAFETY: this runs in the callback for a vCPU's start.
         let list = unsafe { qemu_plugin_get_registers() };
@@ -42,9 +47,11 @@ pub fn learn_registers() {
         // SAFETY: each name is a C string.
         let name_of = |register: &RegisterDescription| unsafe { CStr::from_ptr(register.name) };
         let find = |name| all.iter().find(|register| name_of(register).to_str() == Ok(name));
-        NAMES
+        names
             .split(' ')
-            .map(|name| find(name).expect("the guest is x86-64").handle as usize)
+            .map(|name| {
+                find(name).expect("the guest has its architecture's registers").handle as usize
+            })
             .collect()
     });
 }

@@ -9,6 +9,7 @@ mod svm;
 mod tally;
 mod vcpu;
 mod vmcb;
+mod watcher;
 
 use crate::block::Code;
 use crate::decode::{Kind, classify, is_load_op_store};
@@ -388,6 +389,10 @@ unsafe extern "C" fn qemu_plugin_install(
     };
     // SAFETY: the id is the one that QEMU has just given us.
     unsafe {
+        if let Some(arch) = plugin().settings.watched {
+            watcher::install(id, arch);
+            return 0;
+        }
         qemu_plugin_register_vcpu_init_cb(id, on_start, 0);
         qemu_plugin_register_atexit_cb(id, on_exit, 0);
         qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, 0);

@@ -16,7 +16,7 @@ use crate::core::Core;
 use crate::follower::{Diversion, Follower};
 use crate::unit::{ByMode, Gp, Interrupt, Leaf, Work, World};
 use cpu::msr::*;
-use lab_link::WRITE_MARK;
+use lab_link::{Register, Write};
 
 /// More instructions than any guest will run.
 const NEVER: u64 = 1 << 48;
@@ -104,7 +104,7 @@ impl Vcpu {
         }
         let answer = self.bus.write_msr(msr, value)?;
         if self.is_traced {
-            println!("{WRITE_MARK}{:x} {msr:x} {value:x}", self.apic_id);
+            println!("{}", Write { cpu: self.apic_id as u32, register: Register::Msr(msr), value });
         }
         Some(answer.inspect(|()| self.state.note_write(msr, value)))
     }

@@ -1,0 +1,73 @@
+//! Which of the lab's machines can execute a file of the kernel's.
+
+/// The first entry that a file's path begins with names its machines.
+const REACH: &[(&str, &[&str])] = &[
+    ("arch/x86/events/amd/ibs.c", &["zen4", "zen3", "zen5"]),
+    ("arch/x86/events/amd/lbr.c", &["zen4"]),
+    ("arch/x86/events/amd/uncore.c", &["zen4-uncore"]),
+    ("arch/x86/events/amd/core.c", &["zen4", "zen3", "bulldozer", "k10-smp"]),
+    ("arch/x86/events/amd/", &[]),
+    ("arch/x86/events/intel/uncore_snbep.c", &["snowridge", "snowridge-2s"]),
+    ("arch/x86/events/intel/uncore.", &["snowridge", "snowridge-2s"]),
+    ("arch/x86/events/intel/core.c", &["snowridge", "sapphirerapids", "alderlake", "haswell"]),
+    ("arch/x86/events/intel/ds.c", &["sapphirerapids", "alderlake", "haswell"]),
+    ("arch/x86/events/intel/lbr.c", &["sapphirerapids", "haswell"]),
+    ("arch/x86/events/intel/bts.c", &["sapphirerapids"]),
+    ("arch/x86/events/intel/", &[]),
+    ("arch/x86/events/zhaoxin/", &[]),
+    ("arch/x86/events/rapl.c", &["zen4-uncore"]),
+    ("arch/x86/events/", &["zen4", "snowridge", "sapphirerapids", "zen4-smp"]),
+    ("arch/x86/kvm/vmx/", &[]),
+    ("arch/x86/kvm/", &["zen4-kvm", "zen4-kvm-mediated"]),
+    ("arch/x86/", &["zen4", "snowridge", "sapphirerapids"]),
+    ("arch/powerpc/perf/power9-", &["power9"]),
+    ("arch/powerpc/perf/power10-", &["power10", "power11"]),
+    ("arch/powerpc/perf/core-book3s.c", &["power10", "power9"]),
+    ("arch/powerpc/perf/isa207-common.", &["power10", "power9"]),
+    ("arch/powerpc/perf/callchain", &["power10"]),
+    ("arch/powerpc/perf/perf_regs.c", &["power10"]),
+    ("arch/powerpc/perf/", &[]),
+    ("arch/powerpc/", &["power10"]),
+    ("arch/arm64/", &["neoverse-n2", "neoverse-n1"]),
+    ("arch/", &[]),
+    ("drivers/perf/arm_pmu", &["neoverse-n2", "neoverse-n1"]),
+    ("include/linux/perf/arm_pmu", &["neoverse-n2", "neoverse-n1"]),
+    ("include/kvm/", &["neoverse-n2", "neoverse-n1"]),
+    ("drivers/perf/", &[]),
+    ("virt/kvm/", &["zen4-kvm"]),
+    ("Documentation/", &[]),
+    ("MAINTAINERS", &[]),
+    ("samples/", &[]),
+    ("tools/", &[]),
+    // What all architectures share is built for the host's alone.
+    ("", &["zen4", "snowridge", "zen4-smp"]),
+];
+
+pub fn machines_for(file: &str) -> &'static [&'static str] {
+    REACH.iter().find(|(start, _)| file.starts_with(start)).map_or(&[], |(_, machines)| machines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use test_case::test_case;
+
+    #[test_case("kernel/events/core.c" => Some(&"zen4"))]
+    #[test_case("arch/x86/events/intel/ds.c" => Some(&"sapphirerapids"))]
+    #[test_case("arch/x86/events/intel/pt.c" => None)]
+    #[test_case("arch/s390/kernel/perf_cpum_cf.c" => None)]
+    fn first_machine(file: &str) -> Option<&'static &'static str> {
+        machines_for(file).first()
+    }
+
+    #[test]
+    fn each_entry_can_be_reached_and_names_machines_of_the_labs() {
+        for (index, (start, machines)) in REACH.iter().enumerate() {
+            assert!(
+                !REACH[..index].iter().any(|(earlier, _)| start.starts_with(earlier)),
+                "{start}"
+            );
+            assert!(machines.iter().all(|name| lab::Machine::named(name).is_some()), "{start}");
+        }
+    }
+}
