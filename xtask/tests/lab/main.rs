@@ -6,8 +6,10 @@
 
 #![allow(clippy::unwrap_used, reason = "these are tests and their helpers")]
 
+mod behaviour;
 mod conditions;
 mod faults;
+mod generated;
 mod harm;
 mod honesty;
 mod kernel_log;

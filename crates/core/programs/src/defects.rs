@@ -38,7 +38,7 @@ defects! {
     InheritStatSwap, "inherit-stat-swap", TimeRunning,
         "open e0 software config=PAGE_FAULTS inherit inherit_stat exclude_kernel cpu=0; \
          open e1 software config=PAGE_FAULTS read_format=TOTAL_TIME_RUNNING disabled inherit exclude_kernel; \
-         fork t1; read e1";
+         fork t1; t1: burn micros=300; burn micros=300; t1: burn micros=300; read e1";
     GroupLostOfChildren, "group-lost-of-children", Lost,
         "open e0 software config=PAGE_FAULTS sample_period=1 read_format=GROUP|LOST inherit exclude_kernel cpu=0; \
          map e0 pages=1; pause e0; fault pages=5; drain e0; fork t1; read e0";
@@ -66,12 +66,12 @@ defects! {
          map e0 pages=1; notify e0; rename letters=1; signals e0";
     ChildTimeEnabled, "child-time-enabled", TimeEnabled,
         "open e0 hardware config=CPU_CYCLES pinned exclusive exclude_kernel exclude_hv task=all cpu=0; \
-         open e1 software config=DUMMY exclude_kernel; \
+         open e1 hardware config=CPU_CYCLES disabled exclude_kernel exclude_hv; \
          open e2 hardware config=CPU_CYCLES read_format=TOTAL_TIME_ENABLED inherit exclude_kernel exclude_hv; \
          fork t1; t1: burn micros=20000; t1: exit; read e2";
     ChildTimeEnabledAgain, "child-time-enabled-again", TimeEnabled,
         "open e0 hardware config=CPU_CYCLES pinned exclusive exclude_kernel exclude_hv task=all cpu=0; \
-         open e1 software config=DUMMY exclude_kernel; \
+         open e1 hardware config=CPU_CYCLES disabled exclude_kernel exclude_hv; \
          open e2 hardware config=CPU_CYCLES read_format=TOTAL_TIME_ENABLED inherit exclude_kernel exclude_hv; \
          fork t1; t1: burn micros=20000; t1: exit; read e2";
     CgroupTimeAtStart, "cgroup-time-at-start", TimeEnabled,
@@ -79,9 +79,9 @@ defects! {
          open e1 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; read e1";
     CgroupTimeLost, "cgroup-time-lost", TimeEnabled,
         "join cgroup=1; open e0 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; \
-         burn micros=3000; sleep micros=10000; burn micros=3000; read e0";
+         burn micros=3000; sleep micros=10000; burn micros=3000; sleep micros=10000; burn micros=3000; read e0";
     CgroupPageTime, "cgroup-page-time", UserPage,
-        "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; burn micros=20000; join; \
+        "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; burn micros=20000; join; close e0; \
          open e1 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; map e1 pages=1; page e1";
     ExitReadRecord, "exit-read-record", SideBand,
         "open e0 software config=DUMMY exclude_kernel; \
@@ -124,9 +124,11 @@ defects! {
          branch_sample_type=USER|ANY exclude_kernel exclude_hv; map e0 pages=8; call argument=1 times=20000; drain e0";
     CallchainKernelAccess, "callchain-kernel-access", Permission,
         "sysctl perf_event_paranoid value=2; drop capabilities=0; \
-         open e0 software config=DUMMY sample_type=CALLCHAIN exclude_kernel";
+         open e0 software config=DUMMY exclude_kernel; \
+         open e1 software config=DUMMY sample_type=CALLCHAIN exclude_kernel";
     TextPokeAccess, "text-poke-access", Permission,
-        "sysctl perf_event_paranoid value=2; drop capabilities=0; open e0 software config=DUMMY text_poke exclude_kernel";
+        "sysctl perf_event_paranoid value=2; drop capabilities=0; open e0 software config=DUMMY exclude_kernel; \
+         open e1 software config=DUMMY text_poke exclude_kernel";
 }
 
 impl Defect {

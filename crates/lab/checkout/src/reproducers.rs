@@ -34,7 +34,11 @@ fn run(kernels: &[&str], filters: Vec<String>, reproducers: bool) -> Result<Vec<
     crate::build::run(&order)
 }
 
-/// Each of the rows' reproducers, once.
+fn table_of(id: &str) -> Vec<&str> {
+    id.split("::").take(2).collect()
+}
+
+/// For each fix, one reproducer from each table that has any.
 fn build(runs: &[Run], folder: &Path) -> Result<Vec<Program>> {
     let (mut programs, mut covered) = (Vec::new(), BTreeSet::new());
     for run in runs {
@@ -42,7 +46,7 @@ fn build(runs: &[Run], folder: &Path) -> Result<Vec<Program>> {
             let Some(Ok(Reproducer { c: Ok(text), .. })) = run.reproducers.get(&record.id) else {
                 continue;
             };
-            if covered.insert(text) {
+            if covered.insert((&record.fixes, table_of(&record.id))) {
                 let file = folder.join(programs.len().to_string());
                 fs::write(file.with_extension("c"), text)?;
                 output(

@@ -20,7 +20,5 @@ pub use message::{
     Request,
 };
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
-pub use unit::{
-    AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit, WRITE_MARK,
-};
-pub use write::{Register, Watched, Write};
+pub use unit::{AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit};
+pub use write::{Register, WRITE_MARK, Watched, Write};

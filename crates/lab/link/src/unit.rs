@@ -173,8 +173,8 @@ pub struct PluginSettings {
     /// The models' state is in no snapshot of QEMU's. It is read from this file at the start, if
     /// the file exists, and written to it when QEMU quits.
     pub state_file: Option<String>,
-    /// Whether to print each write to a modelled MSR, after [`WRITE_MARK`], on QEMU's standard
-    /// output.
+    /// Whether to print each write to a modelled MSR, after [`crate::WRITE_MARK`], on QEMU's
+    /// standard output.
     pub trace: bool,
     /// The plugin models nothing, and only prints the writes to this architecture's PMU.
     pub watched: Option<crate::Watched>,
@@ -196,6 +196,3 @@ impl PluginSettings {
         self.units.iter().any(|unit| matches!(unit, Unit::AmdCounters { memory_events: true, .. }))
     }
 }
-
-/// Begins a line of the plugin's with a [`crate::Write`].
-pub const WRITE_MARK: char = '\u{1f}';

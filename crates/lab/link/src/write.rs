@@ -1,8 +1,10 @@
 //! A write to one of a PMU's registers, as the plugin reports it.
 
-use crate::WRITE_MARK;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+/// Begins a line of the plugin's.
+pub const WRITE_MARK: char = '\u{1f}';
 
 /// A register, by the number that its architecture's instruction has for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ mod list;
 mod machines;
 mod manual;
 mod program;
+mod replay;
 mod run;
 mod schedulers;
 mod signals;

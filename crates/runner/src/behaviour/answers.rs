@@ -1,7 +1,7 @@
 //! Which attrs the kernel accepts, of root and of an ordinary user.
 
-use super::Send;
 use super::events::Trial;
+use super::send::Send;
 use anyhow::Result;
 use harness::prelude::*;
 use os::process::{Child, privilege};

@@ -1,6 +1,6 @@
 //! The files of every PMU, and perf's sysctls.
 
-use super::Send;
+use super::send::Send;
 use anyhow::Result;
 use host::Host;
 use report::Progress;

@@ -4,6 +4,7 @@ mod answers;
 mod events;
 mod files;
 mod programming;
+mod send;
 
 use anyhow::Result;
 use harness::prelude::*;
@@ -11,9 +12,7 @@ use programs::Bench;
 use programs::generate::{self, Theme};
 use report::Progress;
 use report::behaviour::{Subject, Topic};
-
-/// Passes a step on to the lab.
-type Send<'a> = &'a dyn Fn(&Progress) -> Result<()>;
+use send::Send;
 
 /// So many programs of each theme are compared.
 const PROGRAMS: u64 = 16;

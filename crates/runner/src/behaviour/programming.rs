@@ -1,7 +1,7 @@
 //! Enables each event for a moment, while the lab watches what the driver writes.
 
-use super::Send;
 use super::events::Trial;
+use super::send::Send;
 use anyhow::Result;
 use harness::prelude::*;
 use report::Progress;

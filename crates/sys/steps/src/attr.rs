@@ -118,7 +118,7 @@ impl Attr {
 
     /// The value of `precise_ip`.
     pub const fn precise_ip(&self) -> u64 {
-        self.flags / flag::precise_ip(1) & 3
+        (self.flags / flag::precise_ip(1)) & 3
     }
 
     /// Adds flags.

@@ -11,12 +11,14 @@ mod call;
 mod cast;
 pub mod fields;
 mod program;
+mod step;
 
 pub use action::{Action, Pmu, Request, Subject};
 pub use argument::{EventName, Name, TaskName};
 pub use attr::Attr;
 pub use cast::Cast;
-pub use program::{Mistake, Program, Step};
+pub use program::{Mistake, Program};
+pub use step::Step;
 
 /// The address of the first word that programs load and store. It is free in every process.
 pub const WORDS: u64 = 0x20_0000_0000;

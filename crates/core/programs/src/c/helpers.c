@@ -74,17 +74,26 @@ static void drop_to(__u64 kept)
 	need(syscall(SYS_capset, header, sets), "capset");
 }
 
-/* The folder of cgroup 0 or 1, which is within it, or with -1 that of the root. They are left behind. */
+/* The folder of cgroup 0 or 1, which is within it, or with -1 that of the root. Each run leaves two behind. */
 static int cgroup(int which)
 {
-	const char *folders[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/repro", "/sys/fs/cgroup/repro/inner" };
+	char folders[3][64] = { "/sys/fs/cgroup" };
 
+	sprintf(folders[1], "/sys/fs/cgroup/repro-%.20s", getenv("FIRST_PID"));
+	sprintf(folders[2], "/sys/fs/cgroup/repro-%.20s/inner", getenv("FIRST_PID"));
 	/* New cgroups lack the perf_event controller until some controller has been switched once. */
 	if (mkdir(folders[1], 0755) == 0) {
 		write_file("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
 		mkdir(folders[2], 0755);
 	}
 	return need(open(folders[which + 1], O_RDONLY | O_CLOEXEC), folders[which + 1]);
+}
+static void __attribute__((constructor)) name_cgroups(void)
+{
+	char pid[16];
+
+	sprintf(pid, "%d", getpid());
+	setenv("FIRST_PID", pid, 0);
 }
 
 static long join(int which)

@@ -240,7 +240,9 @@ impl World<'_> {
         }
         let is_shortage = matches!(answer, Err(EMFILE | ENFILE))
             || answer == Err(ENOMEM) && !self.machine.is_model;
-        if is_shortage || call.is_open && (answer.is_err() || call.errors.is_empty()) {
+        // That a descriptor is bad says nothing of perf.
+        let is_void = answer == Err(EBADF) && call.errors.contains(&EBADF);
+        if is_shortage || is_void || call.is_open && (answer.is_err() || call.errors.is_empty()) {
             return;
         }
         let is_about_permission = call.errors.contains(&EACCES) || answer == Err(EACCES);

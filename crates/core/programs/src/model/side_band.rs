@@ -130,8 +130,9 @@ impl World<'_> {
                     bits(misc::COMM_EXEC, action == Action::Exec),
                 );
                 if let Action::Rename { letters } = action {
-                    let last = name.bytes().nth(usize::from(letters) - 1).unwrap_or(0);
-                    let after = name.bytes().nth(letters.into()).unwrap_or(0);
+                    let byte =
+                        |place: u8| name.as_bytes().get(usize::from(place)).copied().unwrap_or(0);
+                    let (last, after) = (byte(letters - 1), byte(letters));
                     field(
                         "COMM record's last letter",
                         15 + i32::from(letters),

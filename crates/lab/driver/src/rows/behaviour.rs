@@ -8,13 +8,16 @@ use report::Plan;
 use report::behaviour::{Example, Fact, differing};
 use std::collections::BTreeSet;
 
+/// A sentence about a guest whose facts could not be taken, and whether it is the baseline's.
+pub type Failure = (String, bool);
+
 /// How two kernels compare.
 #[derive(Debug, Default)]
 pub struct Compared {
     /// The facts that differ, each of which was seen twice.
     pub examples: Vec<Example>,
-    /// A sentence for each guest whose facts could not be taken, and whether it is the baseline's.
-    pub failures: Vec<(String, bool)>,
+    #[allow(missing_docs)]
+    pub failures: Vec<Failure>,
 }
 
 fn facts_of(setup: &Setup) -> Result<Vec<Fact>> {
@@ -35,13 +38,13 @@ fn facts_of(setup: &Setup) -> Result<Vec<Fact>> {
 fn differences(
     pairs: &[[&Setup; 2]],
     jobs: Option<usize>,
-) -> Vec<Result<BTreeSet<Example>, (String, bool)>> {
+) -> Vec<Result<BTreeSet<Example>, Failure>> {
     let facts = in_parallel(jobs, pairs.concat(), |setup| {
         let sentence =
             |error| format!("the behaviour of {} could not be taken: {error:#}", setup.name());
         facts_of(setup).map_err(|error| (sentence(error), setup.kernel.is_baseline))
     });
-    let compare = |(pair, sides): (&[&Setup; 2], &[Result<Vec<Fact>, (String, bool)>])| {
+    let compare = |(pair, sides): (&[&Setup; 2], &[Result<Vec<Fact>, Failure>])| {
         let [before, after] = [0, 1].map(|side| sides[side].as_ref().map_err(Clone::clone));
         Ok(differing(&pair[0].machine.name, before?, after?))
     };
