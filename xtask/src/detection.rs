@@ -79,6 +79,9 @@ pub struct Mutate {
     /// A file to draw from, by its path in the tree [default: the perf core and the main drivers]
     #[arg(long = "file", value_name = "PATH")]
     files: Vec<String>,
+    /// Judge those that survive the rows as `--baseline` would, by any change of behaviour
+    #[arg(long)]
+    compare: bool,
     /// The folder for the results, from which a later run goes on [default: target/mutate]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -103,6 +106,7 @@ pub fn mutate(arguments: Mutate) -> Result<u8> {
         seed: arguments.seed,
         sample: arguments.sample.get(),
         files: arguments.files,
+        compares: arguments.compare,
         out,
     };
     print(&detection::mutate::run(&arguments.measured.subject(), &campaign)?)?;

@@ -5,6 +5,7 @@ mod counting;
 mod events;
 mod formats;
 mod groups;
+mod programming;
 mod sampling;
 mod user_access;
 

@@ -12,6 +12,12 @@ fn can_show(host: &Host, defect: Defect) -> Gate {
     if Resources::of(&defect.smallest()).hardware { unshared_pmu(host) } else { Ok(()) }
 }
 
+/// No event is on the CPU. With one, the CPU's context is active before the row begins.
+fn idle_cpu(host: &Host) -> Gate {
+    let is_idle = host.has(host::Property::NoOtherUser) && !host.watchdog_holds_a_counter();
+    require(is_idle, "the row needs a CPU that is known to have no event", use_the_lab("zen4"))
+}
+
 /// The smallest program for each defect that the themes can meet breaks no rule.
 #[pmu_case(can_show(defect))]
 #[test_case(SharedSampleData => Conforms.since("shared-sample-data", Breaks(Rule::RecordLayout)))]
@@ -22,13 +28,13 @@ fn can_show(host: &Host, defect: Defect) -> Gate {
 #[test_case(PageOffsetSign => Conforms.since("page-offset-sign", Breaks(Rule::UserPage)).needs(x86).needs(rdpmc_is_on))]
 #[test_case(SwappedUprobe => Conforms.since("swapped-uprobe", Breaks(Rule::Count)))]
 #[test_case(ChildDetachesBpf => Conforms.since("child-detaches-bpf", Breaks(Rule::Count)))]
-#[test_case(CgroupIdleContext => Conforms.since("cgroup-idle-context", Breaks(Rule::Count)))]
+#[test_case(CgroupIdleContext => Conforms.since("cgroup-idle-context", Breaks(Rule::Count)).needs(idle_cpu))]
 #[test_case(PollRdnorm => Conforms.since("poll-rdnorm", Breaks(Rule::Poll)))]
 #[test_case(PinnedPollerr => Conforms.since("pinned-pollerr", Breaks(Rule::Poll)))]
 #[test_case(WatermarkSigio => Conforms.since("watermark-sigio", Breaks(Rule::Signals)))]
 #[test_case(ChildTimeEnabled => Conforms.since("child-time-enabled", Breaks(Rule::TimeEnabled)).since("child-time-enabled-again", Breaks(Rule::TimeEnabled)))]
 #[test_case(CgroupTimeAtStart => Conforms.since("cgroup-time-at-start", Breaks(Rule::TimeEnabled)))]
-#[test_case(CgroupTimeLost => Conforms.since("cgroup-time-lost", Breaks(Rule::TimeEnabled)))]
+#[test_case(CgroupTimeLost => Conforms.since("cgroup-time-lost", Breaks(Rule::TimeRunning)).needs(idle_cpu))]
 #[test_case(ExitReadRecord => Conforms.since("exit-read-record", Breaks(Rule::SideBand)))]
 #[test_case(RecordHeaderReuse => Conforms.since("record-header-reuse", Breaks(Rule::SideBandFields)))]
 #[test_case(MmapExecutableFlag => Conforms.since("mmap-executable-flag", Breaks(Rule::SideBandFields)))]
@@ -60,7 +66,7 @@ fn may_warn(host: &Host) -> Gate {
 /// A program that is written in its row breaks no rule.
 #[pmu_case(can_run_text(text))]
 #[test_case("open e0 software config=PAGE_FAULTS disabled enable_on_exec exclude_kernel; fault pages=3; exec; fault pages=5; disable e0; read e0" => Conforms; "enabled by an exec")]
-#[test_case("open e0 hardware config=CPU_CYCLES in_cgroup=0 cpu=0; open e1 hardware config=CPU_CYCLES disabled task=all cpu=0; fork t1" => Conforms.since("cgroup-idle-context", Warning("visit_groups_merge")).needs(unshared_pmu).needs(may_warn); "disabled event beside an idle cgroup")]
+#[test_case("open e0 hardware config=CPU_CYCLES in_cgroup=0 cpu=0; open e1 hardware config=CPU_CYCLES disabled task=all cpu=0; fork t1" => Conforms.since("cgroup-idle-context", Warning("visit_groups_merge")).needs(idle_cpu).needs(may_warn); "disabled event beside an idle cgroup")]
 fn pinned(text: &'static str) -> Result<Findings> {
     let program = text.parse()?;
     Bench::new(Resources::of(&program))?.replay(&program, None)

@@ -77,11 +77,11 @@ defects! {
     CgroupTimeAtStart, "cgroup-time-at-start", TimeEnabled,
         "join cgroup=0; open e0 software config=DUMMY exclude_kernel; \
          open e1 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; read e1";
-    CgroupTimeLost, "cgroup-time-lost", TimeEnabled,
-        "join cgroup=1; open e0 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; \
-         burn micros=3000; sleep micros=10000; burn micros=3000; sleep micros=10000; burn micros=3000; read e0";
+    CgroupTimeLost, "cgroup-time-lost", TimeRunning,
+        "join cgroup=1; open e0 software config=CPU_CLOCK read_format=TOTAL_TIME_ENABLED|TOTAL_TIME_RUNNING \
+         exclude_kernel in_cgroup=0 cpu=0; read e0";
     CgroupPageTime, "cgroup-page-time", UserPage,
-        "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; burn micros=20000; join; close e0; \
+        "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; close e0; join; burn micros=20000; \
          open e1 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; map e1 pages=1; page e1";
     ExitReadRecord, "exit-read-record", SideBand,
         "open e0 software config=DUMMY exclude_kernel; \

@@ -97,6 +97,13 @@ fn peak_memory() -> Result<f64> {
     Ok(peak_kib / 1024.0)
 }
 
+/// Programs a second in one `zen4` guest. Two sizes of search cancel out its start.
+fn rate_of_programs() -> Result<f64> {
+    let search = |programs| warm(&["lab", "::from_", "--machine=zen4", "--jobs=1", programs]);
+    // One of the 14 themes needs a second CPU.
+    Ok(13.0 * (100.0 - 1.0) / (search("--programs=1400")? - search("--programs=14")?))
+}
+
 /// Each figure, with what it is of. One is the time to a verdict on a kernel's build tree, if there
 /// is a tree.
 pub fn measure(tree: Option<&Path>) -> Result<Vec<(&'static str, String)>> {
@@ -114,6 +121,7 @@ pub fn measure(tree: Option<&Path>) -> Result<Vec<(&'static str, String)>> {
             tree.map(on_tree).transpose()?.map_or("not measured".into(), in_boots),
         ),
         ("The default lab", in_boots(warm(&["lab"])?)),
+        ("Generated programs in a `zen4` guest", format!("{:.0} a second", rate_of_programs()?)),
         ("Saved edit of a row to its verdict", in_boots(after_an_edit()?)),
         ("The runner, for each case", format!("{:.2} ms", cost_of_a_case()?)),
         ("The runner's peak memory", format!("{:.1} MiB", peak_memory()?)),

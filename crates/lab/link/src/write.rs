@@ -1,4 +1,4 @@
-//! A write to one of a PMU's registers, as the plugin reports it.
+//! A write to one of a PMU's registers, as the plugin or the uncore's server reports it.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -15,13 +15,18 @@ pub enum Register {
     Spr(u32),
     /// One of Arm's: `op0`, `op1`, `CRn`, `CRm` and `op2`, as they lie in `msr`.
     System(u32),
+    /// A dword of an uncore box, by its offset in PCI configuration space.
+    Pci(u32),
+    /// One by its offset in its function's memory.
+    Mmio(u32),
 }
 
 /// One write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Write {
-    pub cpu: u32,
+    /// A PCI function cannot tell which CPU writes to it.
+    pub cpu: Option<u32>,
     pub register: Register,
     pub value: u64,
 }

@@ -53,6 +53,8 @@ pub struct Function {
     boxes: Vec<(BoxLayout, Pmon)>,
     port: Port,
     last_tick: Instant,
+    /// Writes to its boxes are printed.
+    pub is_traced: bool,
 }
 
 impl Function {
@@ -63,6 +65,7 @@ impl Function {
             boxes: vec![],
             port: Port::default(),
             last_tick: Instant::now(),
+            is_traced: false,
         }
     }
 
@@ -129,10 +132,21 @@ impl Function {
         }
     }
 
+    fn trace(&self, space: Space, offset: usize, value: u32) {
+        let register = match space {
+            Space::Config => lab_link::Register::Pci(offset as u32),
+            Space::Memory => lab_link::Register::Mmio(offset as u32),
+        };
+        if self.is_traced {
+            println!("{}", lab_link::Write { cpu: None, register, value: value.into() });
+        }
+    }
+
     pub fn write(&mut self, space: Space, offset: usize, value: u32) {
         match (self.find(space, offset), space, offset) {
             (Some((n, register, byte)), ..) => {
                 self.tick();
+                self.trace(space, offset, value);
                 self.port.log(offset, value);
                 let pmon = &mut self.boxes[n].1;
                 pmon.write(register, with_half(pmon.read(register), byte, value));

@@ -21,10 +21,9 @@ fn the_man_page_covers_commands_verdicts_and_statuses() {
 #[rstest]
 fn completions_offer_the_public_commands(#[values("bash", "zsh", "fish")] shell: &str) {
     let script = pmucheck(&["generate", shell]).exits(0).stdout;
-    assert!(
-        COMMANDS.iter().all(|command| script.contains(command)) && !script.contains("generate"),
-        "{script}"
-    );
+    assert!(COMMANDS.iter().all(|command| script.contains(command)), "{script}");
+    // The suite `generated` is offered, but not the hidden command.
+    assert!(!script.replace("generated", "").contains("generate"), "{script}");
 }
 
 #[rstest]

@@ -1,4 +1,4 @@
-//! Reads Arm's counters from user mode.
+//! Reads Arm's counters from user mode, and in the lab the registers that only a kernel may.
 
 /// The number of `PMCCNTR_EL0` among the counters.
 pub const CYCLE_COUNTER: u32 = 31;
@@ -35,4 +35,28 @@ pub fn read_counter(number: u32) -> u64 {
 #[cfg(not(target_arch = "aarch64"))]
 pub fn read_counter(_: u32) -> u64 {
     unreachable!("an Arm row ran on another architecture")
+}
+
+/// What the kernel last wrote to a register of this CPU's PMU. Only the lab's plugin answers.
+#[cfg(target_arch = "aarch64")]
+pub fn last_written(register: cpu::arm::Register) -> Option<u64> {
+    let (value, mut key): (u64, u64);
+    key = u64::from_be_bytes(*b"pmucheck");
+    // SAFETY: the instruction does nothing, and the plugin changes only x1 and x2 in front of it.
+    unsafe {
+        std::arch::asm!(
+            "eor xzr, x0, x1",
+            in("x0") u64::from(register.0),
+            out("x1") value,
+            inout("x2") key,
+            options(nostack),
+        );
+    }
+    (key == 0).then_some(value)
+}
+
+/// Nothing answers on another architecture.
+#[cfg(not(target_arch = "aarch64"))]
+pub fn last_written(_: cpu::arm::Register) -> Option<u64> {
+    None
 }

@@ -2,9 +2,9 @@
 
 pub use crate::support::counts::*;
 pub use crate::support::hypervisor::arm_host;
+pub use cpu::arm::*;
 use harness::prelude::*;
 pub use vm::arm::Level::{El0, El1};
-pub use vm::arm::register::*;
 pub use vm::arm::{Control, Guest, Level};
 
 /// Common events.

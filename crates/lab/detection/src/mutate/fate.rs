@@ -18,6 +18,8 @@ pub enum Fate {
     Overdue(String),
     /// The kernel gave a warning during this row, which fails it.
     Warned(String),
+    /// Every row held, but the kernel's behaviour differs from the sound one's, as this says.
+    Changed(String),
     /// The kernel oopsed, panicked or hung. Any workload might have shown that, so it counts on
     /// neither side.
     Crashed,
@@ -30,8 +32,13 @@ impl Fate {
     pub fn killer(&self) -> Option<&str> {
         match self {
             Self::Failed(row) | Self::Overdue(row) | Self::Warned(row) => Some(row),
-            Self::Crashed | Self::Survived => None,
+            Self::Changed(_) | Self::Crashed | Self::Survived => None,
         }
+    }
+
+    /// Whether a row or the comparison noticed it.
+    pub fn is_killed(&self) -> bool {
+        !matches!(self, Self::Crashed | Self::Survived)
     }
 }
 
@@ -48,6 +55,9 @@ pub struct Outcome {
     /// No ordinary row noticed it, but a generated program did.
     #[serde(default)]
     pub took_a_program: bool,
+    /// It survived the rows, and its behaviour was then compared.
+    #[serde(default)]
+    pub was_compared: bool,
     /// The checksum of the runner that it was tried with.
     pub runner: String,
 }
@@ -82,8 +92,7 @@ fn tally(name: &str, outcomes: &[&Outcome]) -> String {
     let count = |is_counted: fn(&Fate) -> bool| {
         outcomes.iter().filter(|outcome| is_counted(&outcome.fate)).count()
     };
-    let (killed, survived) =
-        (count(|fate| fate.killer().is_some()), count(|fate| *fate == Fate::Survived));
+    let (killed, survived) = (count(Fate::is_killed), count(|fate| *fate == Fate::Survived));
     let share = match killed + survived {
         0 => "-".into(),
         judged => format!("{:.1}%", 100.0 * killed as f64 / judged as f64),
@@ -118,6 +127,10 @@ pub fn summary(outcomes: &[Outcome]) -> String {
         count(|fate| matches!(fate, Fate::Warned(_))),
         count(|fate| matches!(fate, Fate::Overdue(_))),
     );
+    if all.iter().any(|outcome| outcome.was_compared) {
+        let changed = count(|fate| matches!(fate, Fate::Changed(_)));
+        text += &format!("\n{changed} mutants were killed by the comparison alone.");
+    }
     text + &format!(
         "\n{} rows killed; {warned} kills were warnings of the kernel's, and {overdue} rows that \
          never ended.\n{} mutants were killed by programs alone.\n",
@@ -142,6 +155,7 @@ mod tests {
             change,
             fate,
             took_a_program: false,
+            was_compared: false,
             runner: String::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! `cargo xtask mutate`: which small faults in the executed lines the rows notice.
 
+mod comparison;
 mod fate;
 mod sample;
 mod trial;
@@ -11,6 +12,7 @@ use crate::subject::for_each;
 use crate::subject::{Station, Subject};
 use crate::survey::{Survey, survey};
 use anyhow::{Context, Result, anyhow, ensure};
+use comparison::Baseline;
 use fate::{Fate, Ledger, Outcome};
 use lab::Usage;
 use std::fs;
@@ -30,6 +32,8 @@ pub struct Campaign {
     pub sample: usize,
     /// The files to draw from, if not the perf core and the main drivers.
     pub files: Vec<String>,
+    /// Whether the behaviour of those that survive the rows is compared with the sound kernel's.
+    pub compares: bool,
     /// The folder that keeps the results, from which a later run goes on.
     pub out: PathBuf,
 }
@@ -129,6 +133,7 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
         let earlier = lock()?.outcomes.clone();
         let known =
             earlier.iter().rfind(|outcome| outcome.number == number && outcome.change == change);
+        let known = known.filter(|outcome| campaign.compares || !outcome.was_compared);
         if let Some(outcome) = known.filter(|outcome| stands(outcome, &runner, &stations)) {
             return Ok(outcome.clone());
         }
@@ -147,8 +152,30 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
             change,
             fate,
             took_a_program,
+            was_compared: false,
             runner: runner.clone(),
         };
+        lock()?.add(outcome.clone()).map(|()| outcome)
+    })?;
+    let is_to_compare = |outcome: &Outcome| {
+        campaign.compares && outcome.fate == Fate::Survived && !outcome.was_compared
+    };
+    let mut baselines = Vec::new();
+    if outcomes.iter().any(is_to_compare) {
+        baselines = for_each(&Vec::from_iter(&stations), |(station, _)| Baseline::take(station))?;
+    }
+    let outcomes = for_each(&outcomes, |outcome| {
+        let mut outcome = outcome.clone();
+        if !is_to_compare(&outcome) {
+            return Ok(outcome);
+        }
+        for (baseline, (_, survey)) in baselines.iter().zip(&stations) {
+            if outcome.fate == Fate::Survived && is_reached(outcome.number, survey) {
+                outcome.fate = baseline.judge(outcome.number)?;
+            }
+        }
+        outcome.was_compared = true;
+        report::note!("lab: compared {}:{}: {:?}", outcome.file, outcome.line, outcome.fate);
         lock()?.add(outcome.clone()).map(|()| outcome)
     })?;
     let summary = fate::summary(&outcomes);

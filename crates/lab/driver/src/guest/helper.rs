@@ -2,13 +2,29 @@
 
 use crate::command::tail;
 use anyhow::{Context, Result};
+use nix::fcntl::OFlag;
 use os::process;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
+
+/// A pipe for the output of a guest's helpers, and its lines as they come. They share it, so that
+/// a write to the uncore stands in its place among what the guest says.
+pub fn output() -> Result<(OwnedFd, Receiver<String>)> {
+    let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
+    let (sender, receiver) = mpsc::channel();
+    let lines = BufReader::new(File::from(reader)).split(b'\n').map_while(Result::ok);
+    std::thread::spawn(move || {
+        lines
+            .map(|line| String::from_utf8_lossy(&line).into_owned())
+            .try_for_each(|line| sender.send(line))
+    });
+    Ok((writer, receiver))
+}
 
 /// A program that is killed when dropped, and also if this process dies.
 #[derive(Debug)]
@@ -18,14 +34,19 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(mut command: Command, scratch: &Path, name: &str) -> Result<Self> {
+    pub fn spawn(
+        mut command: Command,
+        scratch: &Path,
+        name: &str,
+        output: OwnedFd,
+    ) -> Result<Self> {
         let log = scratch.join(format!("{name}.stderr"));
         // In a group of its own it does not see Ctrl-C, which would look like a crash.
         command
             .current_dir(scratch)
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
+            .stdout(output)
             .stderr(File::create(&log)?);
         Ok(Self {
             child: process::die_with_parent(&mut command)
@@ -33,20 +54,6 @@ impl Helper {
                 .with_context(|| format!("cannot start {name}"))?,
             log,
         })
-    }
-
-    /// The lines of its standard output, as they come.
-    pub fn lines(&mut self) -> Result<Receiver<String>> {
-        let (sender, receiver) = mpsc::channel();
-        let lines = BufReader::new(self.child.stdout.take().context("no standard output")?)
-            .split(b'\n')
-            .map_while(Result::ok);
-        std::thread::spawn(move || {
-            lines
-                .map(|line| String::from_utf8_lossy(&line).into_owned())
-                .try_for_each(|line| sender.send(line))
-        });
-        Ok(receiver)
     }
 
     /// What it said, apart from QEMU's usual remarks about the emulated hardware.

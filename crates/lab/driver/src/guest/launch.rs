@@ -6,7 +6,9 @@ use super::{conditions, initramfs, qmp};
 use crate::machine::{KVM_MODULE, Topology};
 use anyhow::{Context, Result};
 use host::Property;
-use lab_link::{Condition, Fault, MODULE_DIRECTORY, MODULE_ORDER, PluginSettings, Unit, nested};
+use lab_link::{
+    Condition, Fault, MODULE_DIRECTORY, MODULE_ORDER, PluginSettings, Unit, Watched, nested,
+};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -60,6 +62,7 @@ impl Setup {
         let mut command = Command::new(server);
         command
             .args(self.options.fault.map(|fault| format!("fault={}", fault.name())))
+            .args(self.options.trace.then_some("trace"))
             .args(functions);
         Some(command)
     }
@@ -222,18 +225,19 @@ impl Setup {
         } else if let (watched @ Some(_), Some([plugin, _])) =
             (machine.arch().watched(), &self.models)
         {
-            if self.options.trace && start != Start::ToSave {
-                add_plugin(
-                    &mut qemu,
-                    plugin,
-                    &PluginSettings { watched, ..PluginSettings::default() },
-                    scratch,
-                )?;
+            // Arm's rows ask the plugin what was written. POWER's have that in their samples.
+            let is_needed = self.options.trace || watched == Some(Watched::Arm);
+            if is_needed && start != Start::ToSave {
+                let trace = self.options.trace;
+                let settings = PluginSettings { watched, trace, ..PluginSettings::default() };
+                add_plugin(&mut qemu, plugin, &settings, scratch)?;
             }
         }
         for (function, slot) in machine.units.iter().filter_map(Unit::pci_function) {
             let socket = serde_json::json!({ "type": "unix", "path": function.to_string() });
-            let device = serde_json::json!({ "driver": "vfio-user-pci", "addr": slot, "rombar": 0, "socket": socket });
+            let mut device = serde_json::json!({ "driver": "vfio-user-pci", "addr": slot, "rombar": 0, "socket": socket });
+            // A posted write could be traced after what the guest says next.
+            device["x-no-posted-writes"] = self.options.trace.into();
             qemu.arg("-device").arg(device.to_string());
         }
         Ok(qemu)

@@ -1,6 +1,6 @@
 //! A running guest.
 
-use super::helper::Helper;
+use super::helper::{self, Helper};
 use super::launch::{CONSOLE, Start};
 use super::memory::Memory;
 use super::setup::{Options, Setup};
@@ -13,8 +13,6 @@ use os::process;
 use std::fs;
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -85,29 +83,25 @@ pub struct Guest {
     pub(crate) scratch: Scratch,
 }
 
-fn start_uncore(command: Command, scratch: &Path, timeout: Duration) -> Result<Helper> {
-    let mut uncore = Helper::spawn(command, scratch, "uncore-model")?;
-    let ready = uncore.lines()?.recv_timeout(timeout);
-    ready.map_err(|_| anyhow!("the uncore model did not start\n{}", uncore.complaints()))?;
-    Ok(uncore)
-}
-
 impl Guest {
     pub(super) fn launch(setup: &Setup, start: Start) -> Result<Self> {
         let scratch = Scratch::new()?;
         let timeout = setup.options.timeout.unwrap_or(Options::TIMEOUT);
-        let uncore = setup
-            .uncore_command()
-            .map(|command| start_uncore(command, scratch.path(), timeout))
-            .transpose()?;
+        let ((output, lines), mut uncore) = (helper::output()?, None);
+        if let Some(command) = setup.uncore_command() {
+            let model =
+                Helper::spawn(command, scratch.path(), "uncore-model", output.try_clone()?)?;
+            let ready = lines.recv_timeout(timeout);
+            ready.map_err(|_| anyhow!("the uncore model did not start\n{}", model.complaints()))?;
+            uncore = Some(model);
+        }
         let moves_files = start != Start::Cold || setup.has_tools() || setup.options.moves_files;
         let memory = moves_files
             .then(|| Memory::new(setup.machine.board.memory_start, setup.memory_mib()))
             .transpose()?;
         let mut command = setup.qemu_command(scratch.path(), start)?;
         memory.iter().for_each(|memory| memory.give_to(&mut command));
-        let mut qemu = Helper::spawn(command, scratch.path(), "QEMU")?;
-        let lines = qemu.lines()?;
+        let qemu = Helper::spawn(command, scratch.path(), "QEMU", output)?;
         Ok(Self {
             lines,
             qemu,
@@ -245,6 +239,10 @@ impl Guest {
                     }
                 }
                 Err(RecvTimeoutError::Disconnected) => return Err(self.explain_exit()),
+                // The uncore's server keeps the pipe open when QEMU has gone.
+                Err(_) if matches!(self.qemu.child.try_wait(), Ok(Some(_))) => {
+                    return Err(self.explain_exit());
+                }
                 Err(RecvTimeoutError::Timeout) => silence += POLL_INTERVAL,
             }
             if silence > self.timeout {

@@ -123,7 +123,7 @@ impl Setup {
         let (copies, mut models) = (Arc::new(Scratch::new()?), None);
         if options.needs_plugin
             || options.trace
-            || guests.iter().any(|(machine, _)| machine.is_modelled())
+            || guests.iter().any(|(machine, _)| machine.arch() != crate::Arch::Ppc64le)
         {
             let [plugin, server] = supply.models()?;
             models = Some([

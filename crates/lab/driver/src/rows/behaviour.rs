@@ -20,7 +20,8 @@ pub struct Compared {
     pub failures: Vec<Failure>,
 }
 
-fn facts_of(setup: &Setup) -> Result<Vec<Fact>> {
+/// Boots a guest, and takes all that is compared.
+pub fn facts_of(setup: &Setup) -> Result<Vec<Fact>> {
     let mut setup = setup.clone();
     // The writes of a nested machine are its host's, and come with each exit.
     setup.options.trace = !setup.machine.nested;

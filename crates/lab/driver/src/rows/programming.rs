@@ -73,7 +73,7 @@ mod tests {
     use super::*;
 
     fn write(msr: u32, value: u64) -> Write {
-        Write { cpu: 0, register: Register::Msr(msr), value }
+        Write { cpu: Some(0), register: Register::Msr(msr), value }
     }
 
     #[test]

@@ -181,6 +181,21 @@ const SYSTEM_REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
     ("PMCCFILTR_EL0", 0xdf7f, 1, 1, EVENT_TYPE),
 ];
 
+/// Linux writes the controls of these boxes as two dwords.
+const PCI_REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
+    ("SNR_M2M_PCI_PMON_BOX_CTL", 0x438, 1, 1, BOX_CONTROL),
+    ("SNR_M2M_PCI_PMON_CTL0", 0x468, 4, 8, BOX_SELECT),
+    ("SNR_M2M_PCI_PMON_CTL0+4", 0x46c, 4, 8, &[("umask_ext", 0, 8)]),
+    ("SNR_PCIE3_PCI_PMON_BOX_CTL", 0x4e0, 1, 1, BOX_CONTROL),
+    ("SNR_PCIE3_PCI_PMON_CTL0", 0x508, 4, 8, BOX_SELECT),
+    ("SNR_PCIE3_PCI_PMON_CTL0+4", 0x50c, 4, 8, &[("ch_mask", 4, 8), ("fc_mask", 12, 3)]),
+];
+const MMIO_REGISTERS: &[(&str, u32, u32, u32, &[Field])] = &[
+    ("SNR_IMC_MMIO_PMON_BOX_CTL", 0x2_2800, 2, 0x4000, BOX_CONTROL),
+    ("SNR_IMC_MMIO_PMON_CTL0", 0x2_2840, 4, 4, BOX_SELECT),
+    ("SNR_IMC_MMIO_PMON_CTL0+SNR_IMC_MMIO_OFFSET", 0x2_6840, 4, 4, BOX_SELECT),
+];
+
 /// What the kernel calls a register.
 pub struct Named {
     /// The name of its row of registers.
@@ -196,6 +211,8 @@ impl Named {
             Register::Msr(number) => (REGISTERS, number),
             Register::Spr(number) => (SPRS, number),
             Register::System(number) => (SYSTEM_REGISTERS, number),
+            Register::Pci(offset) => (PCI_REGISTERS, offset),
+            Register::Mmio(offset) => (MMIO_REGISTERS, offset),
         };
         for (name, first, count, stride, fields) in table {
             if let Some(index) = (0..*count).find(|index| first + index * stride == number) {
@@ -226,9 +243,12 @@ pub fn describe(Write { cpu, register, value }: Write) -> String {
         Register::Msr(_) => "wrmsr",
         Register::Spr(_) => "mtspr",
         Register::System(_) => "msr",
+        Register::Pci(_) => "pci_write_config_dword",
+        Register::Mmio(_) => "writel",
     };
+    let writer = cpu.map_or(String::new(), |cpu| format!("CPU {cpu}: "));
     format!(
-        "CPU {cpu}: {instruction} {} = {value:#x}{}",
+        "{writer}{instruction} {} = {value:#x}{}",
         named.name(),
         named.fields.iter().map(field).collect::<String>()
     )
@@ -243,8 +263,9 @@ mod tests {
     #[test_case(Msr(0x1234), 5 => "CPU 1: wrmsr 0x1234 = 0x5")]
     #[test_case(Spr(798), 0x1e00_0000 => "CPU 1: mtspr SPRN_MMCR1 = 0x1e000000 pmc1sel=0x1e")]
     #[test_case(System(0xdf62), 8 => "CPU 1: msr PMEVTYPER0_EL0[2] = 0x8 event=0x8")]
+    #[test_case(Pci(0x510), 0x40_0083 => "CPU 1: pci_write_config_dword SNR_PCIE3_PCI_PMON_CTL0[1] = 0x400083 event=0x83 en")]
     fn write(register: Register, value: u64) -> String {
-        let line = lab_link::Write { cpu: 1, register, value }.to_string();
+        let line = lab_link::Write { cpu: Some(1), register, value }.to_string();
         super::describe(lab_link::Write::parse(&line).unwrap())
     }
 }

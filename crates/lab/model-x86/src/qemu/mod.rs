@@ -390,7 +390,7 @@ unsafe extern "C" fn qemu_plugin_install(
     // SAFETY: the id is the one that QEMU has just given us.
     unsafe {
         if let Some(arch) = plugin().settings.watched {
-            watcher::install(id, arch);
+            watcher::install(id, arch, plugin().settings.trace);
             return 0;
         }
         qemu_plugin_register_vcpu_init_cb(id, on_start, 0);

@@ -104,7 +104,8 @@ impl Vcpu {
         }
         let answer = self.bus.write_msr(msr, value)?;
         if self.is_traced {
-            println!("{}", Write { cpu: self.apic_id as u32, register: Register::Msr(msr), value });
+            let cpu = Some(self.apic_id as u32);
+            println!("{}", Write { cpu, register: Register::Msr(msr), value });
         }
         Some(answer.inspect(|()| self.state.note_write(msr, value)))
     }

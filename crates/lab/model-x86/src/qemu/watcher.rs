@@ -1,9 +1,20 @@
-//! On POWER and Arm the PMU is QEMU's own. There the plugin only prints what is written to it.
+//! On POWER and Arm the PMU is QEMU's own. There the plugin only watches what is written to it.
 
 use super::ffi::*;
 use super::guest;
 use lab_link::{Register, Watched, Write};
+use std::collections::BTreeMap;
 use std::ffi::c_uint;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// `eor xzr, x0, x1`, which does nothing on silicon. With [`KEY`] in x2, `workload::arm` asks by it
+/// what was last written to the register whose number is in x0.
+const QUESTION: u32 = 0xca01_001f;
+const KEY: u64 = u64::from_be_bytes(*b"pmucheck");
+
+static IS_TRACED: AtomicBool = AtomicBool::new(false);
+static LAST_WRITTEN: Mutex<BTreeMap<(c_uint, Register), u64>> = Mutex::new(BTreeMap::new());
 
 /// The register of the PMU's that an instruction writes, and the general register that it writes.
 fn decode(arch: Watched, word: u32) -> Option<(Register, usize)> {
@@ -42,7 +53,20 @@ extern "C" fn on_write(cpu: c_uint, data: usize) {
     if let Some((register, source)) = decode(arch, data as u32) {
         // Arm's last number stands for zero.
         let value = if (arch, source) == (Watched::Arm, 31) { 0 } else { guest::get(source) };
-        println!("{}", Write { cpu, register, value });
+        LAST_WRITTEN.lock().expect("no callback panics").insert((cpu, register), value);
+        if IS_TRACED.load(Relaxed) {
+            println!("{}", Write { cpu: Some(cpu), register, value });
+        }
+    }
+}
+
+/// Puts the value into x1, and clears x2 to show that it has.
+extern "C" fn on_question(cpu: c_uint, _: usize) {
+    if guest::get(2) == KEY {
+        let written = LAST_WRITTEN.lock().expect("no callback panics");
+        let register = Register::System(guest::get(0) as u32);
+        guest::set(1, written.get(&(cpu, register)).copied().unwrap_or(0));
+        guest::set(2, 0);
     }
 }
 
@@ -64,6 +88,13 @@ unsafe extern "C" fn on_translate(block: Ptr, arch: usize) {
                     READS_REGISTERS,
                     arch << 32 | word as usize,
                 );
+            } else if (arch_of(arch), word) == (Watched::Arm, QUESTION) {
+                qemu_plugin_register_vcpu_insn_exec_cb(
+                    instruction,
+                    on_question,
+                    WRITES_REGISTERS,
+                    0,
+                );
             }
         }
     }
@@ -71,7 +102,8 @@ unsafe extern "C" fn on_translate(block: Ptr, arch: usize) {
 
 /// # Safety
 /// `id` must be the one that QEMU has just given the plugin.
-pub unsafe fn install(id: u64, arch: Watched) {
+pub unsafe fn install(id: u64, arch: Watched, is_traced: bool) {
+    IS_TRACED.store(is_traced, Relaxed);
     // SAFETY: the caller vouches for the id.
     unsafe {
         qemu_plugin_register_vcpu_init_cb(id, on_start, arch as usize);

@@ -4,7 +4,7 @@
 //! A routine has its argument and its result in X0. It ends with a store to the address in X1, and
 //! an exception with one to that in X2. Neither is memory, so both return to the host.
 
-use crate::arm::register::{self, Register};
+use cpu::arm::{self as register, Register};
 use std::ops::Range;
 
 pub const MEMORY_BYTES: usize = 64 << 10;

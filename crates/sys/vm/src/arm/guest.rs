@@ -2,8 +2,8 @@
 
 use crate::arm::code::{self, Routine};
 use crate::arm::machine::Vcpu;
-use crate::arm::register::{Register, SCTLR_EL1, VBAR_EL1};
 use anyhow::{Result, ensure};
+use cpu::arm::{Register, SCTLR_EL1, VBAR_EL1};
 use os::trace;
 
 /// `KVM_REG_ARM64 | KVM_REG_SIZE_U64`, with `KVM_REG_ARM_CORE` and with `KVM_REG_ARM64_SYSREG`.

@@ -4,7 +4,6 @@ mod code;
 mod guest;
 #[cfg_attr(not(target_arch = "aarch64"), path = "foreign.rs")]
 mod machine;
-pub mod register;
 
 pub use code::LOOP_ADDRESSES;
 pub use guest::{Control, Guest, Level};

@@ -1,10 +1,10 @@
-//! System registers, by the architecture's names.
+//! Arm's system registers, by the architecture's names.
 
 use std::fmt;
 
 /// The fields `op0`, `op1`, `CRn`, `CRm` and `op2`, as both `mrs` and KVM have them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Register(pub(super) u16);
+pub struct Register(pub u16);
 
 impl Register {
     const fn new(op1: u16, crn: u16, crm: u16, op2: u16) -> Self {
@@ -58,7 +58,7 @@ pub const fn pmevtyper(n: u16) -> Register {
 }
 
 /// Every register of this module, with its name.
-pub(super) fn all() -> impl Iterator<Item = (Register, String)> {
+pub fn all() -> impl Iterator<Item = (Register, String)> {
     let of_counter = |n| {
         [(pmevcntr(n), format!("PMEVCNTR{n}_EL0")), (pmevtyper(n), format!("PMEVTYPER{n}_EL0"))]
     };
