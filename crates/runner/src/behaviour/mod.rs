@@ -47,7 +47,9 @@ pub fn take(host: &Host, send: Send) -> Result<()> {
     files::take(host, send)?;
     // The kernel sets much up for its first event and takes it down after its last, which is slow.
     let first = [Attr::software(software::DUMMY), host.generic_event(hardware::CYCLES)];
-    let _kept_open = first.map(|attr| attr.with(flag::DISABLED).open(Target::SELF));
+    // These are on a task that sleeps, since a switch to it writes to the PMU.
+    const KTHREADD: i32 = 2;
+    let _kept_open = first.map(|attr| attr.with(flag::DISABLED).open(Target::task(KTHREADD)));
     let events = events::all(host);
     answers::take(&events, send)?;
     programming::take(&events, send)?;

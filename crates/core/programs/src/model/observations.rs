@@ -5,8 +5,8 @@ use crate::model::world::World;
 use crate::source::Source;
 use event::{Cursor, Reading};
 use player::Detail;
-use steps::Action;
 use steps::abi::{flag, sample};
+use steps::{Action, Pmu, Subject};
 
 /// What a value is of, that without its step and event, and the value.
 pub type Observation = [String; 3];
@@ -18,11 +18,29 @@ impl World<'_> {
         let has_own_hits = event.source.is_watchpoint()
             || event.source.is_tracing()
             || event.source == Source::Nothing;
-        has_own_hits && !event.needs_hardware && !self.may_be_throttled(e)
+        has_own_hits
+            && !event.needs_hardware
+            && !self.may_be_throttled(e)
+            && !self.depends_on_a_switch(e)
+    }
+
+    /// Catalogued defects let a preemption decide what these events count.
+    fn depends_on_a_switch(&self, e: usize) -> bool {
+        let (event, history) = (&self.events[e], &self.events[e].history);
+        let has_bpf = self.events.iter().any(|it| it.bpf.is_some() && it.history.may_be_swapped);
+        history.has_joined_other_pmu
+            || history.may_be_swapped && event.request.pmu == Pmu::Uprobe
+            || has_bpf && event.source == Source::Tracepoint
+            || history.was_enabled_later && matches!(event.subject, Subject::Cgroup(_))
     }
 
     pub fn observe(&mut self, what: &str, value: impl ToString) {
         let step = self.transcript.steps[self.step];
+        // An exec removes the events that its task has just then, which may be its parent's.
+        if self.events.iter().any(|it| it.history.was_removed_on_exec && it.history.may_be_swapped)
+        {
+            return;
+        }
         if let Some(observations) = &mut self.observations {
             let text = step.to_string();
             let brief: Vec<&str> =
