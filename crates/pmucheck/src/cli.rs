@@ -114,6 +114,9 @@ pub struct Run {
     /// Generate this many programs in all; needs a disposable machine
     #[arg(long, value_name = "N", env = "PMUCHECK_PROGRAMS", value_parser = clap::value_parser!(u64).range(1..=report::Search::MOST_PROGRAMS))]
     pub programs: Option<u64>,
+    /// Try each sweep at this one point of its path
+    #[arg(long, value_name = "N", env = "PMUCHECK_POINT")]
+    pub point: Option<u64>,
 }
 
 #[derive(Debug, Args)]

@@ -135,7 +135,7 @@ fn ensure_known(expected: &ExpectFile, all: &[Case], host: &Host) -> Result<()> 
 /// Runs the chosen rows, writes the report, and gives the exit status.
 pub fn run(arguments: &Run) -> Result<u8> {
     let host = arguments.consent.install(Host::live());
-    let search = Search::new(arguments.seed, arguments.programs);
+    let search = Search::new(arguments.seed, arguments.programs, arguments.point);
     ensure!(
         !search.goes_further() || host.has(host::Property::Disposable),
         "--seed and --programs may meet a defect that crashes the kernel; use them in the lab, or \

@@ -47,6 +47,7 @@ fn idle_cpu(host: &Host) -> Gate {
 #[test_case(CpuClockCount => Conforms.since("cpu-clock-count", Breaks(Rule::Count)))]
 #[test_case(CgroupPageTime => Conforms.since("cgroup-page-time", Breaks(Rule::UserPage)))]
 #[test_case(PromotedSibling => Conforms.since("exec-detaches-group", Breaks(Rule::ReadLayout)))]
+#[test_case(PowerPeriodCount => Conforms.since("power-period-count", Breaks(Rule::Count)))]
 #[test_case(CallchainKernelAccess => Conforms.since("callchain-kernel-access", Breaks(Rule::Permission)))]
 #[test_case(TextPokeAccess => Conforms.since("text-poke-access", Breaks(Rule::Permission)))]
 fn smallest(defect: Defect) -> Result<Findings> {

@@ -3,8 +3,10 @@
 use crate::support::rig::*;
 use crate::support::tracing::*;
 use harness::prelude::*;
-use ring::{Body, Ring};
+use ring::Ring;
 use std::hint::black_box;
+use workload::x86_paths::framed_calls;
+use {Frame::*, Place::*};
 
 const CALLS: usize = 4;
 
@@ -24,6 +26,53 @@ fn uprobe_hits(at_return: bool) -> Result<(u64, usize)> {
         event.count()?,
         samples.iter().filter(|sample| sample.ip == Some(probed_address())).count(),
     ))
+}
+
+/// Where a uprobe is in its function.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    /// The frame is not set up yet.
+    Entry,
+    Body,
+}
+
+/// A frame of a user callchain.
+#[derive(Debug, PartialEq)]
+enum Frame {
+    Caller,
+    CallersCaller,
+    /// An address that is no return address of the program's, such as the kernel's trampoline.
+    Foreign,
+}
+
+/// The callchain of a uprobe's sample has each caller, even while return probes have put the
+/// kernel's trampoline on the stack in their place.
+#[pmu_case(own_task, root, uprobes, x86, chains_hold(4, 1))]
+#[test_case(Body, &[] => vec![Caller, CallersCaller]; "plain")]
+#[test_case(Entry, &[] => vec![Caller, CallersCaller].since("uprobe-entry-caller", vec![CallersCaller]); "at the entry")]
+#[test_case(Body, &[Caller] => vec![Caller, CallersCaller].since("uretprobe-in-chain", vec![Foreign, CallersCaller]); "own return probed")]
+#[test_case(Body, &[CallersCaller] => vec![Caller, CallersCaller].since("uretprobe-in-chain", vec![Caller, Foreign]); "outer return probed")]
+#[test_case(Body, &[Caller, CallersCaller] => vec![Caller, CallersCaller].since("uretprobe-in-chain", vec![Foreign, Foreign]); "both returns probed")]
+fn uprobe_callchain(place: Place, probed_returns: &'static [Frame]) -> Result<Vec<Frame>> {
+    let calls = framed_calls();
+    let mut return_probes = Vec::new();
+    for frame in probed_returns {
+        let function = if *frame == Caller { calls.inner } else { calls.outer };
+        return_probes.push(uprobe_at(function, true)?.without(flag::DISABLED).open(Target::SELF)?);
+    }
+    let address = if matches!(place, Entry) { calls.inner } else { calls.within_inner };
+    let attr = uprobe_at(address, false)?.period(1).sample(sample::CALLCHAIN);
+    let event = attr.with(flag::EXCLUDE_CALLCHAIN_KERNEL).open(Target::SELF)?;
+    let mut ring = Ring::map(&event)?;
+    event.during(framed_calls)?;
+    let chain = ring.samples()?.pop().and_then(|it| it.callchain).context("no sample came")?;
+    let callers = chain.strip_prefix(&[USER_CONTEXT, address]);
+    let name = |frame: &u64| match calls.returns.iter().position(|it| it == frame) {
+        Some(0) => Caller,
+        Some(_) => CallersCaller,
+        None => Foreign,
+    };
+    Ok(callers.context("the chain does not start at the probe")?.iter().map(name).collect())
 }
 
 /// A kprobe is hit once for each of the task's calls while it is enabled.
@@ -48,9 +97,9 @@ fn text_poke_records() -> Result<Holds> {
     let coming = fields_of(ring.drain()?);
     drop(probe);
     let going = fields_of(ring.drain()?);
-    let is_undone = |poke: &Body| match poke.clone() {
-        Body::TextPoke { address, old, new } => {
-            old != new && going.contains(&Body::TextPoke { address, old: new, new: old })
+    let is_undone = |poke: &ring::Body| match poke.clone() {
+        ring::Body::TextPoke { address, old, new } => {
+            old != new && going.contains(&ring::Body::TextPoke { address, old: new, new: old })
         }
         _ => false,
     };

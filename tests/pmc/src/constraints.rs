@@ -33,11 +33,7 @@ fn counters_of(group: &[Event]) -> Result<Vec<u32>> {
 
 fn whole_pmu(host: &Host) -> Gate {
     rdpmc_is_on(host)?;
-    require(
-        !host.watchdog_holds_a_counter(),
-        "the NMI watchdog holds a counter",
-        "sysctl kernel.nmi_watchdog=0",
-    )
+    needs::whole_pmu(host)
 }
 
 fn six_counters_of(host: &Host, is_wanted: fn(u32) -> bool, name: &str, machine: &str) -> Gate {

@@ -4,7 +4,8 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 3] = ["snowridge-timer", "zen4-kvm-mediated", "zen4-nested"];
+const LEFT_TO_PROVE: [&str; 4] =
+    ["snowridge-timer", "zen3-sweeps", "zen4-kvm-mediated", "zen4-nested"];
 
 /// The default machines run whole, and each of the others runs the tables that set it apart.
 #[test]

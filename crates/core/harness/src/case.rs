@@ -145,7 +145,7 @@ impl<I: Clone + Send + Sync + 'static, T: Debug + 'static> Table<I, T> {
             about: self.about,
             uses: self.uses.map_or(Traits::of(self.suite).uses, |uses| uses(inputs.clone())),
             vouches_for: self.vouches_for,
-            deadline: expect.deadline,
+            deadline: expect.deadline.unwrap_or(Traits::of(self.suite).deadline),
             claim: expect.claim.clone(),
             is_a_program: Traits::of(self.suite).runs_programs,
             source: Source::default(),

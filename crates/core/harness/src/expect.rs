@@ -60,7 +60,7 @@ pub struct Expect<T> {
     pub(crate) wanted: Box<dyn Matcher<T>>,
     pub(crate) fixes: Vec<(&'static str, Box<dyn Matcher<T>>)>,
     pub(crate) needs: Vec<fn(&Host) -> Gate>,
-    pub(crate) deadline: Duration,
+    pub(crate) deadline: Option<Duration>,
     pub(crate) claim: Option<Claim>,
 }
 
@@ -86,7 +86,7 @@ impl<T> Expect<T> {
 
     /// See [`Expected::within_secs`].
     pub fn within_secs(self, seconds: u64) -> Self {
-        Self { deadline: Duration::from_secs(seconds), ..self }
+        Self { deadline: Some(Duration::from_secs(seconds)), ..self }
     }
 }
 
@@ -96,17 +96,11 @@ impl<T> Expect<T> {
     label = "right of `=>`, write a value of the type in the table's `Result<...>`"
 )]
 pub trait Expected<T>: Matcher<T> + Sized {
-    /// The value with nothing added, and the usual deadline of 20 seconds.
+    /// The value with nothing added, and its suite's deadline.
     #[inline(never)]
     fn into_expect(self) -> Expect<T> {
         let claim = self.claim().or_else(|| Claim::of(&self));
-        Expect {
-            claim,
-            wanted: Box::new(self),
-            fixes: vec![],
-            needs: vec![],
-            deadline: Duration::from_secs(20),
-        }
+        Expect { claim, wanted: Box::new(self), fixes: vec![], needs: vec![], deadline: None }
     }
 
     /// Names a catalogue entry that makes the row hold, and what a kernel without it shows instead.

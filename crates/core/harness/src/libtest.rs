@@ -127,7 +127,9 @@ pub fn main(suite: &str) -> ExitCode {
         let text = env::var(variable).ok()?;
         Some(text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}, and not a number")))
     };
-    search::choose(Search::new(number("PMUCHECK_SEED"), number("PMUCHECK_PROGRAMS")));
+    let [seed, programs, point] =
+        ["PMUCHECK_SEED", "PMUCHECK_PROGRAMS", "PMUCHECK_POINT"].map(number);
+    search::choose(Search::new(seed, programs, point));
     let mut cases = cases(host);
     assert!(!cases.is_empty(), "no rows are linked in: is `use {suite} as _;` missing?");
     // nextest starts a process for each row, which need not check the requirements of all the

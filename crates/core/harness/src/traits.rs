@@ -1,6 +1,7 @@
 //! What a suite says of itself.
 
 use report::Uses;
+use std::time::Duration;
 
 /// The ways in which suites differ. [`suite!`](crate::suite!) declares those that are not as usual.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,8 @@ pub struct Traits {
     pub runs_programs: bool,
     /// What its tables use, unless they say otherwise.
     pub uses: Uses,
+    /// How long its rows may take, unless they say otherwise.
+    pub deadline: Duration,
 }
 
 /// The suites that have declared their traits.
@@ -27,6 +30,7 @@ impl Traits {
         is_kvm_host: false,
         runs_programs: false,
         uses: Uses::Pmu,
+        deadline: Duration::from_secs(20),
     };
 
     /// Those of the suite with this name.

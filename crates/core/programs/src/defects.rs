@@ -122,6 +122,9 @@ defects! {
     IntelLbrLeak, "intel-lbr-leak", Exclusion,
         "open e0 hardware config=INSTRUCTIONS sample_period=50021 sample_type=BRANCH_STACK \
          branch_sample_type=USER|ANY exclude_kernel exclude_hv; map e0 pages=8; call argument=1 times=20000; drain e0";
+    PowerPeriodCount, "power-period-count", Count,
+        "open e0 hardware config=INSTRUCTIONS sample_period=1000000000 exclude_kernel exclude_hv; \
+         period e0 period=1000000000; spin instructions=100000; read e0";
     CallchainKernelAccess, "callchain-kernel-access", Permission,
         "sysctl perf_event_paranoid value=2; drop capabilities=0; \
          open e0 software config=DUMMY exclude_kernel; \
@@ -153,6 +156,7 @@ impl Defect {
         match self {
             Self::AmdLbrLeak => vendor == Vendor::Amd,
             Self::IntelLbrLeak => vendor == Vendor::Intel,
+            Self::PowerPeriodCount => vendor == Vendor::Power,
             _ => true,
         }
     }

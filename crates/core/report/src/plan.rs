@@ -13,6 +13,8 @@ pub struct Search {
     pub seed: Option<u64>,
     /// How many programs the themes have together.
     pub programs: Option<u64>,
+    /// The one point at which each sweep is tried.
+    pub point: Option<u64>,
     /// Only the verdict is wanted of a program that breaks a rule.
     pub skips_shrinking: bool,
 }
@@ -22,8 +24,8 @@ impl Search {
     pub const MOST_PROGRAMS: u64 = 10_000_000;
 
     /// The one that a user's options ask for.
-    pub fn new(seed: Option<u64>, programs: Option<u64>) -> Self {
-        Self { seed, programs, skips_shrinking: false }
+    pub fn new(seed: Option<u64>, programs: Option<u64>, point: Option<u64>) -> Self {
+        Self { seed, programs, point, skips_shrinking: false }
     }
 
     /// Whether it goes beyond the default programs.
@@ -33,8 +35,8 @@ impl Search {
 
     /// The options that ask for it.
     pub fn options(&self) -> Vec<String> {
-        let seed = self.seed.map(|seed| format!("--seed={seed}"));
-        seed.into_iter().chain(self.programs.map(|count| format!("--programs={count}"))).collect()
+        let all = [("seed", self.seed), ("programs", self.programs), ("point", self.point)];
+        all.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).collect()
     }
 }
 

@@ -99,6 +99,9 @@ pub struct Arguments {
     /// Generate this many programs in each guest
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=report::Search::MOST_PROGRAMS))]
     programs: Option<u64>,
+    /// Try each sweep at this one point of its path
+    #[arg(long, value_name = "N")]
+    point: Option<u64>,
     /// How many guests run at once; spare ones share a machine's rows [default: one for each CPU]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -140,7 +143,7 @@ impl Arguments {
             slow: self.slow,
             trace: self.trace,
             reproducers: self.repro.is_some() || self.save.is_some(),
-            search: report::Search::new(self.guests.seed, self.programs),
+            search: report::Search::new(self.guests.seed, self.programs, self.point),
             ..Plan::default()
         };
         let expected = self.expect.as_deref().map(ExpectFile::load).transpose();

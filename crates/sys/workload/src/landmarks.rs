@@ -77,3 +77,17 @@ impl MarkedLoop {
 pub fn is_kernel_address(address: u64) -> bool {
     address >> 63 == 1
 }
+
+/// The addresses of two functions with frames, of which the outer calls the inner.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct FramedCalls {
+    /// The first instruction of the outer one.
+    pub outer: u64,
+    /// That of the inner one, which saves the frame pointer.
+    pub inner: u64,
+    /// One of the inner one's at which its frame is complete.
+    pub within_inner: u64,
+    /// Where the inner one returns to, and where the outer one does.
+    pub returns: [u64; 2],
+}

@@ -1,7 +1,7 @@
 //! x86-64 workloads that tell where their own instructions are, for rows about branch records and
 //! precise samples.
 
-use crate::landmarks::{MarkedLoop, Path};
+use crate::landmarks::{FramedCalls, MarkedLoop, Path};
 use std::arch::asm;
 
 /// Runs `turns` of a loop that takes one branch of each near kind. With no turns it only gives
@@ -138,4 +138,39 @@ pub fn marked_loop(word: &mut u64, turns: u64) -> MarkedLoop {
         );
     }
     marked
+}
+
+/// Calls a function that calls another, each with a frame, and says where they are.
+#[inline(never)]
+pub fn framed_calls() -> FramedCalls {
+    let mut calls = FramedCalls::default();
+    // SAFETY: the stores fill `calls`, each call returns, and the frame pointer is restored.
+    unsafe {
+        asm!(
+            ".irp label, 20, 21, 30, 31, 32",
+            "lea rax, [rip + \\label\\()f]",
+            "mov [rdi], rax",
+            "add rdi, 8",
+            ".endr",
+            "push rbp",
+            "xor ebp, ebp",
+            "call 20f",
+            "32: pop rbp",
+            "jmp 40f",
+            "20: push rbp",
+            "mov rbp, rsp",
+            "call 21f",
+            "31: pop rbp",
+            "ret",
+            "21: push rbp",
+            "mov rbp, rsp",
+            "30: nop",
+            "pop rbp",
+            "ret",
+            "40:",
+            inout("rdi") &raw mut calls => _,
+            out("rax") _,
+        );
+    }
+    calls
 }

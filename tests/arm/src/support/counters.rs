@@ -120,9 +120,3 @@ pub fn cycle_counter(host: &Host) -> Gate {
 pub fn smt(host: &Host) -> Gate {
     require(host.has_smt() == Some(true), "the core has one thread", use_the_lab("neoverse-n2-smt"))
 }
-
-/// The row can have every counter.
-pub fn whole_pmu(host: &Host) -> Gate {
-    let cause = "the NMI watchdog holds a counter, and the row needs the whole PMU";
-    require(!host.watchdog_holds_a_counter(), cause, "sysctl kernel.nmi_watchdog=0")
-}

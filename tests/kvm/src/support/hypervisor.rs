@@ -1,7 +1,6 @@
 //! Whether there is a KVM to test, and how it was loaded.
 
 use harness::prelude::*;
-use std::fs::File;
 
 pub const MEDIATED: &str = "sys/module/kvm_amd/parameters/enable_mediated_pmu";
 
@@ -31,40 +30,11 @@ pub fn amd_host(host: &Host) -> Gate {
         "the processor has no SVM, or firmware or a hypervisor hides it",
         use_the_lab("zen4-kvm"),
     )?;
-    device(host, "modprobe kvm-amd", "zen4-kvm")
+    kvm_device(host, "modprobe kvm-amd", "zen4-kvm")
 }
 
 /// This is an Arm host on which we may make virtual machines.
 pub fn arm_host(host: &Host) -> Gate {
     arm64(host)?;
-    device(host, "boot at EL2, with CONFIG_KVM", "neoverse-n2")
-}
-
-fn device(host: &Host, cure: &str, machine: &str) -> Gate {
-    require(
-        host.is_live,
-        "a capture does not tell whether KVM can be used",
-        "run on the machine itself",
-    )?;
-    match File::options().read(true).write(true).open("/dev/kvm") {
-        Ok(_) => Ok(()),
-        Err(error) => Err(match Errno::from_raw(error.raw_os_error().unwrap_or_default()) {
-            ENOENT if host.has_module("kvm_amd") || host.path("sys/class/misc/kvm").exists() => {
-                missing_node("kvm", "/dev/kvm")
-            }
-            ENOENT | ENODEV | ENXIO => Unmet::new(
-                "there is no /dev/kvm",
-                Remedy::in_the_lab(
-                    Lack::Other,
-                    &format!("{cure}, or run these rows on a model"),
-                    &format!("--machine {machine}"),
-                ),
-            ),
-            EACCES | EPERM => Unmet::new(
-                "no permission to open /dev/kvm",
-                as_root("join the group kvm, or run as root"),
-            ),
-            _ => Unmet::new(format!("/dev/kvm cannot be opened: {error}"), use_the_lab(machine)),
-        }),
-    }
+    kvm_device(host, "boot at EL2, with CONFIG_KVM", "neoverse-n2")
 }

@@ -24,7 +24,12 @@ fn probe(pmu: &str, at_return: bool) -> Result<Attr> {
 
 /// A disabled uprobe on [`probed_function`].
 pub fn uprobe(at_return: bool) -> Result<Attr> {
-    let offset = os::memory::file_offset(probed_address())?;
+    uprobe_at(probed_address(), at_return)
+}
+
+/// A disabled uprobe on any of this program's instructions.
+pub fn uprobe_at(address: u64, at_return: bool) -> Result<Attr> {
+    let offset = os::memory::file_offset(address)?;
     Ok(probe("uprobe", at_return)?.config1(c"/proc/self/exe".as_ptr() as u64).config2(offset))
 }
 

@@ -1,6 +1,7 @@
 //! How many counters an event can use, as the driver's check of a group tells.
 
 use crate::needs::disturbance::inconclusive;
+use crate::needs::gate::require;
 use crate::needs::processor::pmuv3;
 use crate::needs::witness::{Shared, require_free};
 use anyhow::{Result, anyhow};
@@ -74,4 +75,10 @@ pub fn unshared_pmu(host: &Host) -> Gate {
 /// another may hold.
 pub fn timely_cycles(host: &Host) -> Gate {
     if host.has(Property::QemuArmErrata) { unshared_pmu(host) } else { Ok(()) }
+}
+
+/// The row can have every counter.
+pub fn whole_pmu(host: &Host) -> Gate {
+    let cause = "the NMI watchdog holds a counter, and the row needs the whole PMU";
+    require(!host.watchdog_holds_a_counter(), cause, "sysctl kernel.nmi_watchdog=0")
 }

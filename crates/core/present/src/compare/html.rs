@@ -151,8 +151,8 @@ impl Section {
             (if self.open { " open=\"\"" } else { "" }, lines.len(), lines.concat());
         format!(
             "<details id=\"{anchor}\"{open}><summary>{title} \
-             ({count})</summary>\n<table><thead><tr><td></td>{heads}</tr></thead><tbody>\\
-             n{lines}</tbody></table></details>\n"
+             ({count})</summary>\n<table><thead><tr><td></td>{heads}</tr></thead><tbody>\
+             \n{lines}</tbody></table></details>\n"
         )
     }
 }

@@ -167,7 +167,9 @@ impl World<'_> {
                 let error =
                     if self.machine.is_model { 0 } else { self.spun() / 50 + used.wall / 100 };
                 let own = action.map_or(Some(2 * OVERHEAD), overhead).filter(|_| is_bounded);
-                own.map_or(u64::MAX, |own| own + error)
+                // Whatever else runs, no processor does more than so much in a nanosecond.
+                let speed = if self.machine.is_model { 16 } else { 200 };
+                own.map_or(self.most_time(used).saturating_mul(speed), |own| own + error)
             }
             (Source::Other, _) => u64::MAX,
             _ => 0,

@@ -186,6 +186,12 @@ impl World<'_> {
                     && event.source == Source::Clock
                     && event.attr().config == software::CPU_CLOCK
             }
+            PowerPeriodCount => {
+                (is_about_hits || rule == Rule::SampleFields)
+                    && violation.is_too_high()
+                    && event.needs_hardware
+                    && event.periods.len() > 1
+            }
             CgroupPageTime => rule == Rule::UserPage && is_of_a_cgroup,
             PromotedSibling => check.place == Place::Returned && event.history.has_lost_its_leader,
             AmdLbrLeak | IntelLbrLeak => {

@@ -17,8 +17,8 @@ fn page(title: &str, body: &str) -> String {
     let title = encode_text(title);
     format!(
         "<!doctype html>\n<meta \
-         charset=\"utf-8\">\n<title>{title}</title>\n<style>{STYLE}</style>\n<h1>{title}</h1>\\
-         n{body}"
+         charset=\"utf-8\">\n<title>{title}</title>\n<style>{STYLE}</style>\n<h1>{title}</h1>\
+         \n{body}"
     )
 }
 

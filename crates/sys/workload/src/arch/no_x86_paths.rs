@@ -3,7 +3,7 @@
 
 #![allow(missing_docs)]
 
-use crate::landmarks::{MarkedLoop, Path};
+use crate::landmarks::{FramedCalls, MarkedLoop, Path};
 
 const FOREIGN: &str = "an x86 row ran on another architecture";
 
@@ -16,5 +16,9 @@ pub fn nested_calls(_: u32, _: u64) -> [u64; 3] {
 }
 
 pub fn marked_loop(_: &mut u64, _: u64) -> MarkedLoop {
+    unreachable!("{FOREIGN}")
+}
+
+pub fn framed_calls() -> FramedCalls {
     unreachable!("{FOREIGN}")
 }

@@ -1,0 +1,146 @@
+//! One table for each kind of overflow, with a row for each path that it is moved across.
+
+use crate::support::overflow::Overflow::*;
+use crate::support::overflow::overflows;
+use crate::support::path::Path::{self, *};
+use crate::support::path::has_path;
+use crate::support::sweep::{Swept, Unmoved, sweep};
+use harness::prelude::*;
+
+/// Wherever an overflow falls, its event has one sample for each period and goes on sampling, and a
+/// counter beside it has its count.
+#[pmu_case(overflows(Plain), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Period => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Mmap => Unmoved)]
+#[test_case(Munmap => Unmoved)]
+#[test_case(Fork => Unmoved)]
+#[test_case(Exec => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+#[test_case(Swap => Unmoved)]
+#[test_case(Rotation => Unmoved)]
+#[test_case(Guest => Unmoved)]
+fn plain(path: Path) -> Result<Swept> {
+    sweep(Plain, path)
+}
+
+/// An event that is throttled anywhere samples again after the next tick.
+#[pmu_case(overflows(Throttling), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Period => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Fork => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+#[test_case(Swap => Unmoved)]
+fn throttling(path: Path) -> Result<Swept> {
+    sweep(Throttling, path)
+}
+
+/// The last overflow that a REFRESH allows stops its event wherever it falls, and the next REFRESH
+/// starts it again.
+#[pmu_case(overflows(LastRefresh), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Period => Unmoved)]
+#[test_case(Refresh => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+#[test_case(Rotation => Unmoved)]
+fn last_refresh(path: Path) -> Result<Swept> {
+    sweep(LastRefresh, path)
+}
+
+/// An overflow with `sigtrap` traps its own task wherever it falls, and no other.
+#[pmu_case(overflows(Sigtrap), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Fork => Unmoved)]
+#[test_case(Exec => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+fn sigtrap(path: Path) -> Result<Swept> {
+    sweep(Sigtrap, path)
+}
+
+/// A leader that samples its group's counts spoils none of them, wherever it overflows.
+#[pmu_case(overflows(Leader), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Switch => Unmoved)]
+fn leader(path: Path) -> Result<Swept> {
+    sweep(Leader, path)
+}
+
+/// Nor does a member that samples them.
+#[pmu_case(overflows(Member), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Switch => Unmoved)]
+fn member(path: Path) -> Result<Swept> {
+    sweep(Member, path)
+}
+
+/// A CPU's event can sample the chain, registers and stack of a task that is being made, replaced
+/// or ended.
+#[pmu_case(overflows(UserState), has_path(path))]
+#[test_case(Fork => Unmoved)]
+#[test_case(Exec => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+fn user_state(path: Path) -> Result<Swept> {
+    sweep(UserState, path)
+}
+
+/// IBS goes on sampling wherever it tags an op.
+#[pmu_case(overflows(Ibs), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Period => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+#[test_case(Swap => Unmoved)]
+#[test_case(Guest => Unmoved)]
+fn ibs(path: Path) -> Result<Swept> {
+    sweep(Ibs, path)
+}
+
+/// A precise event has one sample for each period, wherever it overflows.
+#[pmu_case(overflows(Pebs), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Period => Unmoved)]
+#[test_case(Read => Unmoved)]
+#[test_case(Close => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+#[test_case(Swap => Unmoved)]
+fn pebs(path: Path) -> Result<Swept> {
+    sweep(Pebs, path)
+}
+
+/// An interrupt during the drain of the PEBS buffer neither loses a record nor gives one twice.
+#[pmu_case(overflows(BesidePebs), has_path(path))]
+#[test_case(Enable => Unmoved)]
+#[test_case(Disable => Unmoved)]
+#[test_case(Exit => Unmoved)]
+#[test_case(Switch => Unmoved)]
+fn beside_pebs(path: Path) -> Result<Swept> {
+    sweep(BesidePebs, path)
+}

@@ -1,0 +1,172 @@
+//! Moves an overflow across a path, and says what came of it.
+
+use crate::support::overflow::{Overflow, ensure_free_counters};
+use crate::support::path::Path;
+use crate::support::rules::{WrongSamples, judge};
+use crate::support::symbols::name_of;
+use crate::support::trial::{Seen, Stage, Stretch};
+use harness::prelude::*;
+use host::Property;
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::fmt;
+
+/// Without `--slow`, so many points of a path are tried.
+const SAMPLE: u64 = 6;
+/// With it every point is, unless a path has more than these.
+const MOST_POINTS: u64 = 12_000;
+
+/// A point at which a rule was broken.
+struct Broken {
+    point: u64,
+    address: Option<u64>,
+    error: Error,
+}
+
+/// What came of a sweep.
+pub struct Swept {
+    length: u64,
+    points: u64,
+    /// The kernel's addresses at which the overflow fell.
+    addresses: BTreeSet<u64>,
+    broken: Option<Broken>,
+}
+
+impl fmt::Debug for Swept {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some(Broken { point, address, error }) = &self.broken else {
+            let (points, length, addresses) = (self.points, self.length, self.addresses.len());
+            return write!(
+                f,
+                "{points} points of {length} instructions, at {addresses} of the kernel's \
+                 addresses"
+            );
+        };
+        let place = address.map_or(String::new(), |address| format!(", in {}", name_of(address)));
+        write!(f, "that with the overflow at point {point}{place}, {error:#}. ")?;
+        write!(f, "`--point {point}` tries just that one")
+    }
+}
+
+/// No point broke a rule.
+pub struct Unmoved;
+
+impl fmt::Debug for Unmoved {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the same outcome at every point")
+    }
+}
+
+impl Matcher<Swept> for Unmoved {
+    fn matches(&self, seen: &Swept) -> bool {
+        seen.broken.is_none()
+    }
+}
+
+/// At some point the overflow got no sample.
+#[derive(Debug)]
+pub struct LosesASample;
+
+impl Matcher<Swept> for LosesASample {
+    fn matches(&self, seen: &Swept) -> bool {
+        let wrong = seen.broken.as_ref().and_then(|it| it.error.downcast_ref::<WrongSamples>());
+        wrong.is_some_and(|wrong| wrong.samples + 1 == *wrong.wanted.start())
+    }
+}
+
+/// Lets a task's first sample of a tick throttle it, until the result is dropped.
+fn lowest_limit() -> Result<[Setting; 2]> {
+    // The rate cannot be set while the kernel's own adjustment of it is off.
+    let adjusting = Setting::new("perf_cpu_time_max_percent", 25)?;
+    Ok([Setting::new("perf_event_max_sample_rate", ticks_per_second()? as i64)?, adjusting])
+}
+
+/// So many points that are spread evenly over a path.
+fn points(wanted: u64, length: u64, grain: u64) -> Vec<u64> {
+    let step = length.div_ceil(wanted).max(1).next_multiple_of(grain);
+    (step / 2 / grain * grain..length).step_by(step as usize).collect()
+}
+
+/// What a sweep of this kind has yet to show, if it is to have covered its path.
+fn lack(overflow: Overflow, path: Path, trials: &[(u64, Seen)]) -> Option<&'static str> {
+    let any =
+        |is_shown: fn(&Stretch) -> bool| trials.iter().any(|(_, seen)| is_shown(&seen.in_path));
+    if !any(|first| first.address.is_some()) {
+        Some("no overflow fell within the kernel")
+    } else if overflow == Overflow::Throttling && !any(|first| first.throttles > 0) {
+        Some("no overflow was throttled")
+    } else if path == Path::Swap && !any(|first| first.is_in_partner) {
+        // The thread does far less than a period of work by itself.
+        Some("the event never ran on into the other thread")
+    } else {
+        None
+    }
+}
+
+pub fn sweep(overflow: Overflow, path: Path) -> Result<Swept> {
+    traced(overflow, path, false)
+}
+
+/// The same for a row that is about a known defect, and so passes over none.
+pub fn strict_sweep(overflow: Overflow, path: Path) -> Result<Swept> {
+    traced(overflow, path, true)
+}
+
+fn traced(overflow: Overflow, path: Path, is_strict: bool) -> Result<Swept> {
+    // A trace of the steps would lengthen the path, and so move its points.
+    let (swept, trials) = os::trace::unheard(|| {
+        let mut trials = Vec::new();
+        let swept = Stage::new(overflow, path, is_strict).and_then(|it| across(it, &mut trials));
+        (swept, trials)
+    });
+    trials.iter().for_each(|(point, seen)| os::trace::say(|| format!("point {point}: {seen:x?}")));
+    swept
+}
+
+fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
+    let (overflow, path, _alone) = (stage.overflow, stage.path, Alone::start());
+    let _limit = (overflow == Overflow::Throttling).then(lowest_limit).transpose()?;
+    // The first passage takes the page faults.
+    let length = stage.length()?.min(stage.length()?);
+    if overflow == Overflow::Throttling {
+        stage.is_primed = stage.trial(0)?.in_path.throttles == 0;
+    }
+    let mut swept = Swept { length, points: 0, addresses: BTreeSet::new(), broken: None };
+    let spread = |wanted| points(wanted, length, overflow.grain());
+    let (wanted, spare) = match harness::search::chosen().point {
+        Some(point) => (vec![point], vec![]),
+        None if host::current().has(Property::Slow) => (spread(MOST_POINTS), vec![]),
+        // Interrupts are off for much of a path, so a few points may all miss the kernel.
+        None => (spread(SAMPLE), spread(16 * SAMPLE)),
+    };
+    for (nth, point) in wanted.iter().chain(&spare).copied().enumerate() {
+        if nth >= wanted.len() && lack(overflow, path, trials).is_none() {
+            break;
+        }
+        // The kernel's own report of a warning or an oops then has the point.
+        nix::sys::prctl::set_name(&CString::new(format!("point {point}"))?)?;
+        let seen = stage.trial(point);
+        let address = seen.as_ref().ok().and_then(|seen| seen.in_path.address);
+        let verdict = seen.and_then(|seen| {
+            let verdict = judge(&stage, &seen);
+            trials.push((point, seen));
+            verdict
+        });
+        if let Err(error) = verdict {
+            swept.broken = Some(Broken { point, address, error });
+            return Ok(swept);
+        }
+        swept.points += 1;
+        swept.addresses.extend(address);
+        if swept.points % 1000 == 0 {
+            // The lab takes a long silence for a hang.
+            eprintln!("{} of {} points", swept.points, wanted.len());
+        }
+    }
+    if let (Some(lack), None) = (lack(overflow, path, trials), harness::search::chosen().point) {
+        bail!("{lack}: {swept:?}");
+    }
+    drop(stage);
+    ensure_free_counters()?;
+    Ok(swept)
+}
