@@ -125,10 +125,11 @@ fn parts_of_switch(exclude: u64) -> Result<(Vec<u64>, Vec<u64>)> {
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER => (true, false))]
 fn kernel_callchain(exclude: u64) -> Result<(bool, bool)> {
     let (kernel, user) = parts_of_switch(exclude)?;
-    // Kernel addresses are negative. POWER adds the link register, which a software event leaves at
-    // zero.
+    // The kernel's code lies near the top of memory, or on POWER from 0xc0... on. POWER adds the
+    // link register, which a software event leaves at zero.
+    let is_possible = |ip: &u64| *ip == 0 || matches!(ip >> 56, 0xff | 0xc0);
     ensure!(
-        kernel.len() != 1 && kernel.iter().all(|ip| (*ip as i64) <= 0),
+        kernel.len() != 1 && kernel.iter().all(is_possible),
         "the kernel's part is {kernel:x?}"
     );
     if let Some(ip) = user.first() {
