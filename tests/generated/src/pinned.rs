@@ -67,6 +67,8 @@ fn may_warn(host: &Host) -> Gate {
 /// A program that is written in its row breaks no rule.
 #[pmu_case(can_run_text(text))]
 #[test_case("open e0 software config=PAGE_FAULTS disabled enable_on_exec exclude_kernel; fault pages=3; exec; fault pages=5; disable e0; read e0" => Conforms; "enabled by an exec")]
+#[test_case("fork t1; open e0 software config=PAGE_FAULTS exclude_kernel; send e0; t1: receive; close e0; fault pages=3; t1: disable e0; fault pages=5; t1: read e0" => Conforms; "passed over a socket")]
+#[test_case("fork t1; open e0 software config=PAGE_FAULTS exclude_kernel task=t1; t1: prctl; t1: fault pages=30; read e0; prctl; t1: fault pages=50; read e0" => Conforms; "prctl goes by the owner")]
 #[test_case("open e0 hardware config=CPU_CYCLES in_cgroup=0 cpu=0; open e1 hardware config=CPU_CYCLES disabled task=all cpu=0; fork t1" => Conforms.since("cgroup-idle-context", Warning("visit_groups_merge")).needs(idle_cpu).needs(may_warn); "disabled event beside an idle cgroup")]
 fn pinned(text: &'static str) -> Result<Findings> {
     let program = text.parse()?;

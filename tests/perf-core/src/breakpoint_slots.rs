@@ -82,7 +82,7 @@ fn breakpoint_room(holders: &'static [Holder], asker: Holder) -> Result<usize> {
 }
 
 /// A watchpoint on a CPU sees the task that runs there.
-#[pmu_case(disposable, system_wide, x86, watchpoints)]
+#[pmu_case(disposable, system_wide, user_only_watchpoints)]
 #[test_case(=> 3)]
 fn watchpoint_on_cpu() -> Result<u64> {
     let pages = present_pages()?;

@@ -6,8 +6,7 @@ use crate::support::time::{MS, TIMER_PERIOD, fine_timers};
 use harness::prelude::*;
 use os::memory::region;
 use ring::{Body, Ring};
-use workload::Pages;
-use workload::x86::touch_under_frames;
+use workload::{Pages, touch_under_frames};
 
 /// `PERF_CONTEXT_KERNEL`, which precedes the kernel's part.
 const KERNEL_CONTEXT: u64 = -128i64 as u64;
@@ -60,7 +59,7 @@ fn sampled_callers(attr: Attr) -> Result<Vec<u64>> {
 }
 
 /// The user part follows the frame pointers, as far as `sample_max_stack` allows.
-#[pmu_case(own_task, x86, chains_hold(5, 1))]
+#[pmu_case(own_task, known_registers, chains_hold(5, 1))]
 #[test_case(0 => CALLERS.to_vec(); "whole")]
 #[test_case(3 => CALLERS[..2].to_vec(); "three frames")]
 fn user_callchain(max_stack: u16) -> Result<Vec<u64>> {
@@ -68,7 +67,7 @@ fn user_callchain(max_stack: u16) -> Result<Vec<u64>> {
 }
 
 /// Events share the kernel's buffers for chains, which stay until the last one is closed.
-#[pmu_case(own_task, x86, chains_hold(5, 1))]
+#[pmu_case(own_task, known_registers, chains_hold(5, 1))]
 #[test_case(=> CALLERS.to_vec())]
 fn callchain_after_other_closed() -> Result<Vec<u64>> {
     let first = user_chains().open(Target::SELF)?;
@@ -83,7 +82,7 @@ fn callchain_after_other_closed() -> Result<Vec<u64>> {
 }
 
 /// `perf_event_max_stack` limits the events that name no limit of their own.
-#[pmu_case(disposable, root, x86, chains_hold(0, 1))]
+#[pmu_case(disposable, root, known_registers, chains_hold(0, 1))]
 #[test_case(2 => CALLERS[..1].to_vec())]
 fn default_callchain_limit(frames: i64) -> Result<Vec<u64>> {
     let _limit = Setting::new("perf_event_max_stack", frames)?;
@@ -148,7 +147,7 @@ fn innermost_kernel_frame() -> Result<usize> {
 
 /// A sample that interrupts the kernel has the interrupted instruction, and then its callers. The
 /// result is the most frames.
-#[pmu_case(kernel_access, x86, chains_hold(3, 1), fine_timers, sample_rate(2 * 1000 * MS / TIMER_PERIOD))]
+#[pmu_case(kernel_access, known_registers, chains_hold(3, 1), fine_timers, sample_rate(2 * 1000 * MS / TIMER_PERIOD))]
 #[test_case(=> 3..)]
 fn callchain_of_interrupt() -> Result<u64> {
     let timer = Attr::software(software::CPU_CLOCK)

@@ -210,16 +210,31 @@ enum Reported {
 }
 use Reported::*;
 
-fn intel(host: &Host) -> Gate {
-    let cause = "the row needs Intel's interrupt handler, as AMD's newer one never had the defect";
-    require(host.cpu.vendor() == Vendor::Intel, cause, use_the_lab("snowridge"))
+/// A pass elsewhere would say that the fix is there.
+fn had_the_defect(host: &Host) -> Gate {
+    let cause = "the row needs Intel's or POWER's interrupt handler, which had the defect";
+    require(
+        matches!(host.cpu.vendor(), Vendor::Intel | Vendor::Power),
+        cause,
+        use_the_lab("snowridge"),
+    )
+}
+
+fn never_had_the_defect(host: &Host) -> Gate {
+    let is_such = host.cpu.has_flag("perfmon_v2") || arm64(host).is_ok();
+    require(
+        is_such,
+        "the row needs Arm's interrupt handler, or AMD's newer one",
+        use_the_lab("zen4"),
+    )
 }
 
 /// In frequency mode, a sample reports the period that has just ended.
 ///
 /// Lowering the frequency makes the periods grow steeply, which tells each from the next.
-#[pmu_case(disposable, no_skid, counts_cycles, pmu_interrupt, intel, sample_rate(from_hertz))]
-#[test_case(20_000, 500 => JustEnded.since("last-period-order", AboutToStart); "growing")]
+#[pmu_case(disposable, no_skid, counts_cycles, pmu_interrupt, sample_rate(from_hertz))]
+#[test_case(20_000, 500 => JustEnded.since("last-period-order", AboutToStart).needs(had_the_defect); "growing")]
+#[test_case(10_000, 400 => JustEnded.needs(never_had_the_defect); "growing under another handler")]
 fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> {
     pin()?;
     let attr =

@@ -12,7 +12,7 @@ const CALLS: usize = 4;
 
 /// A uprobe is hit once a call while it is enabled. The result is the count, and how many samples
 /// are at the function.
-#[pmu_case(own_task, root, uprobes, x86)]
+#[pmu_case(own_task, root, uprobes)]
 #[test_case(false => (4, 4); "entry")]
 #[test_case(true => (4, 0); "return")]
 fn uprobe_hits(at_return: bool) -> Result<(u64, usize)> {

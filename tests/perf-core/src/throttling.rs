@@ -190,7 +190,7 @@ fn limit_after_sampling(percent: i64) -> Result<i64> {
 
 /// When interrupts take more than their share of the CPU, the kernel lowers the limit, to whole
 /// samples a tick.
-#[pmu_case(may_throttle, x86)]
+#[pmu_case(may_throttle)]
 #[test_case(=> Holds)]
 fn slow_interrupts_lower_the_limit() -> Result<Holds> {
     let rate = limit_after_sampling(1)?;
@@ -202,7 +202,7 @@ fn slow_interrupts_lower_the_limit() -> Result<Holds> {
 }
 
 /// A share of 0 or 100 per cent turns that off.
-#[pmu_case(may_throttle, x86)]
+#[pmu_case(may_throttle)]
 #[test_case(0 => HOPELESS_RATE)]
 #[test_case(100 => HOPELESS_RATE)]
 fn limit_left_alone(percent: i64) -> Result<i64> {

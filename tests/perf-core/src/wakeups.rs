@@ -140,12 +140,43 @@ fn overflow_trap(period: u64) -> Result<usize> {
     ordinal(&pages, trap.address)
 }
 
+/// Each thread that has inherited an event is trapped for its own overflow. The result is how many
+/// were.
+#[pmu_case(own_task, sigtrap)]
+#[test_case(16 => 16)]
+fn trap_in_each_thread(threads: usize) -> Result<usize> {
+    Mailbox::new(Signal::SIGTRAP)?;
+    let flags = flag::SIGTRAP | flag::REMOVE_ON_EXEC | flag::INHERIT | flag::INHERIT_THREAD;
+    let _event = fault_sampler().with(flags).without(flag::DISABLED).open(Target::SELF)?;
+    let is_trapped_for_its_page = || {
+        let (mailbox, pages) = (Mailbox::new(Signal::SIGTRAP)?, workload::Pages::new(3)?);
+        // The first turns may be trapped for a fault on the thread's own code or stack.
+        for page in 0..pages.count() {
+            mailbox.take(Duration::ZERO)?;
+            pages.touch(page..page + 1);
+            if mailbox.take(Duration::ZERO)?.is_some_and(|trap| trap.address == pages.address(page))
+            {
+                return Ok(true);
+            }
+        }
+        Ok::<_, Error>(false)
+    };
+    std::thread::scope(|scope| {
+        let running = Vec::from_iter((0..threads).map(|_| scope.spawn(is_trapped_for_its_page)));
+        let mut trapped = 0;
+        for thread in running {
+            trapped += usize::from(thread.join().ok().context("a thread panicked")??);
+        }
+        Ok(trapped)
+    })
+}
+
 /// The offset of `sig_data`.
 const SIG_DATA: usize = 120;
 
 /// A trap has the event's type and its `sig_data`, which MODIFY_ATTRIBUTES can change. The result
 /// is whether it has any.
-#[pmu_case(own_task, sigtrap, x86, watchpoints)]
+#[pmu_case(own_task, sigtrap, user_only_watchpoints)]
 #[test_case(false => false; "as opened")]
 #[test_case(true => true.since("modify-sig-data", false); "modified")]
 fn trap_data(is_modified: bool) -> Result<bool> {
@@ -164,7 +195,7 @@ fn trap_data(is_modified: bool) -> Result<bool> {
 }
 
 /// An inherited event traps the child in which it overflows. This one has no handler.
-#[pmu_case(own_task, sigtrap, x86, watchpoints)]
+#[pmu_case(own_task, sigtrap, user_only_watchpoints)]
 #[test_case(=> Ending::Killed(Signal::SIGTRAP))]
 fn trap_in_child() -> Result<Ending> {
     let pages = present_pages()?;

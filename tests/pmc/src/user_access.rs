@@ -43,17 +43,32 @@ enum Holding {
     UnmappedEvent,
     OneOfTwoMappings,
     MappedSoftwareEvent,
+    /// The event counts for the row's parent.
+    MappedEventOfAnotherTask,
+    /// A thread that has ended since made the mapping.
+    EventMappedByAThread,
 }
 use Holding::*;
 
 impl Holding {
     fn obtain(self) -> Result<(Event, Vec<Ring>)> {
         let software = Attr::software(software::DUMMY).with(flag::EXCLUDE_KERNEL);
-        let event =
-            if self == MappedSoftwareEvent { software.open(Target::SELF)? } else { idle_event()? };
+        let event = match self {
+            MappedSoftwareEvent => software.open(Target::SELF)?,
+            MappedEventOfAnotherTask => {
+                idle_event()?.attr().open(Target::task(nix::unistd::getppid().as_raw()))?
+            }
+            _ => idle_event()?,
+        };
+        if self == EventMappedByAThread {
+            let map = || Ring::map_pages(&event, 0, Mode::Keep).map(std::mem::forget);
+            std::thread::scope(|scope| scope.spawn(map).join())
+                .ok()
+                .context("the thread panicked")??;
+        }
         let (mapped, kept) = match self {
-            OpenEvent => (0, 0),
-            MappedEvent | MappedSoftwareEvent => (1, 1),
+            OpenEvent | EventMappedByAThread => (0, 0),
+            MappedEvent | MappedSoftwareEvent | MappedEventOfAnotherTask => (1, 1),
             UnmappedEvent => (1, 0),
             OneOfTwoMappings => (2, 1),
         };
@@ -73,6 +88,8 @@ impl Holding {
 #[test_case("1", UnmappedEvent => false)]
 #[test_case("1", OneOfTwoMappings => true)]
 #[test_case("1", MappedSoftwareEvent => false)]
+#[test_case("1", MappedEventOfAnotherTask => true)]
+#[test_case("1", EventMappedByAThread => true)]
 #[test_case("0", MappedEvent => false)]
 #[test_case("2", OpenEvent => true)]
 fn rdpmc_allowed(setting: &'static str, holding: Holding) -> Result<bool> {

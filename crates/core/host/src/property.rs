@@ -27,6 +27,8 @@ pub enum Property {
     Disposable,
     /// Rows may take a minute or more.
     Slow,
+    /// Every sweep tries all its points, which takes an hour. No machine has this by itself.
+    WholeSweeps,
     /// Its uncore devices, or its counters of energy, have the model's test port.
     TestPort,
     /// Its PCI bus belongs to the second of two packages, whose CPUs are 2 and 3.

@@ -121,7 +121,7 @@ impl Host {
             self.properties.insert(Property::Disposable);
         }
         if consent.slow {
-            self.properties.insert(Property::Slow);
+            self.properties.extend([Property::Slow, Property::WholeSweeps]);
         }
         self
     }

@@ -1,6 +1,6 @@
 //! The guests' architectures. All that the lab knows of one is in its table.
 
-use object::Architecture;
+use object::{Architecture, elf};
 use serde::Deserialize;
 
 /// A guest architecture.
@@ -42,8 +42,10 @@ pub(crate) struct Table {
     pub variants: &'static [(&'static str, &'static str)],
     /// What the ELF header of a vmlinux says.
     pub elf: Architecture,
+    /// The same as the header has it.
+    pub e_machine: elf::Machine,
     /// The offset and the magic number by which each kind of boot image is known.
-    pub image_magics: &'static [(usize, &'static [u8])],
+    pub image_magic: Option<(usize, &'static [u8])>,
     /// Where a build tree has its boot image.
     pub image_in_tree: Option<&'static str>,
     pub vmlinux: Vmlinux,
@@ -53,6 +55,10 @@ pub(crate) struct Table {
     pub emulator_package: &'static str,
     /// The kernel's names for the first and the second serial port.
     pub console: &'static str,
+    /// The kernel's option for that device.
+    pub console_option: &'static str,
+    /// QEMU's debug console as `earlycon` takes it, if the board has one.
+    pub early_console: Option<&'static str>,
     pub link: &'static str,
 }
 
@@ -65,13 +71,16 @@ const X86_64: Table = Table {
     kernel_flavour: "amd64",
     variants: &[("cloud", "cloud-amd64"), ("rt", "rt-amd64")],
     elf: Architecture::X86_64,
-    image_magics: &[(0x202, b"HdrS")],
+    e_machine: elf::EM_X86_64,
+    image_magic: Some((0x202, b"HdrS")),
     image_in_tree: Some("arch/x86/boot/bzImage"),
     vmlinux: Vmlinux::NeedsPvh,
     core_pmu: "cpu",
     emulator: "qemu-system-x86_64",
     emulator_package: "qemu-system-x86",
     console: "ttyS0",
+    console_option: "CONFIG_SERIAL_8250_CONSOLE",
+    early_console: Some("uart8250,io,0xe9"),
     link: "ttyS1",
 };
 
@@ -84,13 +93,16 @@ const PPC64LE: Table = Table {
     kernel_flavour: "powerpc64le",
     variants: &[],
     elf: Architecture::PowerPc64,
-    image_magics: &[],
+    e_machine: elf::EM_PPC64,
+    image_magic: None,
     image_in_tree: None,
     vmlinux: Vmlinux::Starts,
     core_pmu: "cpu",
     emulator: "qemu-system-ppc64",
     emulator_package: "qemu-system-ppc",
     console: "hvc0",
+    console_option: "CONFIG_HVC_CONSOLE",
+    early_console: None,
     link: "hvc1",
 };
 
@@ -103,14 +115,16 @@ const AARCH64: Table = Table {
     kernel_flavour: "arm64",
     variants: &[("16k", "arm64-16k"), ("cloud", "cloud-arm64"), ("rt", "rt-arm64")],
     elf: Architecture::Aarch64,
-    // The second is the PE header of an image that is built with CONFIG_EFI_ZBOOT.
-    image_magics: &[(0x38, b"ARMd"), (0x40, b"PE\0\0\x64\xaa")],
+    e_machine: elf::EM_AARCH64,
+    image_magic: Some((0x38, b"ARMd")),
     image_in_tree: Some("arch/arm64/boot/Image"),
     vmlinux: Vmlinux::DoesNotStart,
     core_pmu: "armv8_pmuv3",
     emulator: "qemu-system-aarch64",
     emulator_package: "qemu-system-arm",
     console: "ttyAMA0",
+    console_option: "CONFIG_SERIAL_AMBA_PL011_CONSOLE",
+    early_console: None,
     link: "ttyAMA1",
 };
 

@@ -52,7 +52,13 @@ fn kernels_named(word: &str, arches: &[Arch]) -> Result<Vec<Kernel>> {
     let is_numeric = split_variant(word).0.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_version = is_numeric && (is_listed || !Path::new(word).exists());
     if !is_version {
-        let kernel = if word == HOST { Kernel::of_host()? } else { Kernel::at(Path::new(word))? };
+        let kernel = if word == HOST {
+            Kernel::of_host()?
+        } else if word.starts_with("http://") || word.starts_with("https://") {
+            Kernel::from_url(word)?
+        } else {
+            Kernel::at(Path::new(word))?
+        };
         let fits = arches.contains(&kernel.arch);
         ensure!(
             fits,

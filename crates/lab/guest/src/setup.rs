@@ -1,6 +1,6 @@
 //! Mounts, sysctls and the serial line.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lab_link::BUSYBOX;
 use nix::fcntl::OFlag;
 use nix::mount::{MsFlags, mount};
@@ -21,13 +21,18 @@ pub fn open_link() -> Result<File> {
     // not know.
     let device = &std::env::var("PMUCHECK_LINK")
         .context("the kernel's command line does not name the link")?;
+    let missing = || format!("{} {device}", lab_link::NO_LINK);
+    // With room for one port in its table, the kernel may give the board's two each other's names.
+    let second_port = fs::read_to_string("/sys/class/tty/ttyS1/port").unwrap_or_default();
+    ensure!(device != "/dev/ttyS1" || second_port.trim() != "0x3F8", missing());
     let link = File::options()
         .read(true)
         .write(true)
         .custom_flags(OFlag::O_NOCTTY.bits())
         .open(device)
-        .context(device.clone())?;
-    let mut mode = termios::tcgetattr(&link)?;
+        .with_context(missing)?;
+    // A port that the kernel has found no hardware for can be opened, but not set up.
+    let mut mode = termios::tcgetattr(&link).with_context(missing)?;
     termios::cfmakeraw(&mut mode);
     mode.control_flags |= ControlFlags::CLOCAL;
     termios::tcsetattr(&link, SetArg::TCSANOW, &mode)?;

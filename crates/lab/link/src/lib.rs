@@ -22,3 +22,6 @@ pub use message::{
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
 pub use unit::{AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit};
 pub use write::{Register, WRITE_MARK, Watched, Write};
+
+/// What init says on the console if it cannot use the serial line to the lab.
+pub const NO_LINK: &str = "the lab needs the serial port";

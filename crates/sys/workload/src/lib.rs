@@ -48,3 +48,14 @@ pub fn enter_kernel(calls: u64) {
         nix::unistd::getppid();
     }
 }
+
+/// Writes to the first of `pages`, while the stack seems to have frames that return to these
+/// addresses.
+///
+/// # Panics
+///
+/// On any architecture but x86-64, ppc64le and AArch64.
+pub fn touch_under_frames(pages: &Pages, return_addresses: [u64; 4]) {
+    // SAFETY: the word is within `pages`, to which no reference exists, and rows have no handlers.
+    unsafe { arch::store_under_frames(pages.address(0), return_addresses) }
+}

@@ -196,27 +196,3 @@ pub fn rdtsc() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
 }
-
-/// Writes to the first of `pages` while the frame pointer leads through frames with these return
-/// addresses.
-#[inline(never)]
-pub fn touch_under_frames(pages: &Pages, return_addresses: [u64; 4]) {
-    // A frame is the address of the next, and a return address. Unwinders want them on the stack,
-    // in ascending order.
-    let mut frames = return_addresses.map(|address| [0, address]);
-    for next in 1..frames.len() {
-        frames[next - 1][0] = &raw const frames[next] as u64;
-    }
-    // SAFETY: the word is within `pages`, to which no reference exists, and the frame pointer is
-    // restored.
-    unsafe {
-        asm!(
-            "push rbp",
-            "mov rbp, {frames}",
-            "mov qword ptr [{word}], 1",
-            "pop rbp",
-            frames = in(reg) frames.as_ptr(),
-            word = in(reg) pages.address(0),
-        );
-    }
-}

@@ -58,13 +58,18 @@ pub struct Victim {
 impl Victim {
     pub fn start(execs: bool, lead: u64) -> Result<Self> {
         let mut child = Child::fork(TIMEOUT, |link| {
-            if link.tell(0).is_err() || link.hear().is_err() {
-                return 1;
+            // The first round takes a new task's page faults, which would use up the points.
+            for _ in 0..2 {
+                if link.tell(0).is_err() || link.hear().is_err() {
+                    return 1;
+                }
+                workload::spin(lead);
             }
-            workload::spin(lead);
             let program = c"/proc/self/exe";
             i32::from(execs && nix::unistd::execv(program, &[program]).is_err())
         })?;
+        child.link.hear()?;
+        child.link.tell(0)?;
         child.link.hear()?;
         if execs {
             // The new program is stopped before its first instruction.

@@ -25,7 +25,7 @@ fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
     let group_stops = stage.overflow == Overflow::Throttling
         || stage.overflow == Overflow::Leader && stage.path == Path::Disable;
     let calls = if stage.path == Path::Rotation { 4 * seen.period } else { 0 };
-    let records = 5000 * seen.in_path.samples;
+    let records = 5000 * seen.samples();
     for (nth, count) in seen.user_counts.iter().enumerate() {
         let least = if nth > 0 && group_stops { 1 } else { seen.spun };
         let (least, mut most) =
@@ -44,7 +44,7 @@ fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
 
 /// Each period of the count has one sample.
 fn samples(stage: &Stage, seen: &Seen, count: u64) -> Result<()> {
-    let all = seen.in_path.samples + seen.in_tail.as_ref().map_or(0, |tail| tail.samples);
+    let all = seen.samples();
     // By `power-period-count`, which has a row of its own, a new period overflows at once.
     let is_early = stage.path == Path::Period && host::current().cpu.vendor() == Vendor::Power;
     let most = count / seen.period + u64::from(is_early);
@@ -65,7 +65,7 @@ fn samples(stage: &Stage, seen: &Seen, count: u64) -> Result<()> {
 
 /// The event overflows as often as `PERF_EVENT_IOC_REFRESH` allowed, and can be started again.
 fn refreshed(stage: &Stage, seen: &Seen) -> Result<()> {
-    let all = seen.in_path.samples + seen.in_tail.as_ref().map_or(0, |tail| tail.samples);
+    let all = seen.samples();
     let allowed = if stage.path == Path::Refresh { 2 } else { 1 };
     let least = if stage.path.ends_the_event() { 0 } else { allowed };
     ensure!((least..=allowed).contains(&all), "{all} samples came, and {allowed} were allowed");

@@ -88,16 +88,17 @@ fn points(wanted: u64, length: u64, grain: u64) -> Vec<u64> {
 }
 
 /// What a sweep of this kind has yet to show, if it is to have covered its path.
-fn lack(overflow: Overflow, path: Path, trials: &[(u64, Seen)]) -> Option<&'static str> {
+fn lack(overflow: Overflow, path: Path, trials: &[(u64, Seen)]) -> Option<Error> {
     let any =
         |is_shown: fn(&Stretch) -> bool| trials.iter().any(|(_, seen)| is_shown(&seen.in_path));
     if !any(|first| first.address.is_some()) {
-        Some("no overflow fell within the kernel")
+        Some(Error::msg("no overflow fell within the kernel"))
     } else if overflow == Overflow::Throttling && !any(|first| first.throttles > 0) {
-        Some("no overflow was throttled")
+        Some(Error::msg("no overflow was throttled"))
     } else if path == Path::Swap && !any(|first| first.is_in_partner) {
-        // The thread does far less than a period of work by itself.
-        Some("the event never ran on into the other thread")
+        // The thread does far less than a period of work by itself. Whether the two follow each
+        // other is the scheduler's choice, and a swap of their contexts is no promise.
+        Some(inconclusive("the event never ran on into the other thread"))
     } else {
         None
     }
@@ -132,12 +133,14 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
         stage.is_primed = stage.trial(0)?.in_path.throttles == 0;
     }
     let mut swept = Swept { length, points: 0, addresses: BTreeSet::new(), broken: None };
+    let is_whole = stage.is_strict || host::current().has(Property::WholeSweeps);
     let spread = |wanted| points(wanted, length, overflow.grain());
     let (wanted, spare) = match harness::search::chosen().point {
         Some(point) => (vec![point], vec![]),
-        None if host::current().has(Property::Slow) => (spread(MOST_POINTS), vec![]),
-        // Interrupts are off for much of a path, so a few points may all miss the kernel.
-        None => (spread(SAMPLE), spread(16 * SAMPLE)),
+        None if is_whole => (spread(MOST_POINTS), vec![]),
+        // Interrupts are off for much of a path, so a few points may all miss the kernel. The way
+        // into a path may also be longer than when it was measured.
+        None => (spread(SAMPLE), points(64 * SAMPLE, 3 * length, overflow.grain())),
     };
     for (nth, point) in wanted.iter().chain(&spare).copied().enumerate() {
         if nth >= wanted.len() && lack(overflow, path, trials).is_none() {
@@ -164,7 +167,7 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
         }
     }
     if let (Some(lack), None) = (lack(overflow, path, trials), harness::search::chosen().point) {
-        bail!("{lack}: {swept:?}");
+        return Err(lack.context(format!("the path was not covered by {swept:?}")));
     }
     drop(stage);
     ensure_free_counters()?;

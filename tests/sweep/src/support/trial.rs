@@ -48,6 +48,13 @@ pub struct Seen {
     pub precise: Option<(u64, u64)>,
 }
 
+impl Seen {
+    /// Those of the path and of what follows it.
+    pub fn samples(&self) -> u64 {
+        self.in_path.samples + self.in_tail.as_ref().map_or(0, |tail| tail.samples)
+    }
+}
+
 /// What all the trials of a row share.
 pub struct Stage {
     pub path: Path,
@@ -89,6 +96,17 @@ fn instructions_in(time: Duration) -> u64 {
     (u128::from(SOME) * time.as_nanos() / start.elapsed().as_nanos().max(1)) as u64
 }
 
+/// What an event counts for some work, when no tick comes between.
+fn least_count(event: &Event, work: impl Fn()) -> Result<u64> {
+    let mut least = u64::MAX;
+    for _ in 0..4 {
+        let before = event.count()?;
+        event.during(&work)?;
+        least = least.min(event.count()? - before);
+    }
+    Ok(least)
+}
+
 fn tick() -> Result<Duration> {
     Ok(Duration::from_secs(1) / ticks_per_second()? as u32)
 }
@@ -107,8 +125,7 @@ impl Stage {
         let mut per_lead = lead;
         if overflow == Overflow::Ibs {
             let ops = sampler.period(0xf_0000).with(flag::DISABLED).open(Target::SELF)?;
-            ops.during(|| workload::spin(10 * lead))?;
-            per_lead = ops.count()? / 10;
+            per_lead = least_count(&ops, || workload::spin(10 * lead))? / 10;
             ensure!(per_lead > lead / 4, "IBS counted {per_lead} ops in {lead} instructions");
         }
         let guest = (path == Path::Guest).then(partner::guest).transpose()?;
@@ -117,8 +134,7 @@ impl Stage {
             until_rotation = instructions_in(tick()? * 5 / 4);
             let kernel =
                 instructions().with(flag::EXCLUDE_USER | flag::DISABLED).open(Target::SELF)?;
-            kernel.during(|| workload::enter_kernel(100))?;
-            call = (kernel.count()? / 100).max(1);
+            call = (least_count(&kernel, || workload::enter_kernel(100))? / 100).max(1);
         }
         Ok(Self {
             path,
@@ -321,6 +337,10 @@ impl Stage {
             // The next tick is then as far away as it can be.
             std::thread::sleep(Duration::from_micros(1));
         }
+        if let Some(partner) = &partner {
+            // Whatever else is runnable has its turn now, and so does not come between the two.
+            (0..3).try_for_each(|_| partner.switch())?;
+        }
 
         self.start(&events)?;
         if let (true, None, Some(sampler)) = (self.is_primed, &ruler, &events.sampler) {
@@ -328,7 +348,11 @@ impl Stage {
             self.collect()?;
             sampler.set_period(period)?;
         }
-        ruler.iter().try_for_each(|ruler| ruler.enable(Scope::One))?;
+        if let Some(ruler) = &ruler {
+            // It takes the witness's place, so that four counters are enough.
+            events.witnesses[0].disable(Scope::One)?;
+            ruler.enable(Scope::One)?;
+        }
         if let Some(victim) = &mut victim {
             victim.run()?;
             seen.spun += self.lead;

@@ -145,13 +145,15 @@ impl Source {
             .collect()
     }
 
-    /// The innermost statement that has a part of this line.
+    /// The innermost statement that has a part of this line, unless that is blank or a comment.
     pub fn statement_at(&self, line: usize) -> Option<Node<'_>> {
         let has_line = |node: &Node| (line_of(*node)..=node.end_position().row + 1).contains(&line);
         let (_, body) = self
             .functions()
             .into_iter()
             .find(|(_, body)| body.parent().is_some_and(|all| has_line(&all)))?;
+        let is_token = |node: &Node| node.child_count() == 0 && node.kind() != "comment";
+        descendants(body.parent()?).into_iter().filter(is_token).find(has_line)?;
         let statements: Vec<Node> =
             descendants(body).into_iter().filter(|node| is_statement(*node)).collect();
         let starting_here = statements.iter().find(|node| line_of(**node) == line);
@@ -195,6 +197,9 @@ SYSCALL_DEFINE1(call, int, n) { scoped_guard (rcu) h(n); }
         let source = Source::parse(FILE).unwrap();
         let starts = [1, 4, 6, 8, 11].map(|line| source.statement_at(line).map(line_of));
         assert_eq!(starts, [Some(3), Some(3), Some(5), Some(8), None]);
+        let source = Source::parse("void f(void)\n{\n\t/* why */\n\n\tg(); /* how */\n}").unwrap();
+        let starts = [3, 4, 5].map(|line| source.statement_at(line).map(line_of));
+        assert_eq!(starts, [None, None, Some(5)]);
     }
 
     proptest! {

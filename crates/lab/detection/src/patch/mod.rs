@@ -132,7 +132,7 @@ impl Built {
             (statements.count(), self.lines.iter().filter(|line| line.probe.is_none()).count());
         let mut sentences = vec![format!(
             "rows executed {} of the patch's {all} lines of statements; its {others} other new \
-             lines are data, declarations or in headers",
+             lines are data, declarations, comments or in headers",
             all - missed.len()
         )];
         sentences.extend(

@@ -21,6 +21,10 @@ pub fn write(archive: &Path, guest_and_host_paths: &[(PathBuf, PathBuf)]) -> Res
     {
         entry(directory, ModeFileType::Directory).write(&mut out, 0).finish()?;
     }
+    // Without a console, init needs this for its standard streams before it can mount anything.
+    entry(Path::new("dev"), ModeFileType::Directory).write(&mut out, 0).finish()?;
+    let null = entry(Path::new("dev/null"), ModeFileType::Char).rdev_major(1).rdev_minor(3);
+    null.write(&mut out, 0).finish()?;
     for (guest, host) in guest_and_host_paths {
         let contents = fs::read(host).with_context(|| format!("cannot read {}", host.display()))?;
         let mut file =

@@ -83,7 +83,14 @@ impl Setup {
         let properties = machine.properties().filter(holds);
         let properties = properties
             .filter(|property| !(firmware_has_a_counter && *property == Property::NoOtherUser));
-        let console = format!("console={} PMUCHECK_LINK=/dev/{}", arch.console, arch.link);
+        let console = match arch.early_console.filter(|_| self.options.has_one_port) {
+            // A console that does not exist keeps the kernel from choosing the link for one.
+            Some(early) => format!(
+                "earlycon={early} keep_bootcon console=none0 PMUCHECK_LINK=/dev/{}",
+                arch.console
+            ),
+            None => format!("console={} PMUCHECK_LINK=/dev/{}", arch.console, arch.link),
+        };
         let parts = [
             console.as_str(),
             COMPLAINTS,
@@ -202,7 +209,8 @@ impl Setup {
             qemu.arg("-icount")
                 .arg(format!("shift={},sleep={sleep}", board.instruction_clock.shift));
         }
-        qemu.args(["-serial", &format!("file:{CONSOLE}")]);
+        let console = if self.options.has_one_port { "-debugcon" } else { "-serial" };
+        qemu.args([console, &format!("file:{CONSOLE}")]);
         qemu.args(["-chardev", "stdio,id=link,signal=off", "-serial", "chardev:link"]);
         qemu.args(["-initrd", "initramfs", "-append", &self.kernel_command_line(), "-kernel"])
             .arg(&self.kernel.image);

@@ -23,6 +23,8 @@ pub struct Loss {
     pub hung_for: Option<Duration>,
     /// Its first splat, or else the end of its console.
     pub excerpt: String,
+    /// What the kernel lacks, if its console shows that.
+    pub cause: Option<String>,
 }
 
 impl std::fmt::Display for Loss {
@@ -49,7 +51,10 @@ impl Lost {
     /// The error for a guest that was lost before it could run jobs.
     pub(crate) fn while_booting(self) -> Error {
         match self {
-            Self::Kernel(what) => anyhow!("the kernel never reached init: it {what}"),
+            Self::Kernel(what) => match &what.cause {
+                Some(cause) => anyhow!("the kernel cannot be the lab's guest: {cause}. It {what}"),
+                None => anyhow!("the kernel never reached init: it {what}"),
+            },
             Self::Lab(error) => error,
         }
     }
@@ -75,6 +80,8 @@ pub struct Guest {
     /// Its job may be silent for any time, as long as its init answers within the timeout.
     pub(crate) is_pinged: bool,
     setup: Setup,
+    /// If its kernel has no second serial port, it can start again with the link on the first.
+    may_move_its_link: bool,
     pub(super) memory: Option<Memory>,
     /// For a guest from a snapshot: what its init reported, and its console until then.
     pub(super) restored: Option<(BootReport, String)>,
@@ -109,6 +116,11 @@ impl Guest {
             timeout,
             is_pinged: false,
             setup: setup.clone(),
+            may_move_its_link: start == Start::Cold
+                && !setup.options.has_one_port
+                && !setup.options.gdb
+                && !setup.machine.nested
+                && setup.machine.arch().table().early_console.is_some(),
             memory,
             restored: None,
             unfinished: String::new(),
@@ -140,7 +152,21 @@ impl Guest {
             return Ok(report.clone());
         }
         let mut report = None;
-        self.next_notice(&mut |line| report = serde_json::from_str(line).ok(), &mut || false)?;
+        // What init says of a missing port comes over whichever the kernel has made its console.
+        let mut has_no_link = false;
+        let mut take = |line: &str| {
+            has_no_link |= line.contains(lab_link::NO_LINK);
+            report = serde_json::from_str(line).ok();
+        };
+        let ready = self.next_notice(&mut take, &mut || false);
+        has_no_link |= ready.is_err() && self.console().contains(lab_link::NO_LINK);
+        if has_no_link && self.may_move_its_link {
+            let mut setup = self.setup.clone();
+            setup.options.has_one_port = true;
+            *self = Self::launch(&setup, Start::Cold).map_err(Lost::Lab)?;
+            return self.boot();
+        }
+        ready?;
         let report: BootReport =
             report.ok_or_else(|| Lost::Lab(anyhow!("the guest's init gave no report")))?;
         self.prove_identity()?;
@@ -178,7 +204,8 @@ impl Guest {
         // The first splat is the cause; the panic's own trace may fill the rest.
         let first = kernel_log::splats(&console).into_iter().next();
         let excerpt = first.map_or_else(|| tail(&console, LINES), |splat| splat.text);
-        Lost::Kernel(Loss { hung_for, excerpt })
+        let cause = crate::kernel::cause_in(&console, self.setup.machine.arch());
+        Lost::Kernel(Loss { hung_for, excerpt, cause })
     }
 
     fn check_model(&mut self) -> Result<(), Lost> {

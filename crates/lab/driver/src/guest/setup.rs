@@ -45,6 +45,9 @@ pub struct Options {
     pub trace: bool,
     /// That may be switched on later.
     pub needs_plugin: bool,
+    /// The kernel drives only the first serial port. That is then the link, and the console is
+    /// QEMU's debug port, which needs no driver.
+    pub has_one_port: bool,
 }
 
 impl Options {

@@ -1,7 +1,7 @@
 //! Debian's kernels, by series or by build.
 
 use super::ready::Kernel;
-use super::{installed, package};
+use super::{installed, search};
 use crate::fetch::index::{self, Build, Package};
 use crate::fetch::{apt, cache};
 use crate::machine::modules_for;
@@ -53,11 +53,7 @@ fn fetch(build: &Build, arch: Arch) -> Result<PathBuf> {
             apt::download_file(&package.path, &package.sha256, &file)?;
             files.push(file);
         }
-        installed::only_below(&package::unpack(&files, scratch)?)?.store(
-            Some(&build.image.version),
-            entry,
-            scratch,
-        )
+        search::kernel_in(&files, None, scratch)?.0.store(Some(&build.image.version), entry)
     })
 }
 

@@ -1,6 +1,6 @@
 //! Finds a kernel's modules, and those that they depend on.
 
-use super::compression::expand;
+use super::compression::{expand, plain};
 use anyhow::{Context, Result};
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
@@ -32,24 +32,54 @@ fn module_name(file: &Path) -> Option<String> {
     Some(stem.replace('_', "-"))
 }
 
-/// The modules below a folder. Of two with one name, that in `updates` counts, as it does for
-/// depmod.
-pub fn find_below(root: &Path) -> Available {
-    let files = WalkDir::new(root)
-        .sort_by_key(|found| (found.file_name() == "updates", found.file_name().to_owned()));
-    let files = files.into_iter().flatten();
-    files.filter_map(|found| Some((module_name(found.path())?, found.into_path()))).collect()
+pub fn is_module(file: &Path) -> bool {
+    module_name(file).is_some()
 }
 
-/// The `depends` field of a module's `.modinfo` section.
-fn dependencies(module: &[u8]) -> Result<Vec<String>> {
+/// All below a folder, with `updates` last. It follows no link to a folder, since an installed
+/// kernel has such to its whole source.
+pub fn walk(root: &Path) -> WalkDir {
+    WalkDir::new(root)
+        .sort_by_key(|found| (found.file_name() == "updates", found.file_name().to_owned()))
+}
+
+/// A field of a module's `.modinfo` section.
+fn field(module: &[u8], name: &str) -> Result<String> {
     let modinfo = object::File::parse(module)?
         .section_by_name(".modinfo")
         .context("it has no .modinfo")?
         .data()?;
-    let field = modinfo.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(b"depends="));
-    let names = String::from_utf8_lossy(field.unwrap_or_default()).replace('_', "-");
+    let mut fields = modinfo.split(|byte| *byte == 0);
+    let value = fields.find_map(|field| field.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    Ok(String::from_utf8_lossy(value.unwrap_or_default()).into_owned())
+}
+
+fn dependencies(module: &[u8]) -> Result<Vec<String>> {
+    let names = field(module, "depends")?.replace('_', "-");
     Ok(names.split(',').filter(|name| !name.is_empty()).map(String::from).collect())
+}
+
+/// The release that a module was built for.
+pub fn release_of(file: &Path) -> Option<String> {
+    let magic = field(&plain(&fs::read(file).ok()?).ok()?, "vermagic").ok()?;
+    magic.split(' ').next().map(String::from)
+}
+
+/// Those of `files` that belong to a release. Of two with one name the later counts, which in the
+/// order of [`walk`] is the one that depmod takes.
+pub fn of_release(files: &[PathBuf], release: &str) -> Available {
+    let is_in_its_folder = |file: &&PathBuf| file.iter().any(|part| part == release);
+    let mut own: Vec<&PathBuf> = files.iter().filter(is_in_its_folder).collect();
+    if own.is_empty() {
+        // To read each of thousands would take long, and one folder has the modules of one build.
+        let mut is_right = BTreeMap::new();
+        let by_magic = |file: &&PathBuf| {
+            let has_magic = || release_of(file).as_deref() == Some(release);
+            *is_right.entry(file.parent().map(Path::to_owned)).or_insert_with(has_magic)
+        };
+        own = files.iter().filter(by_magic).collect();
+    }
+    own.into_iter().filter_map(|file| Some((module_name(file)?, file.clone()))).collect()
 }
 
 /// Writes into `directory` those of `wanted` that are available, and all that they depend on.
@@ -159,8 +189,10 @@ mod tests {
             fs::write(root.path().join(file), "").unwrap();
         }
         let wanted = [("a-b", "kernel/a_b.ko.zst"), ("c", "updates/c.ko")];
+        let files =
+            Vec::from_iter(walk(root.path()).into_iter().flatten().map(|it| it.into_path()));
         assert_eq!(
-            find_below(root.path()),
+            of_release(&files, &root.path().file_name().unwrap().to_string_lossy()),
             wanted.map(|(name, file)| (name.into(), root.path().join(file))).into()
         );
     }

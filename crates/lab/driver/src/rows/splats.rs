@@ -141,8 +141,11 @@ mod tests {
         let declared = [Symptom::Warning("declared".into()), Symptom::Hang]
             .map(|symptom| (symptom, row(Verdict::Unfixed)));
         let running = Running { row: row(Verdict::Fail), declared: declared.into() };
-        let loss =
-            Loss { hung_for: hung_for.map(std::time::Duration::from_secs), excerpt: String::new() };
+        let loss = Loss {
+            hung_for: hung_for.map(std::time::Duration::from_secs),
+            excerpt: String::new(),
+            cause: None,
+        };
         let record =
             running.lost(&loss, warning_at.and_then(|place| splats(&warning(place)).pop()));
         (record.verdict, record.off_symptom)

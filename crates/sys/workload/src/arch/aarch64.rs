@@ -14,3 +14,25 @@ pub(crate) fn spin(turns: u64) {
         );
     }
 }
+
+/// # Safety
+/// `word` must be the address of eight bytes that may be overwritten.
+pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
+    // A frame record is the address of the next, which lies above it, and a return address.
+    let mut frames = return_addresses.map(|address| [0, address]);
+    for next in 1..frames.len() {
+        frames[next - 1][0] = &raw const frames[next] as u64;
+    }
+    // SAFETY: the caller vouches for the word, and the frame pointer is restored.
+    unsafe {
+        std::arch::asm!(
+            "mov {saved}, x29",
+            "mov x29, {frames}",
+            "str {word}, [{word}]",
+            "mov x29, {saved}",
+            saved = out(reg) _,
+            frames = in(reg) frames.as_ptr(),
+            word = in(reg) word,
+        );
+    }
+}

@@ -56,7 +56,3 @@ pub fn system_calls(_: u64) {
 pub fn flush_first_line(_: &Pages) {
     foreign()
 }
-
-pub fn touch_under_frames(_: &Pages, _: [u64; 4]) {
-    foreign()
-}

@@ -14,3 +14,25 @@ pub(crate) fn spin(turns: u64) {
         );
     }
 }
+
+/// # Safety
+/// `word` must be the address of eight bytes that may be overwritten.
+pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
+    // A frame is the address of the next, and a return address. Unwinders want them on the stack,
+    // in ascending order.
+    let mut frames = return_addresses.map(|address| [0, address]);
+    for next in 1..frames.len() {
+        frames[next - 1][0] = &raw const frames[next] as u64;
+    }
+    // SAFETY: the caller vouches for the word, and the frame pointer is restored.
+    unsafe {
+        std::arch::asm!(
+            "push rbp",
+            "mov rbp, {frames}",
+            "mov qword ptr [{word}], 1",
+            "pop rbp",
+            frames = in(reg) frames.as_ptr(),
+            word = in(reg) word,
+        );
+    }
+}
