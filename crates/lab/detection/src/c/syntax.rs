@@ -145,15 +145,18 @@ impl Source {
             .collect()
     }
 
-    /// The innermost statement that has a part of this line, unless that is blank or a comment.
+    /// The innermost statement that has a part of this line, unless that is only a comment.
     pub fn statement_at(&self, line: usize) -> Option<Node<'_>> {
         let has_line = |node: &Node| (line_of(*node)..=node.end_position().row + 1).contains(&line);
         let (_, body) = self
             .functions()
             .into_iter()
             .find(|(_, body)| body.parent().is_some_and(|all| has_line(&all)))?;
-        let is_token = |node: &Node| node.child_count() == 0 && node.kind() != "comment";
-        descendants(body.parent()?).into_iter().filter(is_token).find(has_line)?;
+        let mut tokens = descendants(body.parent()?);
+        tokens.retain(|node| node.child_count() == 0 && has_line(node));
+        if !tokens.is_empty() && tokens.iter().all(|token| token.kind() == "comment") {
+            return None;
+        }
         let statements: Vec<Node> =
             descendants(body).into_iter().filter(|node| is_statement(*node)).collect();
         let starting_here = statements.iter().find(|node| line_of(**node) == line);
@@ -198,8 +201,8 @@ SYSCALL_DEFINE1(call, int, n) { scoped_guard (rcu) h(n); }
         let starts = [1, 4, 6, 8, 11].map(|line| source.statement_at(line).map(line_of));
         assert_eq!(starts, [Some(3), Some(3), Some(5), Some(8), None]);
         let source = Source::parse("void f(void)\n{\n\t/* why */\n\n\tg(); /* how */\n}").unwrap();
-        let starts = [3, 4, 5].map(|line| source.statement_at(line).map(line_of));
-        assert_eq!(starts, [None, None, Some(5)]);
+        let starts = [3, 5].map(|line| source.statement_at(line).map(line_of));
+        assert_eq!(starts, [None, Some(5)]);
     }
 
     proptest! {

@@ -65,7 +65,7 @@ pub fn since(tree: &Path, revision: &str) -> Result<(Vec<Line>, Vec<Probe>)> {
     for own in lines.chunk_by_mut(|a, b| a.file == b.file).filter(|own| own[0].file.ends_with(".c"))
     {
         let source = Source::parse(&fs::read_to_string(tree.join(&own[0].file))?)?;
-        for line in own {
+        for line in own.iter_mut().filter(|line| !line.text.is_empty()) {
             if let Some(statement) = source.statement_at(line.number) {
                 let (first, wraps) = (line_of(statement), vec![Wrap::in_front_of(statement)]);
                 line.probe = Some(probes.len());

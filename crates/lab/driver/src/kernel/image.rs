@@ -233,7 +233,7 @@ pub mod tests {
             let mut image = vec![0; 1024];
             image[0x1f1] = 1;
             image[0x248..0x250].copy_from_slice([offset.to_le_bytes(), length.to_le_bytes()].as_flattened());
-            image.extend((0..offset).map(|_| 0).chain((4..length).map(|_| 7)));
+            image.extend((0..offset).map(|_| 0).chain((0..length).map(|_| 7)));
             let whole = vec![7; length as usize - 4];
             prop_assert_eq!(payload(&image[..cut.min(image.len())]), (cut >= image.len()).then_some(&whole[..]));
         }
