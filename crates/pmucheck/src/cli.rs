@@ -42,6 +42,15 @@ pub enum Command {
         /// A new or empty directory
         #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
         directory: PathBuf,
+        /// Take them from a file that `feedback` wrote, and not from this machine
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+    /// Run the rows that are safe anywhere, and write one file to attach to an issue
+    Feedback {
+        /// It gets the JSON report, with this machine's capture in it
+        #[arg(value_name = "FILE", default_value = "pmucheck-feedback.json")]
+        file: PathBuf,
     },
     /// Print the man page or a completion script, for packagers
     #[command(hide = true)]
@@ -179,6 +188,9 @@ pub struct Explain {
     /// A row's id or a part of one, a fix's key, or the start of its commit's hash
     #[arg(value_name = "ID|FIX|COMMIT")]
     pub subject: String,
+    /// Print a finding as a plain-text report for the kernel's mailing lists; nothing is sent
+    #[arg(long)]
+    pub mail: bool,
     #[command(flatten)]
     pub machine: MachineOptions,
 }
@@ -192,15 +204,22 @@ pub struct Doctor {
     pub machine: MachineOptions,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum FixListing {
+    Text,
+    Json,
+    Git,
+}
+
 #[derive(Debug, Args)]
 pub struct Fixes {
     /// JSON reports, or folders of them, which count together; without any, the fixes' rows are run
     /// here
     #[arg(value_name = "REPORT|DIR")]
     pub reports: Vec<PathBuf>,
-    /// The list's format
-    #[arg(long, value_enum, default_value_t = Listing::Text)]
-    pub format: Listing,
+    /// The list's format; git has the commands that pick the missing fixes, oldest first
+    #[arg(long, value_enum, default_value_t = FixListing::Text)]
+    pub format: FixListing,
     #[command(flatten)]
     pub consent: Consent,
 }

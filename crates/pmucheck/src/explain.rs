@@ -2,8 +2,8 @@
 
 use crate::cli::Explain;
 use crate::machine;
-use anyhow::{Result, ensure};
-use catalogue::{Fix, Version};
+use anyhow::{Context, Result, ensure};
+use catalogue::{Finding, Fix, Version};
 use harness::Case;
 use host::Host;
 use report::file::print;
@@ -27,6 +27,8 @@ fn about_fix(fix: &Fix) -> String {
         line("release:", &fix.release.map_or("none yet".into(), Version::name)),
         line("stable:", &names(&fix.stable)),
         line("broken in:", &names(&fix.introduced)),
+        line("broken by:", &fix.broken_by.join(", ")),
+        line("see it:", &fix.finding.as_ref().map(Finding::command).unwrap_or_default()),
     ];
     lines.concat()
 }
@@ -62,23 +64,56 @@ fn is_named_by(fix: &Fix, word: &str) -> bool {
     fix.key == word || fix.commit.as_ref().is_some_and(is_its_hash)
 }
 
-fn fix_with_rows(fix: &Fix, cases: &[Case]) -> String {
-    let mut text = format!("{} {}\n{}", fix.kind.name(), fix.key, about_fix(fix));
+/// A sentence for each row that tests a fix.
+fn symptoms(fix: &Fix, cases: &[Case]) -> Vec<String> {
+    let mut sentences = Vec::new();
     for case in cases {
         for (_, symptom) in case.symptoms().iter().filter(|(key, _)| *key == fix.key) {
-            text += &line(
-                "row:",
-                &format!("{} expects {}, and without it sees {symptom}", case.id, case.expected()),
-            );
+            let (id, expected) = (&case.id, case.expected());
+            sentences.push(format!("{id} expects {expected}, and without it sees {symptom}"));
         }
     }
+    sentences
+}
+
+fn fix_with_rows(fix: &Fix, cases: &[Case]) -> String {
+    let mut text = format!("{} {}\n{}", fix.kind.name(), fix.key, about_fix(fix));
+    for sentence in symptoms(fix, cases) {
+        text += &line("row:", &sentence);
+    }
+    if let Some(Finding { seen, cause, cure, trial, .. }) = &fix.finding {
+        let about =
+            format!("{cause}\n\nKernels: {seen}\n\nLikely cure ({}): {cure}", trial.words());
+        text += &format!("\n{}", present::finding::filled(&about, 100, "    "));
+    }
     text
+}
+
+fn mail(subject: &str, cases: &[Case]) -> Result<String> {
+    let fix = catalogue::find(subject);
+    let (fix, finding) = fix.zip(fix.and_then(|fix| fix.finding.as_ref())).with_context(|| {
+        format!("{subject:?} is not the key of a finding; docs/findings.md lists them")
+    })?;
+    let row = cases
+        .iter()
+        .find(|case| case.id.starts_with(&finding.row) && case.fixes().contains(&fix.key.as_str()));
+    let mut sentences = Vec::new();
+    for (case, (_, symptom)) in row.iter().flat_map(|case| {
+        case.symptoms().into_iter().filter(|(key, _)| *key == fix.key).map(move |it| (case, it))
+    }) {
+        let (rule, expected) = (one_line(case.about), case.expected());
+        sentences.push(format!("{rule} The test expects {expected}, and sees {symptom}."));
+    }
+    Ok(present::finding::mail(fix, finding, &sentences))
 }
 
 /// Prints what is known of a fix, or else of the rows that a filter selects.
 pub fn explain(arguments: &Explain) -> Result<()> {
     let (host, subject) = (machine::open(&arguments.machine)?, arguments.subject.trim());
     let cases = harness::cases(host);
+    if arguments.mail {
+        return Ok(print(&mail(subject, &cases)?)?);
+    }
     let fixes = catalogue::all().iter().filter(|fix| is_named_by(fix, subject));
     let mut paragraphs: Vec<String> = fixes.map(|fix| fix_with_rows(fix, &cases)).collect();
     if paragraphs.is_empty() {

@@ -1,6 +1,6 @@
 //! `pmucheck fixes`.
 
-use crate::cli::{Consent, Fixes, Listing};
+use crate::cli::{Consent, FixListing, Fixes};
 use crate::progress::Bar;
 use anyhow::Result;
 use host::Host;
@@ -27,8 +27,9 @@ pub fn fixes(arguments: &Fixes) -> Result<u8> {
         paths => stored::load(paths)?,
     };
     print(&match arguments.format {
-        Listing::Text => present::fixes::text(&reports, Palette::for_stdout()),
-        Listing::Json => present::fixes::json(&reports)?,
+        FixListing::Git => present::fixes::git(&reports),
+        FixListing::Text => present::fixes::text(&reports, Palette::for_stdout()),
+        FixListing::Json => present::fixes::json(&reports)?,
     })?;
     Ok(interrupt::exit_status().unwrap_or(Status::Success as u8))
 }

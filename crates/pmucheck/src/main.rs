@@ -6,6 +6,7 @@ mod compare;
 mod decode;
 mod doctor;
 mod explain;
+mod feedback;
 mod fixes;
 mod generate;
 mod journal;
@@ -35,7 +36,10 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Fixes(arguments) => fixes::fixes(&arguments),
         Command::Compare(arguments) => compare::compare(&arguments),
         Command::Decode(arguments) => decode::decode(&arguments).map(success),
-        Command::Capture { directory } => capture::capture(&directory).map(success),
+        Command::Capture { directory, from } => {
+            capture::capture(&directory, from.as_deref()).map(success)
+        }
+        Command::Feedback { file } => feedback::feedback(&file),
         Command::Generate { artifact } => generate::generate(artifact).map(success),
     }
 }

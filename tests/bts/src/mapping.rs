@@ -46,7 +46,7 @@ fn second_mapping(place: Place) -> Result<Answer> {
 
 /// An area whose list of pages could not be allocated is refused at once.
 #[pmu_case(bts, root, disposable)]
-#[test_case(=> Refused(ENOMEM).since("aux-area-bound", harness::Warning("__alloc_pages")))]
+#[test_case(=> Refused(ENOMEM).since("aux-area-bound", harness::Warning("__alloc_pages")).since("aux-area-bound-backport", harness::Warning("__alloc_pages")))]
 fn area_too_large() -> Result<Answer> {
     let event = tracer()?.open(Target::SELF)?;
     let (mut ring, four_gib) = (Ring::map(&event)?, (0, (4 << 30) / page_size() as u64));

@@ -156,8 +156,13 @@ mod tests {
             let is_hash =
                 |hash: &String| hash.len() >= 12 && hash.chars().all(|c| c.is_ascii_hexdigit());
             assert!(
-                fix.commit.iter().all(is_hash),
+                fix.commit.iter().chain(&fix.broken_by).all(is_hash),
                 "{}: a hash has twelve digits or more",
+                fix.key
+            );
+            assert!(
+                fix.release.is_some() != fix.finding.is_some(),
+                "{}: an entry has either a release or a finding",
                 fix.key
             );
             assert!(

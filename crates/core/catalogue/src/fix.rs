@@ -1,15 +1,16 @@
 //! One entry of the catalogue.
 
-use crate::Version;
+use crate::{Finding, Version};
 use serde::{Deserialize, Serialize};
 
 /// What sort of change an entry is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// It corrects behaviour.
+    /// Without it, the kernel gives a wrong result, takes what cannot work, leaks or complains.
     Fix,
-    /// It adds behaviour. One row probes for it, and rows that merely use it skip without it.
+    /// It adds or redefines behaviour. One row probes for it, and rows that merely use it skip
+    /// without it.
     Feature,
     /// It is in KVM, and a guest can test it. A guest that has not been told its host's version
     /// fails on a red row.
@@ -48,6 +49,11 @@ pub struct Fix {
     /// it.
     #[serde(default)]
     pub introduced: Vec<Version>,
+    /// The commits that brought the defect in, as its `Fixes:` tags have them.
+    #[serde(default)]
+    pub broken_by: Vec<String>,
+    /// For a defect that rows have found.
+    pub finding: Option<Finding>,
 }
 
 impl Fix {
@@ -86,9 +92,23 @@ impl Fix {
             .find(|fixed| (fixed.major, fixed.minor) == (version.major, version.minor))
     }
 
+    /// The first release with the defect, in words.
+    pub fn first_bad(&self) -> String {
+        let mainline = self.introduced.iter().find(|version| version.patch == 0);
+        match mainline.or(self.introduced.first()) {
+            Some(version) => version.name(),
+            None => "no right one is known".into(),
+        }
+    }
+
     /// The subject, with the hash and the releases that have it.
     pub fn citation(&self) -> String {
         let commit = self.commit.as_ref().map(|hash| format!("{hash} ")).unwrap_or_default();
+        commit + &self.subject_and_releases()
+    }
+
+    /// The same without the hash.
+    pub fn subject_and_releases(&self) -> String {
         let releases: Vec<String> =
             self.release.iter().chain(&self.stable).map(|version| version.name()).collect();
         let whereabouts = if releases.is_empty() {
@@ -96,7 +116,7 @@ impl Fix {
         } else {
             format!("in {}", releases.join(", "))
         };
-        format!("{commit}\"{}\", {whereabouts}", self.subject)
+        format!("\"{}\", {whereabouts}", self.subject)
     }
 }
 

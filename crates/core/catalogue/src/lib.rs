@@ -3,6 +3,7 @@
 //! A version never decides what a kernel does. It only decides whether a red row is a surprise.
 
 mod files;
+mod finding;
 mod fix;
 mod version;
 
@@ -10,5 +11,6 @@ pub use files::{
     DIRECTORY_VARIABLE, all, checkout, embed, find, nearest_key, read_directory, relocate,
     source_directory,
 };
+pub use finding::{Finding, Trial};
 pub use fix::{Fix, Kind};
 pub use version::Version;

@@ -11,6 +11,7 @@ use libtest_mimic::{Arguments, Trial};
 use os::process;
 use report::text::{explain, one_line};
 use report::{Lack, Uses, Verdict};
+use std::collections::BTreeMap;
 use std::env;
 use std::path::Path;
 use std::process::ExitCode;
@@ -103,16 +104,27 @@ fn nothing_to_test(host: &Host) -> Option<String> {
     )
 }
 
+/// The command that runs a suite's tests on the model that most of its rows ask for.
+fn in_the_lab(suite: &str, host: &Host) -> String {
+    let mut votes = BTreeMap::<String, usize>::new();
+    for case in cases(host) {
+        if let Some(options) = case.gate(host).err().and_then(|unmet| unmet.remedy.lab_options) {
+            *votes.entry(options + " ").or_default() += 1;
+        }
+    }
+    let options = votes.into_iter().max_by_key(|(_, count)| *count).unwrap_or_default().0;
+    format!("cargo xtask nextest {options}-- -p {suite}")
+}
+
 /// Where nothing can be tested, a test whose name and output say so. Else the unit tests would end
 /// the run in green.
-fn notice(suite: &str, host: &Host) -> Option<Trial> {
-    let why = nothing_to_test(host)?;
-    let warning = format!("NOTHING WAS TESTED: no row of {suite} can open an event here ({why})");
+fn notice(suite: &str, host: &'static Host) -> Option<Trial> {
+    let (why, suite) = (nothing_to_test(host)?, suite.to_owned());
     Some(Trial::test(format!("{suite}::{NOTICE}"), move || {
-        eprintln!(
-            "{warning}\nAny passes are of the suite's own code, or of sysfs. PMUCHECK_REQUIRE \
-             makes this a failure."
-        );
+        eprintln!("NOTHING WAS TESTED: no row of {suite} can open an event here ({why})");
+        eprintln!("Any passes are of the suite's own code, or of sysfs.");
+        eprintln!("PMUCHECK_REQUIRE makes this a failure.");
+        eprintln!("To run these tests in the lab: {}", in_the_lab(&suite, host));
         Ok(())
     }))
 }
@@ -138,6 +150,10 @@ pub fn main(suite: &str) -> ExitCode {
     cases.retain(|case| single.is_none_or(|name| name.split(" (").next() == Some(&case.id)));
     let notice =
         single.is_none_or(|name| name.ends_with(NOTICE)).then(|| notice(suite, host)).flatten();
+    if notice.is_some() {
+        // Hundreds of skips with one cause would bury it.
+        cases.retain(|case| excuse(case, host).is_none());
+    }
     let trials = cases
         .into_iter()
         .map(|case| trial(case, host))

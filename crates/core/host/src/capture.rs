@@ -1,12 +1,12 @@
-//! Writes the files from which a snapshot can be read elsewhere.
+//! The files from which a snapshot can be read elsewhere.
 
 use crate::core_pmu::PSEUDO_NMI;
 use crate::files::list;
 use crate::platform::control_program;
 use crate::{Host, Probes, path};
 use cpuinfo::CpuInfo;
-use std::path::Path;
-use std::{fs, io};
+use std::collections::BTreeMap;
+use std::io;
 
 /// A kernel's banner without its builder, which stands after the release as `(user@host)`.
 fn without_builder(banner: &str) -> String {
@@ -89,17 +89,16 @@ impl Host {
         files
     }
 
-    /// Writes into `directory` what [`Host::from_capture`] reads.
-    pub fn capture(&self, directory: &Path) -> io::Result<()> {
-        let write = |file: &str, text: String| {
-            let target = directory.join(file);
-            fs::create_dir_all(target.parent().unwrap_or(directory))?;
-            fs::write(target, text + "\n")
-        };
+    /// The files that [`Host::from_capture`] reads, each by its path and with its text.
+    pub fn captured(&self) -> io::Result<BTreeMap<String, String>> {
+        let mut files = BTreeMap::new();
         for file in self.captured_files() {
-            self.read(&file).map(|text| write(&file, shareable(&file, &text))).transpose()?;
+            if let Some(text) = self.read(&file) {
+                files.insert(file.clone(), shareable(&file, &text));
+            }
         }
-        write(Probes::FILE, serde_json::to_string_pretty(&self.probes)?)
+        files.insert(Probes::FILE.into(), serde_json::to_string_pretty(&self.probes)?);
+        Ok(files)
     }
 }
 

@@ -11,6 +11,9 @@ pub struct Remedy {
     /// The way out for someone who is in the lab already, if there is one.
     #[serde(skip)]
     pub in_the_lab: Option<String>,
+    /// The options with which the lab can run the row.
+    #[serde(skip)]
+    pub lab_options: Option<String>,
     /// The kind of thing that is missing.
     #[serde(skip)]
     pub lacks: Lack,
@@ -20,18 +23,19 @@ impl Remedy {
     /// Advice that holds in the lab and outside it.
     pub fn new(lacks: Lack, advice: impl Into<String>) -> Self {
         let advice = advice.into();
-        Self { in_the_lab: Some(advice.clone()), advice, lacks }
+        Self { in_the_lab: Some(advice.clone()), advice, lab_options: None, lacks }
     }
 
     /// Advice to try the lab, which is no help to those who are in it.
     pub fn outside_the_lab(lacks: Lack, advice: &str) -> Self {
-        Self { advice: advice.into(), in_the_lab: None, lacks }
+        Self { advice: advice.into(), in_the_lab: None, lab_options: None, lacks }
     }
 
     /// `preface`, and then the lab's command with these options.
     pub fn in_the_lab(lacks: Lack, preface: &str, options: &str) -> Self {
         let in_the_lab = Some(format!("run again with {options}"));
-        Self { advice: format!("{preface}: cargo xtask lab {options}"), in_the_lab, lacks }
+        let advice = format!("{preface}: cargo xtask lab {options}");
+        Self { advice, in_the_lab, lab_options: Some(options.into()), lacks }
     }
 }
 

@@ -171,6 +171,15 @@ pub fn text(reports: &[Stored], palette: Palette) -> String {
     format!("{heads}\nFixes:\n{}\nFeatures:\n{}\n{summary}\n", list(&fixes), list(&features))
 }
 
+/// The missing ones, for a shell in the kernel's tree.
+pub fn git(reports: &[Stored]) -> String {
+    let missing = standings(reports).into_iter().filter(|it| it.presence == Presence::Missing);
+    let head = |stored: &Stored| format!("# {}\n", one_line(&headline(&stored.report.host)));
+    let heads = BTreeSet::from_iter(reports.iter().map(head));
+    let script = crate::picks::script(missing.filter_map(|entry| entry.fix).collect());
+    format!("{}\n{script}", String::from_iter(heads))
+}
+
 /// The list for programs.
 pub fn json(reports: &[Stored]) -> Result<String> {
     #[derive(Serialize)]

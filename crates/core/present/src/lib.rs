@@ -4,9 +4,11 @@
 mod age;
 pub mod compare;
 pub mod expect;
+pub mod finding;
 pub mod fixes;
 pub mod format;
 pub mod manual;
+mod picks;
 pub mod stored;
 pub mod text;
 mod words;

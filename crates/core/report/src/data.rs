@@ -120,6 +120,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// One record per row.
     pub cases: Vec<Record>,
+    /// From `pmucheck feedback`: the files of the machine's capture, by their paths.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub capture: BTreeMap<String, String>,
 }
 
 impl Report {
@@ -133,6 +136,7 @@ impl Report {
             selection: None,
             notes: vec![],
             cases: vec![],
+            capture: BTreeMap::new(),
         }
     }
 

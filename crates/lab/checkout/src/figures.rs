@@ -3,6 +3,7 @@
 use crate::blessed::Blessed;
 use crate::workspace::{suites, workspace};
 use anyhow::{Context, Result};
+use catalogue::Trial;
 use report::Verdict;
 use std::collections::BTreeSet;
 use std::fs;
@@ -84,6 +85,23 @@ fn stable_fixes() -> Result<String> {
     Ok(format!("| Outcome | Commits |\n|---|---|\n{}", OUTCOMES.map(line).concat()))
 }
 
+fn findings() -> String {
+    let mut text = "| Key | Defect | First bad | Machine | Reproducer | Cure \
+                    |\n|---|---|---|---|---|---|\n"
+        .to_owned();
+    for fix in catalogue::all() {
+        let Some(finding) = &fix.finding else { continue };
+        let first_bad = if fix.introduced.is_empty() { "old".into() } else { fix.first_bad() };
+        let reproducer = if finding.has_reproducer { "yes" } else { "" };
+        let cure = if finding.trial == Trial::Cures { "works" } else { "not tried" };
+        text += &format!(
+            "| `{}` | {} | {first_bad} | `{}` | {reproducer} | {cure} |\n",
+            fix.key, fix.subject, finding.machine
+        );
+    }
+    text
+}
+
 /// Each page's path, and its text with the table renewed.
 fn pages() -> Result<Vec<(&'static str, String)>> {
     let renew = |(path, table): (&'static str, String)| {
@@ -97,6 +115,7 @@ fn pages() -> Result<Vec<(&'static str, String)>> {
         ("docs/suites.md", suite_table()?),
         ("docs/fixes.md", crate::fix_table::Table::load()?.render()),
         ("docs/detection.md", stable_fixes()?),
+        ("docs/findings.md", findings()),
     ]
     .into_iter()
     .map(renew)
@@ -123,6 +142,17 @@ mod tests {
             case_of("perf-core::sysfs_alias_padding::cpu_atom"),
             "perf-core::sysfs_alias_padding::cpu_atom"
         );
+    }
+
+    #[test]
+    fn each_finding_names_a_row_that_shows_it() {
+        for finding in catalogue::all().iter().filter_map(|fix| fix.finding.as_ref()) {
+            let verdicts = Blessed::load(&finding.machine).unwrap().verdicts;
+            let is_default = finding.kernel.is_none() && finding.append.is_none();
+            let mut rows = verdicts.iter().filter(|(id, _)| id.starts_with(&finding.row));
+            let is_shown = rows.any(|(_, verdict)| *verdict == Verdict::Unfixed || !is_default);
+            assert!(is_shown, "{}", finding.command());
+        }
     }
 
     #[test]

@@ -34,6 +34,19 @@ impl Proof {
     }
 }
 
+/// A defect of common code is alike on every architecture, so one of them is shown: the first on
+/// which the entry is proven, or else has run.
+fn one_architecture(proof: &Proof) -> Proof {
+    let of = |arch: &Arch| {
+        let own = |kernels: &BTreeSet<String>| {
+            kernels.iter().filter(|kernel| kernel.starts_with(arch.name())).cloned().collect()
+        };
+        Proof { red: own(&proof.red), green: own(&proof.green) }
+    };
+    let is_typical = |own: &Proof| own.result() == proof.result();
+    Arch::ALL.iter().map(of).find(is_typical).unwrap_or_else(|| proof.clone())
+}
+
 /// What has been measured, by the keys of the fixes.
 #[derive(Debug, Default, Deserialize)]
 pub struct Table(BTreeMap<String, Proof>);
@@ -55,14 +68,15 @@ fn ranges(kernels: &BTreeSet<String>, others: &BTreeSet<String>) -> String {
     let is_alike = |a: &&str, b: &&str| {
         a.split(' ').next() == b.split(' ').next() && kernels.contains(*a) == kernels.contains(*b)
     };
-    let mut ranges = Vec::new();
+    let (mut ranges, mut last_arch) = (Vec::new(), "");
     for stretch in all.chunk_by(is_alike).filter(|stretch| kernels.contains(stretch[0])) {
-        ranges.push(match stretch {
-            [first, .., last] => {
-                format!("{first} to {}", last.rsplit(' ').next().unwrap_or_default())
-            }
-            _ => stretch.concat(),
-        });
+        let (arch, first) = stretch[0].split_once(' ').unwrap_or_default();
+        let mut range = if arch == last_arch { first } else { stretch[0] }.to_owned();
+        if let [_, .., last] = stretch {
+            range += &format!(" to {}", last.rsplit(' ').next().unwrap_or_default());
+        }
+        ranges.push(range);
+        last_arch = arch;
     }
     ranges.join(", ")
 }
@@ -111,36 +125,34 @@ impl Table {
         catalogue::all().iter().filter(|fix| self.0.get(&fix.key).is_some_and(Proof::is_proven))
     }
 
-    /// How many of those are upstream fixes. A defect with no release is one of our findings.
+    /// How many of those are upstream fixes whose commits are known.
     pub fn upstream_fixes(&self) -> usize {
-        self.proven().filter(|fix| fix.kind != Kind::Feature && fix.release.is_some()).count()
+        self.proven().filter(|fix| fix.kind != Kind::Feature && fix.commit.is_some()).count()
     }
 
     /// A Markdown table with a line for each entry that was measured, and a sentence that sums it
     /// up.
     pub fn render(&self) -> String {
         let mut text =
-            "| Entry | Subject | Red | Green | Result |\n|---|---|---|---|---|\n".to_owned();
+            "| Subject | Red | Green | Result | Key |\n|---|---|---|---|---|\n".to_owned();
         for (fix, proof) in
             catalogue::all().iter().filter_map(|fix| Some((fix, self.0.get(&fix.key)?)))
         {
-            let (red, green) = (ranges(&proof.red, &proof.green), ranges(&proof.green, &proof.red));
+            let Proof { red, green } = &one_architecture(proof);
+            let (red, green) = (ranges(red, green), ranges(green, red));
             let kind = if fix.kind == Kind::Feature { " (feature)" } else { "" };
-            let commit = fix.commit.as_ref().map(|hash| format!("{hash} ")).unwrap_or_default();
-            text += &format!(
-                "| `{}`{kind} | {commit}{} | {red} | {green} | {} |\n",
-                fix.key,
-                fix.subject,
-                proof.result()
-            );
+            let (subject, result, key) = (&fix.subject, proof.result(), &fix.key);
+            text += &format!("| {subject}{kind} | {red} | {green} | {result} | `{key}` |\n");
         }
         let (proven, upstream) = (self.proven().count(), self.upstream_fixes());
         let features = self.proven().filter(|fix| fix.kind == Kind::Feature).count();
+        let findings = self.proven().filter(|fix| fix.finding.is_some()).count();
         let kinds = format!(
-            "upstream fixes: {upstream}, defects with no fix yet: {}, features: {features}",
-            proven - upstream - features
+            "upstream fixes: {upstream}, defects with no fix yet: {findings}, features: \
+             {features}, fixes with no confirmed commit: {}",
+            proven - upstream - features - findings
         );
-        format!("{text}| | {proven} of {} entries are proven ({kinds}) | | | |\n", self.0.len())
+        format!("{text}| {proven} of {} entries are proven ({kinds}) | | | | |\n", self.0.len())
     }
 }
 

@@ -91,7 +91,7 @@ fn arm_saved_reset_bits() -> Result<Hex> {
 /// A guest without long counters never finds `PMCR_EL0.LP` set, even if its VMM has restored that.
 /// The result is whether it does.
 #[pmu_case(vpmu, short_counters)]
-#[test_case(=> false.since("kvm-arm-long-bit", true).since("kvm-arm-long-bit-again", true))]
+#[test_case(=> false.since("kvm-arm-long-bit", true).since("kvm-arm-long-bit-again", true).since("kvm-arm-long-bit-backport", true))]
 fn arm_restored_long_bit() -> Result<bool> {
     let mut guest = unborn_guest()?;
     guest.set(PMCR_EL0, guest.get(PMCR_EL0)? | PMCR_LP | PMCR_E)?;

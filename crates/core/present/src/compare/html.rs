@@ -29,12 +29,22 @@ fn cell(word: &str, detail: &str, is_regression: bool) -> String {
     }
 }
 
+fn small(text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("<small>{}</small>", escape(text)) }
+}
+
+/// The citation of a fix, whose hash is a link to its commit.
+fn cited(key: &str) -> String {
+    let Some(fix) = catalogue::find(key) else { return String::new() };
+    let link =
+        fix.commit.as_deref().map(escape).map(|hash| {
+            format!(r#"<a href="https://git.kernel.org/torvalds/c/{hash}">{hash}</a> "#)
+        });
+    format!("<small>{}{}</small>", link.unwrap_or_default(), escape(&fix.subject_and_releases()))
+}
+
+/// `small_print` is HTML.
 fn line(name: &str, small_print: &str, cells: impl Iterator<Item = String>) -> String {
-    let small_print = if small_print.is_empty() {
-        String::new()
-    } else {
-        format!("<small>{}</small>", escape(small_print))
-    };
     format!(
         "<tr><th scope=\"row\">{}{small_print}</th>{}</tr>\n",
         escape(name),
@@ -112,7 +122,13 @@ fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
             });
             let machines =
                 if grid.machines.len() > 1 { machines.join(", ") } else { String::new() };
-            lines.entry(fate).or_default().push(line(id, &machines, cells));
+            let mut small_print = small(&machines);
+            if fate <= Fate::Failing {
+                let last = steps.iter().flatten().filter_map(|step| step.after.or(step.before));
+                let keys = last.last().into_iter().flat_map(|record| &record.fixes);
+                small_print.extend(keys.map(|key| cited(key)));
+            }
+            lines.entry(fate).or_default().push(line(id, &small_print, cells));
         }
     }
     lines
@@ -129,7 +145,7 @@ fn fix_line(key: &str, grid: &Grid, evidence: &[BTreeMap<&str, Evidence>]) -> St
             .any(|cell| presences(cell) == (Presence::Present, Presence::Missing));
         cell(evidence.presence().name(), &evidence.grounds(), is_lost)
     });
-    line(key, &catalogue::find(key).map(|fix| fix.citation()).unwrap_or_default(), cells)
+    line(key, &cited(key), cells)
 }
 
 /// A table under a heading that folds it away.
@@ -223,7 +239,7 @@ fn behaviour(changes: &[Difference]) -> String {
             } else {
                 String::new()
             };
-            lines += &line(&example.title(), &remark, cells.into_iter());
+            lines += &line(&example.title(), &small(&remark), cells.into_iter());
         }
     }
     if changes.is_empty() {
