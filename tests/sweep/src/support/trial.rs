@@ -402,7 +402,8 @@ impl Stage {
 
     fn finish(&self, mut events: Events, seen: &mut Seen) -> Result<()> {
         if let Some(sampler) = &events.sampler {
-            events.leader.as_ref().unwrap_or(sampler).disable(Scope::One)?;
+            // A member that is left enabled would run again once its leader is closed.
+            events.leader.as_ref().unwrap_or(sampler).disable(Scope::Group)?;
             let place = usize::from(self.overflow == Overflow::Member);
             // An event that an exec has removed may read as the end of a file.
             let reading = sampler.try_read()?;
