@@ -28,7 +28,7 @@ pub struct Subject {
     /// An event, a file or a program.
     pub name: String,
     /// The event or the program that it is about, by a name that does not depend on the PMU.
-    /// Differences that share one have one cause.
+    /// Differences about the same ones have one cause.
     pub event: Option<String>,
 }
 
@@ -137,7 +137,7 @@ pub const VARIATION: &str = "a variation";
 /// What examples of one cause have in common. Any one of them is enough.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Bond<'a> {
-    Event(&'a str),
+    Subject(Topic, &'a str),
     /// A call's answers before and after, in a program or on its own.
     Answers([&'a str; 2]),
     Effect(Topic, &'a str, Option<[&'a str; 2]>),
@@ -151,12 +151,14 @@ fn bonds(example: &Example) -> Vec<Bond<'_>> {
     if subject.topic == Topic::Programs || subject.topic == Topic::Answers && kind == VARIATION {
         bonds.push(Bond::Answers([before, after]));
     }
-    bonds.extend(subject.event.as_deref().map(Bond::Event));
+    // The counters that an event gets are read from the registers that are written for it.
+    let topic = if subject.topic == Topic::Counters { Topic::Registers } else { subject.topic };
+    bonds.push(Bond::Subject(topic, &subject.name));
     bonds
 }
 
-/// Groups examples by their causes. `command` gives what shows one again.
-pub fn by_cause(examples: &[Example], command: impl Fn(&Example) -> String) -> Vec<Difference> {
+/// Groups the examples that share a bond.
+fn by_bonds(examples: &[Example]) -> Vec<Vec<&Example>> {
     // Each example starts as a cause of its own, which is then joined to that of an earlier one.
     let (mut causes, mut first_with) = (Vec::from_iter(0..examples.len()), BTreeMap::new());
     for (index, example) in examples.iter().enumerate() {
@@ -171,8 +173,30 @@ pub fn by_cause(examples: &[Example], command: impl Fn(&Example) -> String) -> V
     for (cause, example) in causes.into_iter().zip(examples) {
         groups.entry(cause).or_default().push(example);
     }
+    groups.into_values().collect()
+}
+
+/// Whether two groups are about the same events. One that concerns every event of a PMU shares an
+/// event with many that have other causes.
+fn have_the_same_events(groups: [&[&Example]; 2]) -> bool {
+    const FEW: usize = 4;
+    let [first, second] =
+        groups.map(|group| BTreeSet::from_iter(group.iter().flat_map(|it| &it.subject.event)));
+    let (shared, most) = (first.intersection(&second).count(), first.len().max(second.len()));
+    shared > 0 && (most <= FEW || 2 * shared >= most)
+}
+
+/// Groups examples by their causes. `command` gives what shows one again.
+pub fn by_cause(examples: &[Example], command: impl Fn(&Example) -> String) -> Vec<Difference> {
+    let mut groups: Vec<Vec<&Example>> = Vec::new();
+    for mut group in by_bonds(examples) {
+        while let Some(place) = groups.iter().position(|it| have_the_same_events([it, &group])) {
+            group.extend(groups.remove(place));
+        }
+        groups.push(group);
+    }
     let mut differences = Vec::new();
-    for mut group in groups.into_values() {
+    for mut group in groups {
         group.sort_by_key(|it| (it.subject.topic, it.subject.name.len() + it.aspect.len()));
         let (facts, machines) = (group.len(), group.iter().map(|it| it.machine.clone()).collect());
         group.dedup_by_key(|example| example.subject.topic);
@@ -210,6 +234,22 @@ mod tests {
         let summary: Vec<_> =
             entries.iter().map(|it| (it.command.as_str(), it.facts, it.examples.len())).collect();
         assert_eq!(summary, [("cache-misses", 6, 2), ("cycles with bit 3", 2, 1)]);
+    }
+
+    #[test]
+    fn a_change_of_every_event_does_not_swallow_one_of_a_single_flag() {
+        let kernel = |enable: &str, errno: &str| {
+            let mut facts = Vec::new();
+            for flag in ["pinned", "exclusive", "inherit", "comm", "text_poke"] {
+                let name = format!("imc with {flag}");
+                facts.push(fact(Topic::Registers, &name, Some(flag), "en", enable));
+            }
+            facts.push(fact(Topic::Answers, "imc with text_poke", Some("text_poke"), "", errno));
+            facts
+        };
+        let examples = differing("m", &kernel("0x0", "EINVAL"), &kernel("0x1", "EACCES"));
+        let entries = by_cause(&Vec::from_iter(examples), |_| String::new());
+        assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.facts)), [5, 1]);
     }
 
     #[test]
