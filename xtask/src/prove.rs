@@ -13,6 +13,8 @@ use std::path::PathBuf;
 enum Part {
     /// Every row on every machine, held to the blessed verdicts
     Machines,
+    /// A boot with each other model number that the machines' files name
+    Models,
     /// Every row on every kernel series, held to the catalogue
     Kernels,
     /// Every row under each condition
@@ -83,6 +85,7 @@ pub fn prove(arguments: &Arguments) -> Result<u8> {
     for part in parts {
         let errors = match part {
             Part::Machines => shown(matrix::blessed()?)?,
+            Part::Models => shown(matrix::models()?)?,
             Part::Kernels => kernels(arguments)?,
             Part::Conditions => shown(matrix::conditions(&arguments.machines)?)?,
             Part::Faults => shown(matrix::faults()?)?,

@@ -122,6 +122,24 @@ fn saved_type(wanted: Step) -> Result<Vec<u64>> {
     field_values(USER | branch::ANY | branch::TYPE_SAVE, |step| step == wanted, 20, 4)
 }
 
+fn records_no_types(host: &Host) -> Gate {
+    const LBR_BR_TYPE: u32 = 1 << 2;
+    let has_types = host.probes.cpuid.leaf(cpuinfo::Cpuid::ARCH_LBR).ecx & LBR_BR_TYPE != 0;
+    require(
+        has_arch_lbr(host) && !has_types,
+        "the row is for an architectural LBR whose records have no type",
+        use_the_lab("sapphirerapids-untyped"),
+    )
+}
+
+/// Where a record has no type, the driver decodes the branch to find it.
+#[pmu_case(lbr, records_no_types)]
+#[test_case(Call => vec![4].since("lbr-type-fallback", vec![1]))]
+#[test_case(Return => vec![6].since("lbr-type-fallback", vec![1]))]
+fn decoded_type(wanted: Step) -> Result<Vec<u64>> {
+    saved_type(wanted)
+}
+
 /// Each entry is either predicted or mispredicted, and a loop that never varies has some that are
 /// predicted.
 #[pmu_case(lbr)]

@@ -3,6 +3,7 @@
 mod call_stack;
 mod filters;
 mod isolation;
+mod logged_events;
 
 mod support;
 

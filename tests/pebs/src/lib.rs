@@ -4,6 +4,7 @@ mod buffering;
 mod memory;
 mod records;
 mod requests;
+mod snapshots;
 
 mod support;
 

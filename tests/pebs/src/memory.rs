@@ -21,16 +21,23 @@ const MEM_LOADS_AUX: u64 = 0x8203;
 enum Operation {
     Load,
     Store,
+    /// `PERF_MEM_OP_NA`, as for an event whose records have no valid source.
+    Unknown,
     Other(u64),
 }
 use Operation::*;
 
 fn operation(data_src: Option<u64>) -> Operation {
     match data_src.unwrap_or(0) & 0x1f {
+        0x01 => Unknown,
         0x02 => Load,
         0x04 => Store,
         other => Other(other),
     }
+}
+
+fn lion_cove(host: &Host) -> Gate {
+    intel_core(host, &[LionCove])
 }
 
 fn big_core(host: &Host) -> Gate {
@@ -60,6 +67,7 @@ fn data_address(code: u64) -> Result<Holds> {
 #[pmu_case(pebs)]
 #[test_case(ALL_LOADS => Load.needs(big_core))]
 #[test_case(ALL_STORES => Store.needs(big_core))]
+#[test_case(ALL_LOADS => Unknown.since("pebs-lnc-data-source", Load).needs(lion_cove); "lion cove loads")]
 #[test_case(STORE_LATENCY => Store.needs(golden_cove))]
 #[test_case(SMALL_STORE_LATENCY => Store.since("pebs-small-core-stores", Load).needs(gracemont))]
 fn memory_operation(code: u64) -> Result<Operation> {
@@ -68,7 +76,7 @@ fn memory_operation(code: u64) -> Result<Operation> {
 }
 
 fn latency_event(threshold: u64) -> Result<Attr> {
-    let is_small = IntelCore::of(host::current()) == Some(Gracemont);
+    let is_small = matches!(IntelCore::of(host::current()), Some(Gracemont | Crestmont | Skymont));
     let attr = precise(if is_small { SMALL_LOAD_LATENCY } else { LOAD_LATENCY })?;
     Ok(attr.config1(threshold).sample(sample::ADDR | sample::DATA_SRC))
 }
@@ -97,8 +105,8 @@ fn load_latency(weight: u64) -> Result<Holds> {
     pin()?;
     let word = Box::new(0);
     let attr = latency_event(THRESHOLD)?.period(131).sample(weight);
-    let leader = golden_cove(host::current())
-        .is_ok()
+    let has_auxiliary = the_core_pmu()?.read("events/mem-loads-aux").is_some();
+    let leader = (has_auxiliary || golden_cove(host::current()).is_ok())
         .then(|| Ok::<_, Error>(auxiliary_event()?.open(Target::SELF)?))
         .transpose()?;
     let event = match &leader {

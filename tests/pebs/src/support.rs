@@ -11,8 +11,12 @@ pub const PERIOD: u64 = 1009;
 pub const PERIODS: u64 = 8;
 pub const TURNS: u64 = PERIODS * PERIOD + PERIOD / 2;
 
-const ADAPTIVE: [IntelCore; 3] = [GoldenCove, IceLake, Gracemont];
-const EVERY_CORE: [IntelCore; 6] = [GoldenCove, Haswell, Broadwell, Skylake, IceLake, Gracemont];
+const ADAPTIVE: [IntelCore; 7] =
+    [GoldenCove, IceLake, Gracemont, RedwoodCove, Crestmont, LionCove, Skymont];
+
+fn every_core() -> Vec<IntelCore> {
+    [&ADAPTIVE[..], &[Haswell, Broadwell, Skylake]].concat()
+}
 
 /// The row may take precise samples of itself, of any event and with every field.
 ///
@@ -30,7 +34,7 @@ pub fn pebs(host: &Host) -> Gate {
 
 /// There is PEBS of some kind.
 pub fn basic_pebs(host: &Host) -> Gate {
-    intel_silicon(host, &EVERY_CORE)?;
+    intel_silicon(host, &every_core())?;
     require(
         host.cpu.has_flag("pebs"),
         "the processor offers no PEBS",
@@ -41,7 +45,7 @@ pub fn basic_pebs(host: &Host) -> Gate {
 
 /// The kernel knows the core's own events.
 pub fn known_core(host: &Host) -> Gate {
-    intel_core(host, &EVERY_CORE)
+    intel_core(host, &every_core())
 }
 
 pub fn adaptive(host: &Host) -> Gate {

@@ -1,7 +1,7 @@
 //! Events that fit only some counters, and how the driver places them.
 
 use crate::support::bank::*;
-use crate::support::by_perf::{core_event, open_group};
+use crate::support::by_perf::{core_event, counters_of, open_group};
 use crate::support::events::*;
 use harness::prelude::*;
 use msr_dev::Msr;
@@ -14,21 +14,6 @@ fn user_event(code: u64) -> Result<Attr> {
 /// A group of these events, whose members are refused one by one if they do not fit.
 fn group_of(codes: &[u64]) -> Result<event::Result<Vec<Event>>> {
     Ok(open_group(codes.iter().map(|code| user_event(*code)).collect::<Result<Vec<_>>>()?))
-}
-
-/// The counter of each member while the group runs.
-fn counters_of(group: &[Event]) -> Result<Vec<u32>> {
-    let rings = group
-        .iter()
-        .map(|event| Ring::map_pages(event, 0, Mode::Keep))
-        .collect::<Result<Vec<_>, _>>()?;
-    let indexes: Vec<u32> =
-        group[0].during(|| rings.iter().map(|ring| ring.user_page().index).collect())?;
-    undisturbed_count(&group[0])?;
-    indexes
-        .iter()
-        .map(|index| index.checked_sub(1).context("an event ran, but its page named no counter"))
-        .collect()
 }
 
 fn whole_pmu(host: &Host) -> Gate {

@@ -8,12 +8,14 @@ mod driver;
 mod hybrid;
 mod hypervisor;
 mod intel_events;
+mod intel_models;
 mod intel_periods;
 mod programming;
 mod registers;
 mod together;
 mod topdown;
 mod user_access;
+mod vendor_lists;
 
 mod support;
 

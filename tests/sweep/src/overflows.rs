@@ -5,6 +5,7 @@ use crate::support::overflow::overflows;
 use crate::support::path::Path::{self, *};
 use crate::support::path::has_path;
 use crate::support::sweep::{Swept, Unmoved, sweep};
+use harness::Warning;
 use harness::prelude::*;
 
 /// Wherever an overflow falls, its event has one sample for each period and goes on sampling, and a
@@ -67,7 +68,7 @@ fn last_refresh(path: Path) -> Result<Swept> {
 #[test_case(Close => Unmoved)]
 #[test_case(Fork => Unmoved)]
 #[test_case(Exec => Unmoved)]
-#[test_case(Exit => Unmoved)]
+#[test_case(Exit => Unmoved.since("sigtrap-at-exit", Warning("perf_pending_task")))]
 #[test_case(Switch => Unmoved)]
 fn sigtrap(path: Path) -> Result<Swept> {
     sweep(Sigtrap, path)

@@ -31,6 +31,8 @@ pub enum Property {
     WholeSweeps,
     /// Its uncore devices, or its counters of energy, have the model's test port.
     TestPort,
+    /// Its counters of C-states gain while it works, each at a pace of its own.
+    RunningResidency,
     /// Its PCI bus belongs to the second of two packages, whose CPUs are 2 and 3.
     BusOnSecondPackage,
     /// It has no caches and no branch predictor, so their events count nothing.

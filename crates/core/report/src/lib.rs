@@ -3,6 +3,7 @@
 pub mod behaviour;
 mod data;
 mod diff;
+pub mod event_lists;
 pub mod expectations;
 pub mod file;
 mod fixes;

@@ -5,9 +5,9 @@ use crate::Checkout;
 use crate::build::run;
 use anyhow::{Result, ensure};
 use lab::rows::Schedule;
-use lab::{Machine, Options, Order, Usage, ensure_finished, machines};
+use lab::{Kernel, Machine, Options, Order, Run, Setup, Usage, ensure_finished, machines};
 use lab_link::{Condition, Fault};
-use report::{Change, Lack, Record, Verdict};
+use report::{Change, Lack, Plan, Record, Verdict};
 
 /// The machines that run under every condition, each group with the rows that it runs there. None
 /// means all.
@@ -131,6 +131,32 @@ pub fn blessed() -> Result<Findings> {
         format!("{}: {}", run.setup.name(), report::text::tally(run.report.cases.iter()))
     });
     Ok(Findings { lines: tallies.chain(differences.remarks).collect(), errors: differences.losses })
+}
+
+/// Boots each machine with each of its other model numbers. The lab fails a guest whose PMUs do not
+/// register, or whose kernel complains.
+pub fn models() -> Result<Findings> {
+    let mut guests = Vec::new();
+    for machine in machines() {
+        for model in &machine.other_models {
+            guests.push((machine.with_model(*model)?, Kernel::default_for(machine.arch())?));
+        }
+    }
+    let filters = vec!["pmc::generic_event::instructions".into()];
+    let plan = Plan { filters, ..Plan::default() };
+    let setups = Setup::prepare(guests, &Options::default(), &Checkout::Working)?;
+    let planned = setups.into_iter().map(|setup| Run::new(setup, plan.clone())).collect();
+    let (runs, mut findings) = (Schedule::default().run(planned)?, Findings::default());
+    ensure_finished(&runs)?;
+    for run in &runs {
+        let (name, cases) = (run.setup.name(), &run.report.cases);
+        findings.lines.push(format!("{name}: {}", report::text::tally(cases.iter())));
+        for record in cases.iter().filter(|record| record.verdict != Verdict::Pass) {
+            let Record { id, verdict, detail, .. } = record;
+            findings.errors.push(format!("{name}: {id} is {verdict}: {detail}"));
+        }
+    }
+    Ok(findings)
 }
 
 /// Runs every row under each condition: on the `chosen` machines, or with none on all that are

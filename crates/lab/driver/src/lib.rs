@@ -5,6 +5,7 @@
 
 mod arch;
 pub mod command;
+mod cores;
 mod elf;
 pub mod fetch;
 mod guest;

@@ -1,10 +1,10 @@
 //! The machines of `fixtures/machines`, one file each, and the boards that they are built on.
 
 use crate::Arch;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use host::Property;
 use include_dir::{Dir, include_dir};
-use lab_link::{Fault, Unit};
+use lab_link::{Fault, IntelCore, Unit};
 use once_cell::sync::Lazy;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -148,6 +148,9 @@ pub struct Machine {
     /// Filters for the rows that it runs when none are named, if that is not all of them.
     #[serde(default)]
     rows: Vec<String>,
+    /// The other model numbers whose processors have the same PMU.
+    #[serde(default)]
+    pub other_models: Vec<u32>,
     /// Whether rows run in a KVM guest of the chosen kernel.
     #[serde(default)]
     pub nested: bool,
@@ -184,8 +187,19 @@ impl Machine {
     pub fn has_several_cpus(&self) -> bool {
         self.topology.cpus() > 1
     }
+    /// The same machine with another of its model numbers. It lives as long as the program.
+    pub fn with_model(&self, model: u32) -> Result<&'static Self> {
+        let file = FILES.get_file(format!("{}.toml", self.name)).context("its file has gone")?;
+        let mut machine = Self::parse(&format!("{}-{model:#x}", self.name), file.contents())?;
+        // QEMU takes the last value of a property.
+        machine.cpu += &format!(",model={model}");
+        Ok(Box::leak(Box::new(machine)))
+    }
+
     fn parse(name: &str, text: &[u8]) -> Result<Self> {
-        let machine = Self { name: name.into(), ..toml::from_slice(text)? };
+        let mut fields: toml::Table = toml::from_slice(text)?;
+        crate::cores::fill_in(&mut fields, &FILES)?;
+        let machine = Self { name: name.into(), ..fields.try_into()? };
         machine.check()?;
         Ok(machine)
     }
@@ -215,6 +229,17 @@ impl Machine {
             !self.nested || self.is_for_kvm(),
             "a nested machine needs the module {KVM_MODULE}"
         );
+        for unit in &self.units {
+            let cores = unit.intel_cores();
+            if let Some(objection) = cores.iter().find_map(IntelCore::objection) {
+                bail!("a core cannot be modelled: {objection}");
+            }
+            ensure!(cores.len() <= self.topology.cpus() as usize, "a kind of core has no CPU");
+            ensure!(
+                cores.len() < 2 || cores.iter().all(|core| core.native_model.is_some()),
+                "each core of a hybrid processor needs a `native_model`"
+            );
+        }
         let slots: Vec<&str> =
             self.units.iter().filter_map(|unit| Some(unit.pci_function()?.1)).collect();
         ensure!(
@@ -305,19 +330,23 @@ mod tests {
         }));
     }
 
+    fn intel(cores: &str) -> String {
+        format!("board = 'pc'\nunits = [{{ unit = 'intel-counters', cores = [{cores}] }}]")
+    }
+
     const M2M: &str = "{ unit = 'snr-pci', function = 'm2m', slot = '0c.0' }";
 
     #[test_case("board = 'raspi'", "there is no board raspi")]
     #[test_case("board = 'pc'\nunits = [{ unit = 'lbr' }]", "unknown variant `lbr`")]
-    #[test_case(
-        "board = 'pc'\nunits = [{ unit = 'intel-counters', width = 40 }]",
-        "unknown field `width`"
-    )]
+    #[test_case(&intel("{ like = 'haswell', colour = 1 }"), "unknown field `colour`")]
+    #[test_case(&intel("'itanium'"), "there is no core itanium")]
+    #[test_case(&intel("{ like = 'haswell', width = 64 }"), "32 to 48 bits")]
+    #[test_case(&intel("'haswell', 'haswell'"), "a kind of core has no CPU")]
     #[test_case("board = 'pc'\nproperties = ['cheap']", "unknown variant `cheap`")]
     #[test_case("board = 'pc'\nproperties = ['test-port']", "only PCI units")]
     #[test_case("board = 'pc'\ntopology = { packages = 1, cores = 3 }", "a power of two")]
     #[test_case("board = 'pc'\nnested = true", "needs the module kvm-amd")]
-    #[test_case("board = 'pseries'\nunits = [{ unit = 'intel-counters' }]", "for x86 only")]
+    #[test_case("board = 'pseries'\nunits = [{ unit = 'snr-cha' }]", "for x86 only")]
     #[test_case(&format!("board = 'pc'\nunits = [{M2M}]"), "the board has no PCI")]
     #[test_case(&format!("board = 'q35'\nunits = [{M2M}, {M2M}]"), "two units are in slot 0c.0")]
     fn a_wrong_description_is_refused(lines: &str, cause: &str) {

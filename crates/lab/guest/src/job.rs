@@ -31,6 +31,9 @@ fn command(job: &Job, conditions: &[Condition]) -> Command {
         .env_clear()
         .env("PMUCHECK_CATALOGUE", CATALOGUE_DIRECTORY)
         .envs(job.environment.clone());
+    if std::fs::exists(lab_link::EVENT_LISTS_DIRECTORY).unwrap_or(false) {
+        command.env("PMUCHECK_EVENT_LISTS", lab_link::EVENT_LISTS_DIRECTORY);
+    }
     conditions::apply_to_job(conditions, &mut command);
     command
 }

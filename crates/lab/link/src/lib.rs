@@ -8,6 +8,7 @@ mod fault;
 mod identity;
 mod message;
 pub mod nested;
+mod processor;
 mod transfer;
 mod unit;
 mod write;
@@ -19,9 +20,15 @@ pub use message::{
     BootReport, CATALOGUE_DIRECTORY, Exit, Job, MARK, MODULE_DIRECTORY, MODULE_ORDER, Notice,
     Request,
 };
+pub use processor::{Counted, IntelCore, Lbr, ReadOnly, Scope};
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
-pub use unit::{AmdGeneration, IntelCore, NO_SHARED_THREAD, PluginSettings, SnrFunction, Unit};
+pub use unit::{
+    AmdGeneration, NO_SHARED_THREAD, PluginSettings, SnrFunction, UNCOUNTED_FILE, Unit,
+};
 pub use write::{Register, WRITE_MARK, Watched, Write};
 
 /// What init says on the console if it cannot use the serial line to the lab.
 pub const NO_LINK: &str = "the lab needs the serial port";
+
+/// Where a guest has the vendors' lists of events, if it has any.
+pub const EVENT_LISTS_DIRECTORY: &str = "/event-lists";

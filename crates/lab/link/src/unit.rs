@@ -1,7 +1,7 @@
 //! The units that a machine's PMU is made of, as its file describes them and as the models are told
 //! of them.
 
-use crate::Fault;
+use crate::{Fault, IntelCore, ReadOnly, Scope};
 use serde::{Deserialize, Serialize};
 
 /// The generations of AMD's core counters.
@@ -14,23 +14,6 @@ pub enum AmdGeneration {
     Core,
     /// Those, with global control and status.
     PerfmonV2,
-}
-
-/// The kinds of Intel core.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum IntelCore {
-    /// Four general and three fixed counters of version 5, and nothing else.
-    #[default]
-    Plain,
-    /// Haswell and Broadwell: version 3, with the model-specific LBR, basic PEBS and BTS.
-    Haswell,
-    /// Sapphire Rapids: eight general counters, top-down metrics, the architectural LBR, adaptive
-    /// PEBS and BTS.
-    GoldenCove,
-    /// Alder Lake: Golden Cove on the even CPUs, and on the odd ones Gracemont, with fewer counters
-    /// and no metrics.
-    Hybrid,
 }
 
 /// The PCI functions of Snow Ridge's uncore.
@@ -66,6 +49,12 @@ pub enum Unit {
         /// Whether they have LbrExtV2, which their overflow freezes.
         #[serde(default)]
         lbr: bool,
+        /// Whether that LBR cannot be frozen, as on some Zen 4 parts.
+        #[serde(default)]
+        lbr_never_freezes: bool,
+        /// How many ops the core can dispatch in a cycle, if it has the events for such slots.
+        #[serde(default)]
+        slots: u64,
     },
     /// AMD's counters of the L3 cache, the data fabric and two memory controllers, in each package.
     AmdUncore {},
@@ -75,13 +64,15 @@ pub enum Unit {
     AmdCoreEnergy {},
     /// Intel's counters, and what shares their registers, in each CPU.
     IntelCounters {
-        /// Which kind of core they are in.
-        #[serde(default)]
-        core: IntelCore,
-        /// The bits of `MSR_IA32_PERF_CAPABILITIES` that read as zero, as under a hypervisor that
-        /// hides them.
-        #[serde(default)]
-        hidden_capabilities: u64,
+        /// The kinds of core, which the CPUs have by turns.
+        cores: Vec<IntelCore>,
+    },
+    /// Counters that nothing starts or stops, such as those of energy and of C-states.
+    FreeRunning {
+        /// Who has them.
+        scope: Scope,
+        #[allow(missing_docs)]
+        registers: Vec<ReadOnly>,
     },
     /// Instruction-Based Sampling, in each CPU.
     Ibs {
@@ -116,7 +107,6 @@ impl Unit {
         use SnrFunction::{Imc, M2m, Pcie3};
         let function = self.pci_function().map(|(function, _)| function);
         let is_core = matches!(self, Self::AmdCounters { .. } | Self::IntelCounters { .. });
-        let is_intel = |cores: &[IntelCore]| matches!(self, Self::IntelCounters { core, .. } if cores.contains(core));
         let is_msr_box = matches!(self, Self::SnrCha {} | Self::SnrIio {});
         let is_pci_box = matches!(function, Some(Pcie3 | M2m));
         match fault {
@@ -138,23 +128,37 @@ impl Unit {
             }
             Fault::LostBranch => self.records_branches(),
             Fault::PebsSkid => self.has_debug_store(),
-            Fault::SwappedMetrics => is_intel(&[IntelCore::GoldenCove, IntelCore::Hybrid]),
-            Fault::DeadSmallCore => is_intel(&[IntelCore::Hybrid]),
+            Fault::SwappedMetrics => self.intel_cores().iter().any(IntelCore::has_metrics),
+            Fault::DeadSmallCore => self.intel_cores().len() > 1,
             Fault::EnergyUnit => *self == Self::AmdPackageEnergy {},
         }
     }
 
+    /// Its kinds of Intel core, if it has any.
+    pub fn intel_cores(&self) -> &[IntelCore] {
+        match self {
+            Self::IntelCounters { cores } => cores,
+            _ => &[],
+        }
+    }
+
     fn has_debug_store(&self) -> bool {
-        matches!(self, Self::IntelCounters { core, .. } if *core != IntelCore::Plain)
+        self.intel_cores().iter().any(|core| core.pebs_format() != 0)
     }
 
     fn records_branches(&self) -> bool {
-        self.has_debug_store() || matches!(self, Self::AmdCounters { lbr: true, .. })
+        self.has_debug_store()
+            || self.intel_cores().iter().any(|core| core.lbr.is_some())
+            || matches!(self, Self::AmdCounters { lbr: true, .. })
     }
 }
 
 /// What the plugin prints when QEMU does not let several modelled CPUs share one thread.
 pub const NO_SHARED_THREAD: &str = "this QEMU does not export qemu_get_cpu and tcg_cflags_set";
+
+/// The file in QEMU's folder that has a line for each event which was enabled and counts nothing:
+/// its code, in hexadecimal.
+pub const UNCOUNTED_FILE: &str = "uncounted";
 
 /// What the QEMU plugin is to model. It gets this as a JSON file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -176,6 +180,9 @@ pub struct PluginSettings {
     /// Whether to print each write to a modelled MSR, after [`crate::WRITE_MARK`], on QEMU's
     /// standard output.
     pub trace: bool,
+    /// The guest runs other people's programs, so the models count all that they can, however
+    /// slowly, and keep the [`UNCOUNTED_FILE`].
+    pub is_thorough: bool,
     /// The plugin models nothing, and only prints the writes to this architecture's PMU.
     pub watched: Option<crate::Watched>,
 }
@@ -183,7 +190,7 @@ pub struct PluginSettings {
 impl PluginSettings {
     /// Whether the models must know the instructions of each block.
     pub fn needs_blocks(&self) -> bool {
-        self.rough.is_some() || self.units.iter().any(Unit::records_branches)
+        self.rough.is_some() || self.is_thorough || self.units.iter().any(Unit::records_branches)
     }
 
     /// Whether some unit records the time-stamp counter.
@@ -193,6 +200,7 @@ impl PluginSettings {
 
     /// Whether some unit counts loads and stores.
     pub fn has_memory_events(&self) -> bool {
-        self.units.iter().any(|unit| matches!(unit, Unit::AmdCounters { memory_events: true, .. }))
+        let counts = |unit: &Unit| matches!(unit, Unit::AmdCounters { memory_events: true, .. });
+        self.is_thorough || self.units.iter().any(counts)
     }
 }

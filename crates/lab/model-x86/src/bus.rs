@@ -18,6 +18,8 @@ pub struct Bus {
     /// Each claim, with the index of its unit.
     msrs: Vec<(RangeInclusive<u32>, usize)>,
     cpuid_leaves: Vec<(u32, usize)>,
+    /// The MSRs that raise #GP unless a unit claims them.
+    pub absent: &'static [RangeInclusive<u32>],
 }
 
 impl Bus {
@@ -40,14 +42,25 @@ impl Bus {
         Some(&self.units[*index])
     }
 
+    fn access<T>(
+        &self,
+        msr: u32,
+        serve: impl FnOnce(&mut dyn Unit) -> Result<T, Gp>,
+    ) -> Option<Result<T, Gp>> {
+        match self.owner(msr) {
+            Some(unit) => Some(serve(&mut *lock(unit))),
+            None => self.absent.iter().any(|range| range.contains(&msr)).then_some(Err(Gp)),
+        }
+    }
+
     /// `None` leaves the MSR to QEMU.
     pub fn read_msr(&self, msr: u32) -> Option<Result<u64, Gp>> {
-        Some(lock(self.owner(msr)?).read_msr(msr))
+        self.access(msr, |unit| unit.read_msr(msr))
     }
 
     /// `None` leaves the MSR to QEMU.
     pub fn write_msr(&self, msr: u32, value: u64) -> Option<Result<(), Gp>> {
-        Some(lock(self.owner(msr)?).write_msr(msr, value))
+        self.access(msr, |unit| unit.write_msr(msr, value))
     }
 
     pub fn cpuid(&self, leaf: u32, subleaf: u32, answer: &mut Leaf) {

@@ -3,7 +3,7 @@
 //! An ideal core has one of each per instruction, and no skid. A rough one is as unkind as silicon.
 
 use crate::random::Random;
-use crate::unit::{ByMode, Interrupt, Work};
+use crate::unit::{Branches, ByMode, Interrupt, Work};
 
 /// Rates are in sixteenths of an event per instruction.
 const ONE: u64 = 16;
@@ -53,7 +53,7 @@ impl Core {
     }
 
     /// Lets these instructions run.
-    pub fn execute(&mut self, instructions: ByMode, branches: ByMode) -> Work {
+    pub fn execute(&mut self, instructions: ByMode, branches: Branches) -> Work {
         let total = instructions.total();
         for (_, wait) in &mut self.on_the_way {
             *wait = wait.saturating_sub(total);
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn only_a_rough_core_tells_cycles_ops_and_fetches_apart() {
         let amounts = |seed| {
-            let work = Core::new(seed).execute(USER, ByMode::default());
+            let work = Core::new(seed).execute(USER, Branches::default());
             (work.cycles.user, work.ops, work.fetches)
         };
         assert_eq!(amounts(None), (1600, 1600, 1600));
@@ -151,7 +151,7 @@ mod tests {
                 core.raise(Interrupt::Ibs);
                 let skid = core.quiet_for(None).unwrap();
                 assert!(skid == 0 || core.take_arrived().is_none());
-                core.execute(ByMode { kernel: 0, user: skid }, ByMode::default());
+                core.execute(ByMode { kernel: 0, user: skid }, Branches::default());
                 core.take_arrived().map(|_| skid).unwrap()
             };
             (0..200).map(skid).collect::<Vec<_>>()

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Plain,
-    Branch,
+    Branch(BranchKind),
     /// A 64-bit return from an interrupt, which is a branch too.
     Iretq,
     Cpuid,
@@ -21,8 +21,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn is_branch(self) -> bool {
-        matches!(self, Self::Branch | Self::Iretq)
+    /// Its kind, if it is a branch.
+    pub fn branch(self) -> Option<BranchKind> {
+        match self {
+            Self::Branch(kind) => Some(kind),
+            Self::Iretq => Some(BranchKind::Far),
+            _ => None,
+        }
     }
 }
 
@@ -57,8 +62,7 @@ pub fn classify(bytes: &[u8]) -> Kind {
         (_, [0x0f, 0x33]) => Kind::Rdpmc,
         (_, [0x0f, 0x01, modrm @ ..0xc0, ..]) if reg(*modrm) == 3 => Kind::Lidt,
         (_, [0x0f, 0x31] | [0x0f, 0x01, 0xf9]) => Kind::Rdtsc,
-        _ if branch_kind(bytes).is_some() => Kind::Branch,
-        _ => Kind::Plain,
+        _ => branch_kind(bytes).map_or(Kind::Plain, Kind::Branch),
     }
 }
 
@@ -146,7 +150,7 @@ mod tests {
     #[test_case(&[0x0f, 0xae, 0x3e] => Kind::Flush(6))]
     #[test_case(&[0x0f, 0xae, 0xf8] => Kind::Plain; "sfence shares the opcode of clflush")]
     #[test_case(&[0x0f, 0x01, 0xd8] => Kind::Vmrun; "vmrun shares the opcode of lidt")]
-    #[test_case(&[0x41, 0xff, 0xd3] => Kind::Branch; "an indirect call")]
+    #[test_case(&[0x41, 0xff, 0xd3] => Kind::Branch(BranchKind::IndirectCall); "an indirect call")]
     #[test_case(&[0x48, 0xff, 0xc9] => Kind::Plain; "a decrement")]
     fn kinds(bytes: &[u8]) -> Kind {
         classify(bytes)

@@ -29,12 +29,15 @@ impl ByMode {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Work {
     pub instructions: ByMode,
-    pub branches: ByMode,
+    pub branches: Branches,
     pub cycles: ByMode,
     pub ops: u64,
     pub fetches: u64,
     pub accesses: Accesses,
 }
+
+/// The branches of each [`BranchKind`], by its number.
+pub type Branches = [ByMode; BranchKind::Far as usize + 1];
 
 /// Loads, stores, and loads whose instruction stores to the same place.
 pub type Accesses = [ByMode; 3];

@@ -23,6 +23,8 @@ impl Cpuid {
     pub const FEATURES: u32 = 1;
     /// Intel's architectural counters.
     pub const ARCH_PERFMON: u32 = 0xa;
+    /// Intel's architectural LBR.
+    pub const ARCH_LBR: u32 = 0x1c;
     /// The hypervisor's signature.
     pub const HYPERVISOR: u32 = 0x4000_0000;
     /// The true signature of a hypervisor that first presents itself as Hyper-V.
@@ -43,7 +45,7 @@ impl Cpuid {
         let ask = |number| {
             // SAFETY: every x86-64 processor has the instruction.
             let std::arch::x86_64::CpuidResult { eax, ebx, ecx, edx } =
-                unsafe { std::arch::x86_64::__cpuid(number) };
+                unsafe { std::arch::x86_64::__cpuid_count(number, 0) };
             Leaf { eax, ebx, ecx, edx }
         };
         // Beyond the last leaf of its range a processor answers with junk.
@@ -56,6 +58,7 @@ impl Cpuid {
         let wanted = [
             Self::FEATURES,
             Self::ARCH_PERFMON,
+            Self::ARCH_LBR,
             Self::HYPERVISOR,
             Self::SECOND_HYPERVISOR,
             Self::EXTENDED_FEATURES,

@@ -131,6 +131,13 @@ impl CpuInfo {
         Some((self.get("cpu family")?.parse().ok()?, self.get("model")?.parse().ok()?))
     }
 
+    /// The name by which perf finds an x86 processor's events, such as `GenuineIntel-6-55-4`.
+    pub fn x86_name(&self) -> Option<String> {
+        let (vendor, (family, model)) = (self.get("vendor_id")?, self.family_and_model()?);
+        let stepping: u32 = self.get("stepping").and_then(|it| it.parse().ok()).unwrap_or(0);
+        Some(format!("{vendor}-{family}-{model:X}-{stepping:X}"))
+    }
+
     /// Whether the x86 `flags` line has this flag.
     pub fn has_flag(&self, flag: &str) -> bool {
         self.get("flags").is_some_and(|flags| flags.split_whitespace().any(|listed| listed == flag))

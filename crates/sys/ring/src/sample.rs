@@ -34,6 +34,8 @@ pub struct Sample {
     pub raw: Option<Vec<u8>>,
     /// Three words a branch: source, target and flags.
     pub branches: Option<Vec<u64>>,
+    /// With `PERF_SAMPLE_BRANCH_COUNTERS`, a word for each of those branches.
+    pub branch_counters: Vec<u64>,
     /// User registers, in the order of the mask.
     pub regs_user: Option<Vec<u64>>,
     /// The valid part of the user stack.
@@ -73,10 +75,19 @@ fn registers(cursor: &mut Cursor, mask: u64) -> Result<Vec<u64>, Truncated> {
     cursor.words(count.into())
 }
 
-fn branches(cursor: &mut Cursor, filter: u64) -> Result<Vec<u64>, Truncated> {
+/// Gives the entries, and leaves the words of their counters in `counters`.
+fn branches(
+    cursor: &mut Cursor,
+    filter: u64,
+    counters: &mut Vec<u64>,
+) -> Result<Vec<u64>, Truncated> {
     let count = cursor.u64()?;
     cursor.u64_if(filter & branch::HW_INDEX != 0)?;
-    cursor.words(count.saturating_mul(3))
+    let entries = cursor.words(count.saturating_mul(3))?;
+    if filter & branch::COUNTERS != 0 {
+        *counters = cursor.words(count)?;
+    }
+    Ok(entries)
 }
 
 fn stack(cursor: &mut Cursor) -> Result<Vec<u8>, Truncated> {
@@ -88,6 +99,7 @@ fn stack(cursor: &mut Cursor) -> Result<Vec<u8>, Truncated> {
 
 impl Sample {
     pub(crate) fn parse(mut cursor: Cursor, misc: u16, attr: &Attr) -> Result<Self, Malformed> {
+        let mut branch_counters = Vec::new();
         let has = |field| attr.sample_type & field != 0;
         let c = &mut cursor;
         let pair = |c: &mut Cursor| Ok::<_, Truncated>((c.u32()?, c.u32()?));
@@ -112,8 +124,9 @@ impl Sample {
                 .transpose()?
                 .map(Vec::from),
             branches: has(sample::BRANCH_STACK)
-                .then(|| branches(c, attr.branch_sample_type))
+                .then(|| branches(c, attr.branch_sample_type, &mut branch_counters))
                 .transpose()?,
+            branch_counters,
             regs_user: has(sample::REGS_USER).then(|| registers(c, attr.regs_user)).transpose()?,
             stack_user: has(sample::STACK_USER).then(|| stack(c)).transpose()?,
             weight: c.u64_if(has(sample::WEIGHT | sample::WEIGHT_STRUCT))?,

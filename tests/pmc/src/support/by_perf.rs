@@ -2,7 +2,7 @@
 
 use crate::support::bank::*;
 use harness::prelude::*;
-use ring::Ring;
+use ring::{Mode, Ring};
 
 /// An event of the core PMU that counts this task in the given modes.
 ///
@@ -24,6 +24,35 @@ pub fn open_group(attrs: impl IntoIterator<Item = Attr>) -> event::Result<Vec<Ev
         });
     }
     Ok(group)
+}
+
+/// As large a group of one event as the driver takes.
+pub fn full_group(attr: Attr) -> Result<Vec<Event>> {
+    // The page names no counter for an event whose precise samples may gather in the buffer.
+    let attr = attr.wakeup(1);
+    let size = largest_group(attr.with(flag::DISABLED), Target::SELF)?;
+    Ok(open_group(vec![attr; size])?)
+}
+
+/// The counter of each member while the group runs, by its number for `rdpmc`.
+pub fn counters_of(group: &[Event]) -> Result<Vec<u32>> {
+    let rings = group
+        .iter()
+        .map(|event| Ring::map_pages(event, 0, Mode::Keep))
+        .collect::<Result<Vec<_>, _>>()?;
+    let indexes: Vec<u32> =
+        group[0].during(|| rings.iter().map(|ring| ring.user_page().index).collect())?;
+    undisturbed_count(&group[0])?;
+    indexes
+        .iter()
+        .map(|index| index.checked_sub(1).context("an event ran, but its page named no counter"))
+        .collect()
+}
+
+/// The general ones among those, as a mask.
+pub fn general_counters_of(group: &[Event]) -> Result<u64> {
+    let general = counters_of(group)?.into_iter().filter(|number| *number < 32);
+    Ok(general.fold(0, |mask, counter| mask | 1 << counter))
 }
 
 /// The counter that the NMI watchdog gets: as a pinned count of cycles, it is placed before any

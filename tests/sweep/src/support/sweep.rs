@@ -138,6 +138,10 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
     let (wanted, spare) = match harness::search::chosen().point {
         Some(point) => (vec![point], vec![]),
         None if is_whole => (spread(MOST_POINTS), vec![]),
+        // This one tells of `sigtrap-at-exit`, which a few points would show only by luck.
+        None if (overflow, path) == (Overflow::Sigtrap, Path::Exit) => {
+            (points(8 * SAMPLE, length * 5 / 4, 1), spread(64 * SAMPLE))
+        }
         // Interrupts are off for much of a path, so a few points may all miss the kernel. The way
         // into a path may also be longer than when it was measured.
         None => (spread(SAMPLE), points(64 * SAMPLE, 3 * length, overflow.grain())),

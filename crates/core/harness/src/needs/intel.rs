@@ -20,6 +20,14 @@ pub enum IntelCore {
     GoldenCove,
     /// The small cores of those two.
     Gracemont,
+    /// Granite Rapids, and the big cores of Meteor Lake.
+    RedwoodCove,
+    /// Sierra Forest, Grand Ridge, and the small cores of Meteor Lake.
+    Crestmont,
+    /// The big cores of Lunar Lake and Arrow Lake.
+    LionCove,
+    /// Their small ones.
+    Skymont,
 }
 
 impl IntelCore {
@@ -37,15 +45,24 @@ impl IntelCore {
             (0x6a | 0x6c | 0x7d | 0x7e | 0x8c | 0x8d | 0xa7, _) => Self::IceLake,
             (0x8f | 0xcf, _) | (0x97 | 0x9a | 0xb7 | 0xba | 0xbf, "cpu_core") => Self::GoldenCove,
             (0x97 | 0x9a | 0xb7 | 0xba | 0xbf, "cpu_atom") => Self::Gracemont,
+            (0xad | 0xae, _) | (0xaa | 0xac | 0xb5, "cpu_core") => Self::RedwoodCove,
+            (0xaf | 0xb6, _) | (0xaa | 0xac | 0xb5, "cpu_atom") => Self::Crestmont,
+            (0xbd | 0xc5 | 0xc6, "cpu_core") => Self::LionCove,
+            (0xbd | 0xc5 | 0xc6, "cpu_atom") => Self::Skymont,
             _ => return None,
         })
     }
 
     fn lab_machine(self) -> &'static str {
         match self {
-            Self::Haswell | Self::Skylake => "haswell",
+            Self::Haswell => "haswell",
+            Self::Skylake => "skylake",
+            Self::IceLake => "icelake",
+            Self::RedwoodCove => "graniterapids",
+            Self::Crestmont => "sierraforest",
+            Self::LionCove | Self::Skymont => "lunarlake",
             Self::Broadwell => "broadwell",
-            Self::IceLake | Self::GoldenCove => "sapphirerapids",
+            Self::GoldenCove => "sapphirerapids",
             Self::Gracemont => "alderlake",
         }
     }
@@ -68,6 +85,14 @@ pub fn intel_silicon(host: &Host, cores: &[IntelCore]) -> Gate {
 pub fn intel_core(host: &Host, cores: &[IntelCore]) -> Gate {
     intel_silicon(host, cores)?;
     known_to_the_kernel(host)
+}
+
+/// The processor is this model of Intel's family 6, with no hypervisor between.
+pub fn intel_model(host: &Host, model: u32) -> Gate {
+    let is_it =
+        host.cpu.vendor() == Vendor::Intel && host.cpu.family_and_model() == Some((6, model));
+    require(is_it, format!("the row is for Intel's model {model:#x}"), use_the_lab("all"))?;
+    require(!host.is_guest(), "a hypervisor may offer less than the model has", use_the_lab("all"))
 }
 
 /// The kernel has tables for this processor, and does not drive it as a generic one that is newer

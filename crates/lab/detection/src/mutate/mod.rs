@@ -169,8 +169,12 @@ pub fn run(subject: &Subject, campaign: &Campaign) -> Result<String> {
         if !is_to_compare(&outcome) {
             return Ok(outcome);
         }
-        for (baseline, (_, survey)) in baselines.iter().zip(&stations) {
-            if outcome.fate == Fate::Survived && is_reached(outcome.number, survey) {
+        // Each machine costs as much as all a mutant's rows, and common code is alike on all.
+        let most_machines = if outcome.file.starts_with("kernel/") { 1 } else { 2 };
+        let mut reaching = Vec::from_iter(baselines.iter().zip(&stations));
+        reaching.retain(|(_, (_, survey))| is_reached(outcome.number, survey));
+        for (baseline, _) in reaching.into_iter().take(most_machines) {
+            if outcome.fate == Fate::Survived {
                 outcome.fate = baseline.judge(outcome.number)?;
             }
         }

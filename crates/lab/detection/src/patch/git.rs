@@ -23,6 +23,14 @@ pub fn text_at(tree: &Path, revision: &str, file: &str) -> Option<String> {
     String::from_utf8(shown.ok().filter(|shown| shown.status.success())?.stdout).ok()
 }
 
+/// How these files differ from a revision.
+pub fn diff_of(tree: &Path, revision: &str, files: &[&str]) -> Result<String> {
+    git(
+        tree,
+        &[&["diff", "--no-color", "--no-ext-diff", "--unified=0", revision, "--"], files].concat(),
+    )
+}
+
 /// The tracked files that differ from a revision.
 fn changed_since(tree: &Path, revision: &str) -> Result<Vec<String>> {
     let names =

@@ -16,12 +16,16 @@ use std::path::{Path, PathBuf};
 
 pub use crate::c::probes::REACHED_FILE;
 
+const INTELS_TABLES: [&str; 2] = ["arch/x86/events/intel/core.c", "arch/x86/events/intel/ds.c"];
+
 /// The difference between a tree and one of its commits.
 pub struct Patch {
     tree: PathBuf,
     /// The commit.
     pub base: String,
     files: Vec<String>,
+    /// The machines of the generations whose tables it touches.
+    generations: Vec<&'static str>,
 }
 
 /// The two kernels of one architecture.
@@ -40,7 +44,8 @@ impl Patch {
     pub fn of(tree: &Path, base: Option<&str>) -> Result<Self> {
         let (tree, _) = Subject { tree: Some(tree.into()), ..Subject::default() }.source()?;
         let (base, files) = git::patch_of(&tree, base)?;
-        Ok(Self { tree, base, files })
+        let generations = reach::generations_in(&git::diff_of(&tree, &base, &INTELS_TABLES)?);
+        Ok(Self { tree, base, files, generations })
     }
 
     /// The touched files that no machine can execute.
@@ -59,6 +64,7 @@ impl Patch {
             .files
             .iter()
             .flat_map(|file| reach::machines_for(file))
+            .chain(&self.generations)
             .filter_map(|name| Machine::named(name))
         {
             by_arch.entry(machine.arch()).or_default().insert(&machine.name);
@@ -108,6 +114,9 @@ impl Patch {
             Built { base: out.join("base"), patched: out.join("patched"), uncompiled, lines };
         for (kernel, folder) in [(base, &built.base), (patched, &built.patched)] {
             kernel.export(folder).with_context(|| format!("cannot write {}", folder.display()))?;
+            // As in a build folder. The lab finds the vendors' lists of events there.
+            let _ = std::fs::remove_file(folder.join("source"));
+            std::os::unix::fs::symlink(&self.tree, folder.join("source"))?;
         }
         Ok(Ok(built))
     }

@@ -11,11 +11,12 @@ const REACH: &[(&str, &[&str])] = &[
     ("arch/x86/events/intel/uncore.", &["snowridge", "snowridge-2s"]),
     ("arch/x86/events/intel/core.c", &["snowridge", "sapphirerapids", "alderlake", "haswell"]),
     ("arch/x86/events/intel/ds.c", &["sapphirerapids", "alderlake", "haswell"]),
-    ("arch/x86/events/intel/lbr.c", &["sapphirerapids", "haswell"]),
+    ("arch/x86/events/intel/lbr.c", &["sapphirerapids", "haswell", "skylake", "graniterapids"]),
+    ("arch/x86/events/intel/cstate.c", &["skylake", "sierraforest", "meteorlake", "lunarlake"]),
     ("arch/x86/events/intel/bts.c", &["sapphirerapids"]),
     ("arch/x86/events/intel/", &[]),
     ("arch/x86/events/zhaoxin/", &[]),
-    ("arch/x86/events/rapl.c", &["zen4-uncore"]),
+    ("arch/x86/events/rapl.c", &["zen4-uncore", "skylake", "emeraldrapids", "meteorlake"]),
     ("arch/x86/events/", &["zen4", "snowridge", "sapphirerapids", "zen4-smp"]),
     ("arch/x86/kvm/vmx/", &[]),
     ("arch/x86/kvm/", &["zen4-kvm", "zen4-kvm-mediated"]),
@@ -43,6 +44,29 @@ const REACH: &[(&str, &[&str])] = &[
     ("", &["zen4", "snowridge", "zen4-smp"]),
 ];
 
+/// Intel's driver has tables and functions for each generation, with its short name in theirs.
+const GENERATIONS: &[(&str, &[&str])] = &[
+    ("bdw", &["broadwell"]),
+    ("skl", &["skylake"]),
+    ("icl", &["icelake"]),
+    ("snc", &["icelake"]),
+    ("rwc", &["graniterapids", "meteorlake"]),
+    ("cmt", &["sierraforest", "meteorlake"]),
+    ("mtl", &["meteorlake"]),
+    ("lnc", &["lunarlake", "arrowlake"]),
+    ("skt", &["lunarlake"]),
+    ("lnl", &["lunarlake"]),
+    ("arl", &["arrowlake"]),
+];
+
+/// The machines of the generations that a diff of Intel's driver names, in its lines or in the
+/// heads of its hunks.
+pub fn generations_in(diff: &str) -> Vec<&'static str> {
+    let words = Vec::from_iter(diff.split(|c: char| !c.is_ascii_alphanumeric()));
+    let named = GENERATIONS.iter().filter(|(name, _)| words.contains(name));
+    named.flat_map(|(_, machines)| machines.iter().copied()).collect()
+}
+
 pub fn machines_for(file: &str) -> &'static [&'static str] {
     REACH.iter().find(|(start, _)| file.starts_with(start)).map_or(&[], |(_, machines)| machines)
 }
@@ -58,6 +82,14 @@ mod tests {
     #[test_case("arch/s390/kernel/perf_cpum_cf.c" => None)]
     fn first_machine(file: &str) -> Option<&'static &'static str> {
         machines_for(file).first()
+    }
+
+    #[test]
+    fn a_table_of_one_generation_brings_its_machines() {
+        let diff = "@@ -1 +1 @@ static struct event_constraint intel_icl_event_constraints[] = {";
+        assert_eq!(generations_in(diff), ["icelake"]);
+        let mut all = GENERATIONS.iter().flat_map(|(_, machines)| *machines);
+        assert!(all.all(|name| lab::Machine::named(name).is_some()));
     }
 
     #[test]

@@ -126,6 +126,7 @@ impl Setup {
             rough: self.seed(),
             state_file: (start != Start::Cold).then(|| MODEL_STATE.into()),
             trace: self.options.trace,
+            is_thorough: self.has_tools(),
             watched: None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod clock;
 mod conditions;
+mod event_lists;
 mod helper;
 mod identity;
 mod initramfs;

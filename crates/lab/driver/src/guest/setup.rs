@@ -2,6 +2,7 @@
 
 use super::clock::{self, Clock};
 use super::conditions::excuses_pmu;
+use super::event_lists;
 use crate::fetch::qemu::Qemu;
 use crate::fetch::tools;
 use crate::machine::KVM_MODULE;
@@ -171,6 +172,7 @@ impl Setup {
                 models,
                 _copies: copies.clone(),
             };
+            setup.files.extend(event_lists::files_for(&setup)?);
             let (kernel, order) = setup.modules_for_jobs();
             setup.files.extend(module_files(kernel, &order));
             setups.push(setup);

@@ -238,11 +238,12 @@ unsafe fn hook(instruction: Ptr, kind: Kind, length: usize, user: bool, in_guest
             )
         };
         let address = qemu_plugin_insn_vaddr(instruction);
-        if kind.is_branch() {
-            inline(ADD, offset_of!(Tally, branches) + mode_offset(user), 1);
+        if let Some(branch) = kind.branch() {
+            let own = offset_of!(Tally, branches) + branch as usize * size_of::<ByMode>();
+            inline(ADD, own + mode_offset(user), 1);
         }
         if in_guest {
-            inline(STORE, offset_of!(Tally, begun), Begun::new(address, user, kind.is_branch()).0);
+            inline(STORE, offset_of!(Tally, begun), Begun::new(address, user, kind.branch()).0);
         }
         match kind {
             Kind::Rdmsr | Kind::Wrmsr if !user => before(on_msr, usize::from(kind == Kind::Wrmsr)),
@@ -259,7 +260,7 @@ unsafe fn hook(instruction: Ptr, kind: Kind, length: usize, user: bool, in_guest
             Kind::Iretq => inline(STORE, offset_of!(Tally, iretq), address),
             Kind::Lidt => on_access(on_lidt, 0),
             Kind::ApicMove(register) => on_access(on_apic_move, register),
-            Kind::Plain | Kind::Branch | Kind::Rdmsr | Kind::Wrmsr | Kind::Rdtsc => {}
+            Kind::Plain | Kind::Branch(_) | Kind::Rdmsr | Kind::Wrmsr | Kind::Rdtsc => {}
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The few words that translated code writes for each vCPU, without calling into Rust.
 
-use crate::unit::{Accesses, ByMode};
+use crate::decode::BranchKind;
+use crate::unit::{Accesses, Branches};
 
 /// The alarm is preset so that it reaches this when the model next needs attention.
 pub const DUE: u64 = 1 << 62;
@@ -10,7 +11,7 @@ pub struct Tally {
     /// Counts every instruction.
     pub alarm: u64,
     pub user_instructions: u64,
-    pub branches: ByMode,
+    pub branches: Branches,
     pub accesses: Accesses,
     /// The address of the last `iretq` that the kernel ran.
     pub iretq: u64,
@@ -27,11 +28,12 @@ impl Begun {
     /// Nothing has begun since the model last took the tallies.
     pub const NOTHING: Self = Self(u64::MAX);
     const IS_USER: u64 = 1 << 0;
-    const IS_BRANCH: u64 = 1 << 1;
-    const FLAG_BITS: u32 = 2;
+    /// These have one more than the number of a branch's kind.
+    const BRANCH: u64 = 0b111 << 1;
+    const FLAG_BITS: u32 = 4;
 
-    pub fn new(address: u64, is_user: bool, is_branch: bool) -> Self {
-        let flags = Self::IS_USER * u64::from(is_user) + Self::IS_BRANCH * u64::from(is_branch);
+    pub fn new(address: u64, is_user: bool, branch: Option<BranchKind>) -> Self {
+        let flags = u64::from(is_user) | branch.map_or(0, |kind| kind as u64 + 1) << 1;
         // A translation runs wherever its page is mapped, so only the place within the page is
         // known.
         Self((address & 0xfff) << Self::FLAG_BITS | flags)
@@ -41,14 +43,15 @@ impl Begun {
 impl Tally {
     /// Takes back the instruction at `address`, which began but did not retire.
     pub fn take_back(&mut self, address: u64) {
-        let (is_user, is_branch) =
-            (self.begun.0 & Begun::IS_USER != 0, self.begun.0 & Begun::IS_BRANCH != 0);
-        if self.begun == Begun::NOTHING || self.begun != Begun::new(address, is_user, is_branch) {
+        if self.begun == Begun::NOTHING || self.begun.0 >> Begun::FLAG_BITS != address & 0xfff {
             return;
         }
+        let is_user = self.begun.0 & Begun::IS_USER != 0;
         self.alarm -= 1;
         self.user_instructions -= u64::from(is_user);
-        let branches = if is_user { &mut self.branches.user } else { &mut self.branches.kernel };
-        *branches -= u64::from(is_branch);
+        if let Some(kind) = ((self.begun.0 & Begun::BRANCH) >> 1).checked_sub(1) {
+            let branches = &mut self.branches[kind as usize];
+            *(if is_user { &mut branches.user } else { &mut branches.kernel }) -= 1;
+        }
     }
 }

@@ -13,6 +13,7 @@ use super::vmcb::{SVM_EXIT_RDPMC, SVM_EXIT_UD};
 use crate::block::{Block, Code};
 use crate::bus::Bus;
 use crate::core::Core;
+use crate::decode::BranchKind;
 use crate::follower::{Diversion, Follower};
 use crate::unit::{ByMode, Gp, Interrupt, Leaf, Work, World};
 use cpu::msr::*;
@@ -128,9 +129,8 @@ impl Vcpu {
     fn report_branches(&mut self, tally: &Tally, block: Block) {
         let (last_branch, time_stamp) = (self.follower.last_branch, self.time_stamp);
         let mut cpu = AtBlock { core: &mut self.core, block: None, last_branch, time_stamp };
-        self.follower.arrive(block.start, tally.branches.total() > 0, |branch| {
-            self.bus.branch(branch, &mut cpu)
-        });
+        let has_branched = tally.branches.iter().any(|kind| kind.total() > 0);
+        self.follower.arrive(block.start, has_branched, |branch| self.bus.branch(branch, &mut cpu));
     }
 
     /// Sets the alarm to be due after `instructions` more, without losing those tallied so far.
@@ -304,7 +304,7 @@ impl Vcpu {
         self.arm(tally);
         if self.core.charges_vmrun_to_the_guest() {
             tally.alarm += 1;
-            tally.branches.kernel += 1;
+            tally.branches[BranchKind::Far as usize].kernel += 1;
         }
     }
 

@@ -2,10 +2,10 @@
 
 use super::amd_lbr::{self, AmdLbr};
 use super::branch_stack::{GLOBAL_STATUS_LBRS_FROZEN, Loser};
-use super::counters::{Counters, Source};
+use super::counters::{Counters, Source, WIDTH};
 use crate::unit::{Branch, Cpu, Gp, Interrupt, Leaf, Unit, Work, World, bit};
 use cpu::msr::*;
-use lab_link::{AmdGeneration, Fault, PluginSettings};
+use lab_link::{AmdGeneration, Counted, Fault, PluginSettings};
 use std::ops::RangeInclusive;
 
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
@@ -43,25 +43,36 @@ fn counts_in(world: World, select: u64) -> bool {
     select & (AMD64_EVENTSEL_HOSTONLY | AMD64_EVENTSEL_GUESTONLY) == 0 || select & own_bit != 0
 }
 
-fn source(select: u64, world: World) -> Option<Source> {
+/// What an event counts on a core that dispatches up to `slots` ops in a cycle. The front end
+/// leaves one slot of each cycle empty, the back end all others that no op fills, and nothing is
+/// speculated.
+fn source(select: u64, slots: u64, has_accesses: bool) -> Option<Source> {
     const LS_DISPATCH: u64 = 0x29;
-    const INSTRUCTIONS: u64 = 0xc0;
-    const OPS: u64 = 0xc1;
-    const BRANCHES: u64 = 0xc2;
-    const REFERENCE_CYCLES: u64 = 0x120;
-    let event = select & 0xff | select >> 24 & 0xf00;
-    match event {
-        _ if !counts_in(world, select) => None,
-        LS_DISPATCH => Some(Source::Accesses(select >> 8 & 0xff)),
-        CYCLES => Some(Source::Cycles),
-        REFERENCE_CYCLES => Some(Source::ReferenceCycles),
-        INSTRUCTIONS | OPS => Some(Source::Instructions),
-        BRANCHES => Some(Source::Branches),
-        _ => None,
-    }
+    const DE_SRC_OP_DISP: u64 = 0xaa;
+    const DE_NO_DISPATCH_PER_SLOT: u64 = 0x1a0;
+    let (event, umask) = (select & 0xff | select >> 24 & 0xf00, select >> 8 & 0xff);
+    let counted = match (event, umask) {
+        (LS_DISPATCH, _) => return has_accesses.then_some(Source::Accesses(umask)),
+        (DE_NO_DISPATCH_PER_SLOT, 0x1e) if slots > 0 => return Some(Source::IdleSlots(slots - 1)),
+        // No other thread contends for a slot.
+        (DE_NO_DISPATCH_PER_SLOT, 0x60) if slots > 0 => return Some(Source::IdleSlots(0)),
+        (DE_NO_DISPATCH_PER_SLOT, 0x01) if slots > 0 => Counted::Cycles,
+        (DE_SRC_OP_DISP, 0x07) if slots > 0 => Counted::Instructions,
+        (CYCLES, _) => Counted::Cycles,
+        (0x120, _) => Counted::ReferenceCycles,
+        (0xc0 | 0xc1, _) => Counted::Instructions,
+        (0xc2, _) => Counted::Branches,
+        (0xc4, _) => Counted::TakenBranches,
+        (0xc6, _) => Counted::FarBranches,
+        (0xc8, _) => Counted::Returns,
+        (0xd1, _) => Counted::ConditionalBranches,
+        _ => return None,
+    };
+    Some(counted.into())
 }
 
 pub struct AmdCounters {
+    slots: u64,
     generation: AmdGeneration,
     /// How many counters it has.
     present: usize,
@@ -72,14 +83,32 @@ pub struct AmdCounters {
 }
 
 impl AmdCounters {
-    pub fn new(generation: AmdGeneration, has_lbr: bool, settings: &PluginSettings) -> Self {
+    pub fn new(
+        generation: AmdGeneration,
+        lbr: Option<AmdLbr>,
+        slots: u64,
+        settings: &PluginSettings,
+    ) -> Self {
         let global_control =
             if generation == AmdGeneration::PerfmonV2 { EVERY_COUNTER } else { u64::MAX };
         let present =
             if generation == AmdGeneration::Legacy { LEGACY_COUNTERS } else { CORE_COUNTERS };
-        let counters = Counters::new(present, global_control, CYCLES, settings);
-        let (lbr, loser) = (has_lbr.then(AmdLbr::new), Loser::new(settings.fault));
-        Self { generation, present, counters, world: World::default(), lbr, loser }
+        let counters = Counters::new(present, WIDTH, global_control, CYCLES, settings);
+        let loser = Loser::new(settings.fault);
+        Self { slots, generation, present, counters, world: World::default(), lbr, loser }
+    }
+
+    fn program(&mut self, index: usize, select: u64) {
+        let source = source(select, self.slots, self.counters.has_accesses);
+        self.counters.note_if_uncounted(select, source, 0xf_0000_ffff);
+        self.counters.program(index, select, source.filter(|_| counts_in(self.world, select)));
+    }
+
+    fn interrupt(&mut self, cpu: &mut dyn Cpu) {
+        if self.lbr.as_ref().is_some_and(AmdLbr::freezes_on_interrupt) {
+            self.counters.global_status |= GLOBAL_STATUS_LBRS_FROZEN;
+        }
+        cpu.raise(Interrupt::Overflow { masks_entry: false });
     }
 
     fn lbr_register(&mut self, msr: u32) -> Option<&mut u64> {
@@ -152,7 +181,7 @@ impl Unit for AmdCounters {
             Register::Select(i) => {
                 let select =
                     self.counters.defined_bits(value & !SELECT_IGNORED, SELECT_WRITABLE)?;
-                self.counters.program(i, select, source(select, self.world));
+                self.program(i, select);
             }
             Register::Count(i) => self.counters.load(i, value),
             Register::Status => {}
@@ -172,14 +201,15 @@ impl Unit for AmdCounters {
     fn cpuid(&self, leaf: u32, _subleaf: u32, answer: &mut Leaf) {
         const PERFCTR_CORE: u32 = 1 << 23;
         const PERFMON_V2: u32 = 1 << 0;
-        const LBR_AND_ITS_FREEZE: u32 = 1 << 1 | 1 << 2;
+        const AMD_LBR_V2: u32 = 1 << 1;
+        const AMD_LBR_PMC_FREEZE: u32 = 1 << 2;
         if leaf == EXTENDED_FEATURES && self.generation != AmdGeneration::Legacy {
             answer.ecx |= PERFCTR_CORE;
         }
         if leaf == EXT_PERFMON_DEBUG_FEATURES && self.generation == AmdGeneration::PerfmonV2 {
             *answer = Leaf { eax: PERFMON_V2, ebx: CORE_COUNTERS as u32, ecx: 0, edx: 0 };
-            if self.lbr.is_some() {
-                answer.eax |= LBR_AND_ITS_FREEZE;
+            if let Some(lbr) = &self.lbr {
+                answer.eax |= AMD_LBR_V2 | if lbr.can_freeze { AMD_LBR_PMC_FREEZE } else { 0 };
                 answer.ebx |= amd_lbr::DEPTH << 4;
             }
         }
@@ -193,14 +223,15 @@ impl Unit for AmdCounters {
     fn advance(&mut self, work: &Work, cpu: &mut dyn Cpu) {
         let wrapped = self.counters.advance(work);
         if self.counters.interrupts_for(wrapped) {
-            if self.lbr.as_ref().is_some_and(AmdLbr::freezes_on_interrupt) {
-                self.counters.global_status |= GLOBAL_STATUS_LBRS_FROZEN;
-            }
-            cpu.raise(Interrupt::Overflow { masks_entry: false });
+            self.interrupt(cpu);
         }
     }
 
-    fn branch(&mut self, branch: Branch, _: &mut dyn Cpu) {
+    fn branch(&mut self, branch: Branch, cpu: &mut dyn Cpu) {
+        let wrapped = self.counters.count_taken(branch);
+        if self.counters.interrupts_for(wrapped) {
+            self.interrupt(cpu);
+        }
         if self.is_recording() && !self.loser.loses_next() {
             self.lbr.iter_mut().for_each(|lbr| lbr.record(branch));
         }
@@ -209,8 +240,7 @@ impl Unit for AmdCounters {
     fn enter(&mut self, world: World) {
         self.world = world;
         for index in 0..self.present {
-            let select = self.counters.all[index].select;
-            self.counters.program(index, select, source(select, world));
+            self.program(index, self.counters.all[index].select);
         }
     }
 

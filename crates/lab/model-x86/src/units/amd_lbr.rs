@@ -15,6 +15,7 @@ const TO_ADDRESS: u64 = bit(61) - 1;
 const VALID_AND_SPECULATED: u64 = bit(63) | bit(62);
 
 pub struct AmdLbr {
+    pub can_freeze: bool,
     stack: Stack,
     select: u64,
     extension_config: u64,
@@ -22,8 +23,14 @@ pub struct AmdLbr {
 }
 
 impl AmdLbr {
-    pub fn new() -> Self {
-        Self { stack: Stack::new(DEPTH as usize), select: 0, extension_config: 0, debugctl: 0 }
+    pub fn new(can_freeze: bool) -> Self {
+        Self {
+            can_freeze,
+            stack: Stack::new(DEPTH as usize),
+            select: 0,
+            extension_config: 0,
+            debugctl: 0,
+        }
     }
 
     pub fn msrs() -> [RangeInclusive<u32>; 3] {
@@ -54,7 +61,7 @@ impl AmdLbr {
     }
 
     pub fn freezes_on_interrupt(&self) -> bool {
-        self.debugctl & DEBUGCTLMSR_FREEZE_LBRS_ON_PMI != 0
+        self.can_freeze && self.debugctl & DEBUGCTLMSR_FREEZE_LBRS_ON_PMI != 0
     }
 
     pub fn record(&mut self, branch: Branch) {

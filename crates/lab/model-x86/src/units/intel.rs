@@ -1,27 +1,32 @@
 //! Intel's registers for the counters, and for the recorders that their overflow drives.
 
 use super::branch_stack::{DEBUGCTLMSR_FREEZE_LBRS_ON_PMI, GLOBAL_STATUS_LBRS_FROZEN, Loser};
-use super::counters::{
-    Counters, ENABLE, FIRST_FIXED, INTERRUPT, KERNEL, Source, USER, WIDTH, bits,
-};
-use super::intel_cores::{CYCLES, CoreType, Design, LEAVES};
+use super::counters::{Counters, ENABLE, FIRST_FIXED, INTERRUPT, KERNEL, Source, USER, bits};
 use super::intel_lbr::{DEBUGCTLMSR_LBR, IntelLbr};
-use super::pebs::{self, Cause, FROM_L1, FROM_LOCAL_RAM, Service};
-use super::{bts, topdown};
+use super::pebs::{self, Cause, FROM_L1, Service};
+use super::{bts, intel_cpuid, topdown};
 use crate::decode::Transfer;
 use crate::unit::{Branch, ByMode, Cpu, Gp, Interrupt, Leaf, Unit, Work, bit, is_user_address};
 use cpu::msr::*;
-use lab_link::{Fault, PluginSettings};
+use lab_link::{Fault, IntelCore, PluginSettings};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 const ICL_EVENTSEL_ADAPTIVE: u64 = bit(34);
+const ARCH_PERFMON_EVENTSEL_BR_CNTR: u64 = bit(35);
+const ARCH_PERFMON_EVENTSEL_EQ: u64 = bit(36);
+const ARCH_PERFMON_EVENTSEL_UMASK2: u64 = 0xff << 40;
+/// The bits of a select that name an event.
+const EVENT_CODE: u64 = 0xffff | ARCH_PERFMON_EVENTSEL_UMASK2;
+const CYCLES: u64 = 0x003c;
+const INTEL_CPU_TYPE_ATOM: u32 = 0x20;
+const MSR_IA32_PMC_V6_STEP: u32 = 4;
 const GLOBAL_CTRL_EN_PERF_METRICS: u64 = bit(48);
 const GLOBAL_STATUS_BUFFER_OVF: u64 = bit(62);
 const SLOTS_COUNTER: usize = FIRST_FIXED + 3;
 const CACHE_LINE: u64 = 64;
 
-/// The registers that just hold what is written. With no caches and no front end, the events of the
-/// last three count nothing.
+/// The registers that just hold what is written.
 #[derive(Default)]
 struct Settings {
     debugctl: u64,
@@ -29,8 +34,8 @@ struct Settings {
     pebs_enable: u64,
     pebs_data_config: u64,
     latency_threshold: u64,
-    offcore_responses: [u64; 2],
-    front_end: u64,
+    /// Those of [`IntelCore::plain_registers`].
+    plain: BTreeMap<u32, u64>,
 }
 
 enum Register<'a> {
@@ -50,51 +55,52 @@ enum Register<'a> {
 }
 
 pub struct IntelCounters {
-    design: Design,
+    core: IntelCore,
     counters: Counters,
     /// The control of the fixed counters, as written.
     fixed_control: u64,
     settings: Settings,
     metrics: topdown::Metrics,
-    lbr: IntelLbr,
+    lbr: Option<IntelLbr>,
     loser: Loser,
     /// The one cache line that the next load from it will miss.
     flushed_line: Option<u64>,
 }
 
 impl IntelCounters {
-    pub fn new(design: Design, settings: &PluginSettings) -> Self {
-        let general = design.general_counters;
-        let mut counters = Counters::new(general as usize, bit(general) - 1, CYCLES, settings);
-        if settings.fault == Some(Fault::DeadSmallCore) && design.core_type == Some(CoreType::Atom)
-        {
+    pub fn new(core: IntelCore, settings: &PluginSettings) -> Self {
+        let general = core.general_counters;
+        let places = general.ilog2() as usize + 1;
+        let mut counters = Counters::new(places, core.width, general.into(), CYCLES, settings);
+        let is_small = core.native_model.is_some_and(|eax| eax >> 24 == INTEL_CPU_TYPE_ATOM);
+        if settings.fault == Some(Fault::DeadSmallCore) && is_small {
             counters.fault = Some(Fault::CountsZero);
         }
         Self {
-            design,
+            lbr: core.lbr.map(IntelLbr::new),
+            core,
             counters,
             fixed_control: 0,
             settings: Settings::default(),
             metrics: topdown::Metrics::new(settings.fault),
-            lbr: IntelLbr::new(design.is_adaptive()),
             loser: Loser::new(settings.fault),
             flushed_line: None,
         }
     }
 
     /// `msr` must be one that the unit claims.
-    fn decode(&mut self, msr: u32) -> Register<'_> {
+    fn decode(&mut self, msr: u32) -> Result<Register<'_>, Gp> {
+        if self.core.plain_registers.iter().any(|[first, last]| (*first..=*last).contains(&msr)) {
+            return Ok(Register::Setting(self.settings.plain.entry(msr).or_default()));
+        }
         let offset = |first: u32| (msr - first) as usize;
-        let is_in_bank = |first: u32| (first..first + 8).contains(&msr);
-        match msr {
+        let is_in_bank = |first: u32| (first..first + 16).contains(&msr);
+        Ok(match msr {
             MSR_IA32_DEBUGCTLMSR => Register::Setting(&mut self.settings.debugctl),
             MSR_IA32_DS_AREA => Register::Setting(&mut self.settings.ds_area),
             MSR_IA32_PEBS_ENABLE => Register::Setting(&mut self.settings.pebs_enable),
             MSR_PEBS_DATA_CFG => Register::Setting(&mut self.settings.pebs_data_config),
             MSR_PEBS_LD_LAT_THRESHOLD => Register::Setting(&mut self.settings.latency_threshold),
-            MSR_PEBS_FRONTEND => Register::Setting(&mut self.settings.front_end),
-            MSR_OFFCORE_RSP_0 => Register::Setting(&mut self.settings.offcore_responses[0]),
-            MSR_OFFCORE_RSP_1 => Register::Setting(&mut self.settings.offcore_responses[1]),
             MSR_PERF_METRICS => Register::Metrics,
             MSR_IA32_PERF_CAPABILITIES => Register::Capabilities,
             MSR_ARCH_PERFMON_FIXED_CTR_CTRL => Register::FixedControl,
@@ -112,13 +118,47 @@ impl IntelCounters {
             _ if is_in_bank(MSR_ARCH_PERFMON_PERFCTR0) => {
                 Register::Count32(offset(MSR_ARCH_PERFMON_PERFCTR0))
             }
-            _ => Register::Lbr(&mut self.lbr),
-        }
+            // The fixed counters' aliases follow those of 32 general ones.
+            MSR_IA32_PMC_V6_GP0_CTR..0x1a00 => {
+                let counter = offset(MSR_IA32_PMC_V6_GP0_CTR) / MSR_IA32_PMC_V6_STEP as usize;
+                if msr % 2 == 0 { Register::Count(counter) } else { Register::Select(counter) }
+            }
+            _ => Register::Lbr(self.lbr.as_mut().ok_or(Gp)?),
+        })
     }
 
     fn every_counter(&self) -> u64 {
-        (bit(self.design.general_counters) - 1)
-            | (bit(self.design.fixed_counters) - 1) << FIRST_FIXED
+        u64::from(self.core.general_counters) | u64::from(self.core.fixed_counters) << FIRST_FIXED
+    }
+
+    fn has_debug_store(&self) -> bool {
+        self.core.pebs_format() != 0
+    }
+
+    fn is_adaptive(&self) -> bool {
+        self.core.pebs_format() >= 4
+    }
+
+    fn logged_counters(&self) -> u64 {
+        self.lbr.as_ref().map_or(0, IntelLbr::logged_counters)
+    }
+
+    fn program_general(&mut self, index: usize, value: u64) -> Result<(), Gp> {
+        let features = self.core.extended_features.unwrap_or(0);
+        let optional = [
+            (self.is_adaptive(), ICL_EVENTSEL_ADAPTIVE),
+            (self.logged_counters() >> index & 1 == 1, ARCH_PERFMON_EVENTSEL_BR_CNTR),
+            (features & 1 != 0, ARCH_PERFMON_EVENTSEL_UMASK2),
+            (features & 2 != 0, ARCH_PERFMON_EVENTSEL_EQ),
+        ];
+        let optional: u64 = optional.iter().filter(|(has, _)| *has).map(|(_, bits)| bits).sum();
+        let select = self.counters.defined_bits(value, u64::from(u32::MAX) | optional)?;
+        let code = (select & 0xffff | select >> 24 & 0xff_0000) as u32;
+        let event = self.core.events.iter().find(|(_, codes)| codes.contains(&code));
+        let source = event.map(|(counted, _)| Source::from(*counted));
+        self.counters.note_if_uncounted(select, source, EVENT_CODE);
+        self.counters.program(index, select, source);
+        Ok(())
     }
 
     fn slots(&self) -> u64 {
@@ -134,11 +174,20 @@ impl IntelCounters {
             (bit(3), INTERRUPT),
             (bit(32), ICL_EVENTSEL_ADAPTIVE),
         ];
-        const SOURCES: [Source; 4] =
-            [Source::Instructions, Source::Cycles, Source::ReferenceCycles, Source::Slots];
-        let lower_half = bit(4 * self.design.fixed_counters) - 1;
-        let upper_half = if self.design.is_adaptive() { (lower_half & 0x1111) << 32 } else { 0 };
-        self.fixed_control = self.counters.defined_bits(value, lower_half | upper_half)?;
+        // The last three are the small cores' slots: of bad speculation, of the front end, and in
+        // which an op retires.
+        const SOURCES: [Source; 7] = [
+            Source::Instructions,
+            Source::Cycles,
+            Source::ReferenceCycles,
+            Source::Slots,
+            Source::IdleSlots(0),
+            Source::Cycles,
+            Source::Instructions,
+        ];
+        let own_bits = 0xf | u64::from(self.is_adaptive()) << 32;
+        let defined = bits(self.core.fixed_counters.into()).map(|index| own_bits << (4 * index));
+        self.fixed_control = self.counters.defined_bits(value, defined.sum())?;
         for (index, source) in SOURCES.into_iter().enumerate() {
             let own_bits = self.fixed_control >> (4 * index);
             let set = MEANINGS.iter().filter(|(bit, _)| own_bits & bit != 0);
@@ -148,19 +197,15 @@ impl IntelCounters {
         Ok(())
     }
 
-    /// The running counters whose overflow writes a PEBS record. Before version 5 only the general
-    /// ones can.
+    /// The running counters whose overflow writes a PEBS record. Before adaptive records only the
+    /// general ones can.
     fn precise(&self) -> u64 {
-        let capable = if self.design.is_adaptive() {
-            u64::MAX
-        } else {
-            bit(self.design.general_counters) - 1
-        };
+        let capable = if self.is_adaptive() { u64::MAX } else { self.core.general_counters.into() };
         self.counters.running() & self.settings.pebs_enable & capable
     }
 
     fn running_with(&self, source: Source) -> u64 {
-        let running = bits(self.counters.running());
+        let running = bits(self.counters.running() & !self.counters.sees_every_access);
         running
             .filter(|index| self.counters.all[*index].source == Some(source))
             .map(|index| 1 << index)
@@ -174,7 +219,7 @@ impl IntelCounters {
     }
 
     fn lbr_is_recording(&self) -> bool {
-        self.lbr.is_on(self.settings.debugctl)
+        self.lbr.as_ref().is_some_and(|lbr| lbr.is_on(self.settings.debugctl))
             && self.counters.global_status & GLOBAL_STATUS_LBRS_FROZEN == 0
     }
 
@@ -185,7 +230,7 @@ impl IntelCounters {
         }
         match self.settings.debugctl & DEBUGCTLMSR_FREEZE_LBRS_ON_PMI {
             0 => {}
-            _ if self.design.version < 4 => self.settings.debugctl &= !DEBUGCTLMSR_LBR,
+            _ if self.core.version < 4 => self.settings.debugctl &= !DEBUGCTLMSR_LBR,
             _ => self.counters.global_status |= GLOBAL_STATUS_LBRS_FROZEN,
         }
         cpu.raise(Interrupt::Overflow { masks_entry: true });
@@ -203,20 +248,28 @@ impl IntelCounters {
         } else {
             0
         };
-        let record = match self.design.is_adaptive() {
-            true => {
-                let branches = self.lbr.newest(pebs::branches_wanted(data_config));
-                pebs::adaptive_record(cause, &registers, data_config, &branches)
-            }
-            false => pebs::basic_record(cause, &registers),
+        let format = self.core.pebs_format();
+        let record = if self.is_adaptive() {
+            let wanted = pebs::branches_wanted(data_config);
+            let branches = self.lbr.as_mut().map(|lbr| lbr.newest(wanted)).unwrap_or_default();
+            // The counter itself has just wrapped.
+            let value_of =
+                |index: usize| self.counters.all[index].value * u64::from(index != cause.counter);
+            let metrics = [self.slots(), self.metrics.read(self.slots())];
+            let snapshot =
+                if format >= 6 { pebs::snapshot(data_config, value_of, metrics) } else { vec![] };
+            let splits = self.core.splits_latency;
+            pebs::adaptive_record(cause, &registers, data_config, splits, &branches, &snapshot)
+        } else {
+            pebs::basic_record(cause, &registers, format)
         };
         if pebs::append(&record, self.settings.ds_area, cpu) == Some(true) {
             self.counters.global_status |= GLOBAL_STATUS_BUFFER_OVF;
             self.interrupt(cpu);
         }
         self.counters.global_status &= !(1 << cause.counter);
-        self.counters
-            .load(cause.counter, pebs::reset_value(cause.counter, self.settings.ds_area, cpu));
+        let reset = pebs::reset_value(cause.counter, format, self.settings.ds_area, cpu);
+        self.counters.load(cause.counter, reset);
         self.counters.add(cause.counter, counter.value)
     }
 
@@ -224,7 +277,7 @@ impl IntelCounters {
     fn assist_all(&mut self, index: usize, cpu: &mut dyn Cpu) {
         loop {
             let counter = self.counters.all[index];
-            let is_branch = counter.source == Some(Source::Branches);
+            let is_branch = matches!(counter.source, Some(Source::Branches(_) | Source::Taken(_)));
             let instruction =
                 if is_branch { cpu.last_branch() } else { cpu.instruction_before(counter.value) };
             if !self.assist(Cause { counter: index, instruction, service: None }, cpu) {
@@ -237,14 +290,14 @@ impl IntelCounters {
         let missed = self
             .flushed_line
             .take_if(|line| Some(*line) == address.map(|address| address / CACHE_LINE));
-        if missed.is_some() { FROM_LOCAL_RAM } else { FROM_L1 }
+        if missed.is_some() { pebs::from_local_ram(self.core.memory_source) } else { FROM_L1 }
     }
 
     /// The counters of load latency that count a load which took so long. Before version 5 each
     /// needs a second enable.
     fn counting_as_slow(&self, service: Service) -> u64 {
         let enabled =
-            if self.design.version < 5 { self.settings.pebs_enable >> 32 } else { u64::MAX };
+            if self.core.version < 5 { self.settings.pebs_enable >> 32 } else { u64::MAX };
         let is_slow = service.latency > self.settings.latency_threshold;
         if is_slow { self.running_with(Source::SlowLoads) & enabled } else { 0 }
     }
@@ -282,41 +335,37 @@ impl IntelCounters {
 
 impl Unit for IntelCounters {
     fn msrs(&self) -> Vec<RangeInclusive<u32>> {
-        let Design { version, general_counters, fixed_counters, recorders, has_metrics, .. } =
-            self.design;
-        let bank = |first: u32, counters: u32| first..=first + counters - 1;
-        let last_global = if version < 4 {
-            MSR_CORE_PERF_GLOBAL_OVF_CTRL
-        } else {
-            MSR_CORE_PERF_GLOBAL_STATUS_SET
-        };
-        let mut msrs = vec![
-            bank(MSR_ARCH_PERFMON_PERFCTR0, general_counters),
-            bank(MSR_ARCH_PERFMON_EVENTSEL0, general_counters),
-            bank(MSR_IA32_PMC0, general_counters),
-            bank(MSR_ARCH_PERFMON_FIXED_CTR0, fixed_counters),
-            MSR_OFFCORE_RSP_0..=MSR_OFFCORE_RSP_1,
-            bank(MSR_IA32_PERF_CAPABILITIES, 1),
-            MSR_ARCH_PERFMON_FIXED_CTR_CTRL..=last_global,
-        ];
-        if recorders.is_some() {
-            let single = [
-                MSR_IA32_DEBUGCTLMSR,
-                MSR_IA32_DS_AREA,
-                MSR_IA32_PEBS_ENABLE,
-                MSR_PEBS_LD_LAT_THRESHOLD,
-            ];
-            msrs.extend(single.map(|msr| msr..=msr).into_iter().chain(self.lbr.msrs()));
+        let version = self.core.version;
+        let mut single = vec![MSR_IA32_PERF_CAPABILITIES];
+        for index in bits(self.every_counter()).map(|index| index as u32) {
+            let alias = MSR_IA32_PMC_V6_GP0_CTR + MSR_IA32_PMC_V6_STEP * index;
+            single.extend((version >= 6).then_some(alias));
+            if let Some(fixed) = index.checked_sub(FIRST_FIXED as u32) {
+                single.push(MSR_ARCH_PERFMON_FIXED_CTR0 + fixed);
+                continue;
+            }
+            let banks = [MSR_ARCH_PERFMON_PERFCTR0, MSR_ARCH_PERFMON_EVENTSEL0, MSR_IA32_PMC0];
+            single.extend(banks.map(|first| first + index));
+            single.extend((version >= 6).then_some(alias + 1));
         }
-        if self.design.is_adaptive() {
-            msrs.extend([bank(MSR_PEBS_DATA_CFG, 1), bank(MSR_PEBS_FRONTEND, 1)]);
+        if self.has_debug_store() {
+            single.extend([MSR_IA32_DS_AREA, MSR_IA32_PEBS_ENABLE, MSR_PEBS_LD_LAT_THRESHOLD]);
         }
-        msrs.extend(has_metrics.then(|| bank(MSR_PERF_METRICS, 1)));
+        single
+            .extend((self.has_debug_store() || self.lbr.is_some()).then_some(MSR_IA32_DEBUGCTLMSR));
+        single.extend(self.is_adaptive().then_some(MSR_PEBS_DATA_CFG));
+        single.extend(self.core.has_metrics().then_some(MSR_PERF_METRICS));
+        single.extend((version >= 4).then_some(MSR_CORE_PERF_GLOBAL_STATUS_SET));
+
+        let mut msrs = vec![MSR_ARCH_PERFMON_FIXED_CTR_CTRL..=MSR_CORE_PERF_GLOBAL_OVF_CTRL];
+        msrs.extend(single.into_iter().map(|msr| msr..=msr));
+        msrs.extend(self.core.plain_registers.iter().map(|[first, last]| *first..=*last));
+        msrs.extend(self.lbr.iter().flat_map(IntelLbr::msrs));
         msrs
     }
 
     fn read_msr(&mut self, msr: u32) -> Result<u64, Gp> {
-        Ok(match self.decode(msr) {
+        Ok(match self.decode(msr)? {
             Register::Setting(register) => *register,
             Register::Lbr(lbr) => lbr.read_msr(msr)?,
             Register::Select(i) => self.counters.all[i].select,
@@ -326,26 +375,23 @@ impl Unit for IntelCounters {
             Register::Control => self.counters.global_control,
             Register::StatusClear | Register::StatusSet => 0,
             Register::Metrics => self.metrics.read(self.slots()),
-            Register::Capabilities => self.design.capabilities(),
+            Register::Capabilities => self.core.capabilities,
         })
     }
 
     fn write_msr(&mut self, msr: u32, value: u64) -> Result<(), Gp> {
-        match self.decode(msr) {
-            Register::Count(_) if value >> WIDTH != 0 => return Err(Gp),
+        let width = self.core.width;
+        match self.decode(msr)? {
+            Register::Count(_) if value >> width != 0 => return Err(Gp),
             Register::Status | Register::Capabilities => return Err(Gp),
             Register::Setting(register) => *register = value,
             Register::Lbr(lbr) => lbr.write_msr(msr, value)?,
-            Register::Select(i) => {
-                let adaptive = if self.design.is_adaptive() { ICL_EVENTSEL_ADAPTIVE } else { 0 };
-                let select = self.counters.defined_bits(value, u64::from(u32::MAX) | adaptive)?;
-                self.counters.program(i, select, self.design.source(select));
-            }
+            Register::Select(i) => self.program_general(i, value)?,
             Register::Count32(i) => self.counters.load(i, i64::from(value as i32) as u64),
             Register::Count(i) => self.counters.load(i, value),
             Register::FixedControl => self.program_fixed(value)?,
             Register::Control => {
-                let metrics = if self.design.has_metrics { GLOBAL_CTRL_EN_PERF_METRICS } else { 0 };
+                let metrics = if self.core.has_metrics() { GLOBAL_CTRL_EN_PERF_METRICS } else { 0 };
                 self.counters.global_control =
                     self.counters.defined_bits(value, self.every_counter() | metrics)?;
             }
@@ -353,42 +399,58 @@ impl Unit for IntelCounters {
             Register::StatusSet => self.counters.global_status |= value & self.every_counter(),
             Register::Metrics => self.metrics.write(value, self.slots()),
         }
+        // A PEBS record needs to know which move it is of.
+        if self.counters.has_accesses {
+            self.counters.sees_every_access = !self.settings.pebs_enable;
+        }
         Ok(())
     }
 
     fn cpuid_leaves(&self) -> Vec<u32> {
-        LEAVES.into()
+        intel_cpuid::LEAVES.into()
     }
 
     fn cpuid(&self, leaf: u32, subleaf: u32, answer: &mut Leaf) {
-        self.design.cpuid(leaf, subleaf, answer);
+        intel_cpuid::amend(&self.core, leaf, subleaf, answer);
     }
 
     fn rdpmc(&self, number: u32) -> Option<u64> {
         const INTEL_PMC_FIXED_RDPMC_METRICS: u32 = 1 << 29;
         const INTEL_PMC_FIXED_RDPMC_BASE: u32 = 1 << 30;
-        if number == INTEL_PMC_FIXED_RDPMC_METRICS && self.design.has_metrics {
+        if number == INTEL_PMC_FIXED_RDPMC_METRICS && self.core.has_metrics() {
             return Some(self.metrics.read(self.slots()));
         }
         let (first, present) = match number & INTEL_PMC_FIXED_RDPMC_BASE {
-            0 => (0, self.design.general_counters),
-            _ => (FIRST_FIXED, self.design.fixed_counters),
+            0 => (0, self.core.general_counters),
+            _ => (FIRST_FIXED, self.core.fixed_counters),
         };
-        let index = Some(number & !INTEL_PMC_FIXED_RDPMC_BASE).filter(|index| *index < present)?;
+        let index = number & !INTEL_PMC_FIXED_RDPMC_BASE;
+        if present.checked_shr(index)? & 1 == 0 {
+            return None;
+        }
         self.counters.rdpmc(first + index as usize)
     }
 
     fn advance(&mut self, work: &Work, cpu: &mut dyn Cpu) {
-        self.lbr.cycles += work.cycles.total();
+        let counted: [u64; 4] = std::array::from_fn(|index| self.counters.all[index].counted);
         let shares_out_slots = self.counters.global_control & GLOBAL_CTRL_EN_PERF_METRICS != 0;
         if shares_out_slots && self.counters.running() >> SLOTS_COUNTER & 1 == 1 {
             self.metrics.retiring += self.counters.all[SLOTS_COUNTER].filtered(work.instructions);
         }
         let mut wrapped = self.counters.advance(work);
+        if let Some(lbr) = &mut self.lbr {
+            lbr.cycles += work.cycles.total();
+            for index in bits(lbr.logged_counters()) {
+                let counter = &self.counters.all[index];
+                if counter.select & ARCH_PERFMON_EVENTSEL_BR_CNTR != 0 {
+                    lbr.events[index] += counter.counted - counted[index];
+                }
+            }
+        }
         for index in bits(wrapped & self.precise()) {
             self.assist_all(index, cpu);
         }
-        if self.design.recorders.is_some() && self.counts_moves() {
+        if self.counts_moves() {
             wrapped |= self.count_moves(cpu);
         }
         if self.counters.interrupts_for(wrapped) {
@@ -397,11 +459,18 @@ impl Unit for IntelCounters {
     }
 
     fn branch(&mut self, branch: Branch, cpu: &mut dyn Cpu) {
+        let wrapped = self.counters.count_taken(branch);
+        for index in bits(wrapped & self.precise()) {
+            self.assist_all(index, cpu);
+        }
+        if self.counters.interrupts_for(wrapped) {
+            self.interrupt(cpu);
+        }
         if self.loser.loses_next() {
             return;
         }
         if self.lbr_is_recording() {
-            self.lbr.record(branch);
+            self.lbr.iter_mut().for_each(|lbr| lbr.record(branch));
         }
         if bts::record(branch, self.settings.debugctl, self.settings.ds_area, cpu) == Some(true) {
             self.interrupt(cpu);
@@ -410,8 +479,7 @@ impl Unit for IntelCounters {
 
     fn quiet_for(&self) -> Option<u64> {
         let records_branches = || self.lbr_is_recording() || bts::is_on(self.settings.debugctl);
-        let needs_each_block = self.design.recorders.is_some()
-            && (records_branches() || self.precise() != 0 || self.counts_moves());
+        let needs_each_block = records_branches() || self.precise() != 0 || self.counts_moves();
         if needs_each_block { Some(0) } else { self.counters.quiet_for() }
     }
 

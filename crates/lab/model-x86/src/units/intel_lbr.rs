@@ -1,9 +1,10 @@
-//! Intel's last branch records: Haswell's model-specific ones, and the architectural ones.
+//! Intel's last branch records: the model-specific ones, and the architectural ones.
 
 use super::branch_stack::{Entry, Stack, is_suppressed};
 use crate::decode::BranchKind;
 use crate::unit::{Branch, Gp, bit, is_user_address};
 use cpu::msr::*;
+use lab_link::Lbr;
 use std::ops::RangeInclusive;
 
 pub const DEBUGCTLMSR_LBR: u64 = bit(0);
@@ -16,16 +17,19 @@ const ARCH_LBR_CALL_STACK: u64 = bit(3);
 const LBR_INFO_CYC_CNT_VALID: u64 = bit(60);
 const LBR_INFO_BR_TYPE_OFFSET: u32 = 56;
 
-const HASWELL_DEPTH: u32 = 16;
+const LBR_INFO_BR_CNTR_OFFSET: usize = 32;
 const GREATEST_DEPTH: u32 = 32;
 
 pub struct IntelLbr {
+    design: Lbr,
     is_architectural: bool,
     stack: Stack,
     /// `MSR_ARCH_LBR_CTL` or `MSR_LBR_SELECT`.
     control: u64,
     /// Since the last record.
     pub cycles: u64,
+    /// The events since then of each counter that logs them.
+    pub events: [u64; 4],
 }
 
 /// A kind's bit in `MSR_ARCH_LBR_CTL`, and its number in a record.
@@ -42,22 +46,37 @@ fn architectural_codes(kind: BranchKind) -> (u64, u64) {
 }
 
 impl IntelLbr {
-    pub fn new(is_architectural: bool) -> Self {
-        let depth = if is_architectural { GREATEST_DEPTH } else { HASWELL_DEPTH };
-        Self { is_architectural, stack: Stack::new(depth as usize), control: 0, cycles: 0 }
+    pub fn new(design: Lbr) -> Self {
+        let (is_architectural, depth) = match design {
+            Lbr::ModelSpecific { depth, .. } => (false, depth),
+            Lbr::Architectural { .. } => (true, GREATEST_DEPTH),
+        };
+        let stack = Stack::new(depth as usize);
+        Self { design, is_architectural, stack, control: 0, cycles: 0, events: [0; 4] }
+    }
+
+    /// The counters whose events a record can log.
+    pub fn logged_counters(&self) -> u64 {
+        match self.design {
+            Lbr::Architectural { logged_counters, .. } => u64::from(logged_counters) & 0xf,
+            Lbr::ModelSpecific { .. } => 0,
+        }
     }
 
     pub fn msrs(&self) -> Vec<RangeInclusive<u32>> {
-        let (controls, banks, depth): (_, &[u32], _) = match self.is_architectural {
-            true => (
+        let (controls, mut banks, depth) = match self.design {
+            Lbr::Architectural { .. } => (
                 MSR_ARCH_LBR_CTL..=MSR_ARCH_LBR_DEPTH,
-                &[MSR_ARCH_LBR_FROM_0, MSR_ARCH_LBR_TO_0, MSR_ARCH_LBR_INFO_0],
+                vec![MSR_ARCH_LBR_FROM_0, MSR_ARCH_LBR_TO_0, MSR_ARCH_LBR_INFO_0],
                 GREATEST_DEPTH,
             ),
-            false => {
-                (MSR_LBR_SELECT..=MSR_LBR_TOS, &[MSR_LBR_NHM_FROM, MSR_LBR_NHM_TO], HASWELL_DEPTH)
+            Lbr::ModelSpecific { depth, .. } => {
+                (MSR_LBR_SELECT..=MSR_LBR_TOS, vec![MSR_LBR_NHM_FROM, MSR_LBR_NHM_TO], depth)
             }
         };
+        if let Lbr::ModelSpecific { has_info: true, .. } = self.design {
+            banks.push(MSR_LBR_INFO_0);
+        }
         banks.iter().map(|first| *first..=first + depth - 1).chain([controls]).collect()
     }
 
@@ -122,8 +141,13 @@ impl IntelLbr {
         };
         let (control_bit, number) = architectural_codes(branch.kind);
         let from = if is_wanted(branch.from) { branch.from } else { u64::MAX };
-        let info =
-            LBR_INFO_CYC_CNT_VALID | number << LBR_INFO_BR_TYPE_OFFSET | self.cycles.min(0xffff);
+        let mut info = LBR_INFO_CYC_CNT_VALID | self.cycles.min(0xffff);
+        if let Lbr::Architectural { has_types: true, .. } = self.design {
+            info |= number << LBR_INFO_BR_TYPE_OFFSET;
+        }
+        for (counter, events) in self.events.into_iter().enumerate() {
+            info |= events.min(3) << (LBR_INFO_BR_CNTR_OFFSET + 2 * counter);
+        }
         (is_wanted(branch.to) && self.control & control_bit != 0).then_some(Entry {
             from,
             to: branch.to,
@@ -131,18 +155,25 @@ impl IntelLbr {
         })
     }
 
-    fn haswell_entry(&self, branch: Branch) -> Option<Entry> {
-        let entry = Entry { from: branch.from & !LBR_FROM_FLAG_MISPRED, to: branch.to, info: 0 };
+    /// Without a register for them, the flags are in the top of the source.
+    fn model_specific_entry(&self, branch: Branch) -> Option<Entry> {
+        let Branch { from, to, .. } = branch;
+        let entry = match self.design {
+            Lbr::ModelSpecific { has_info: true, .. } => {
+                Entry { from, to, info: self.cycles.min(0xffff) }
+            }
+            _ => Entry { from: from & !LBR_FROM_FLAG_MISPRED, to, info: 0 },
+        };
         (!is_suppressed(self.control, branch)).then_some(entry)
     }
 
     pub fn record(&mut self, branch: Branch) {
         let (entry, call_stack) = match self.is_architectural {
             true => (self.architectural_entry(branch), ARCH_LBR_CALL_STACK),
-            false => (self.haswell_entry(branch), LBR_CALL_STACK),
+            false => (self.model_specific_entry(branch), LBR_CALL_STACK),
         };
         let Some(entry) = entry else { return };
-        self.cycles = 0;
+        (self.cycles, self.events) = (0, [0; 4]);
         if self.control & call_stack != 0 && branch.kind == BranchKind::Return {
             self.stack.pop();
         } else {

@@ -9,25 +9,19 @@ mod counters;
 mod energy;
 mod ibs;
 mod intel;
-mod intel_cores;
+mod intel_cpuid;
 mod intel_lbr;
 mod pebs;
+mod plain;
 mod topdown;
 mod uncore;
 
 use crate::bus::{Bus, SharedUnit};
 use crate::core::Core;
 use crate::unit::Unit;
-use lab_link::{PluginSettings, Unit as Description};
+use lab_link::{PluginSettings, Scope, Unit as Description};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-
-/// Who has an instance of a unit.
-#[derive(Clone, Copy)]
-enum Scope {
-    Cpu,
-    Package,
-}
 
 fn shared(unit: impl Unit + 'static) -> SharedUnit {
     Arc::new(Mutex::new(unit))
@@ -40,18 +34,21 @@ fn build(
 ) -> Result<(Scope, SharedUnit), String> {
     let fault = settings.fault;
     Ok(match *description {
-        Description::AmdCounters { generation, lbr, .. } => {
-            (Scope::Cpu, shared(amd::AmdCounters::new(generation, lbr, settings)))
+        Description::AmdCounters { generation, lbr, lbr_never_freezes, slots, .. } => {
+            let lbr = lbr.then(|| amd_lbr::AmdLbr::new(!lbr_never_freezes));
+            (Scope::Cpu, shared(amd::AmdCounters::new(generation, lbr, slots, settings)))
         }
         Description::AmdUncore {} => (Scope::Package, shared(amd_uncore::AmdUncore::new(fault))),
         Description::AmdPackageEnergy {} => {
             (Scope::Package, shared(energy::Energy::of_package(fault)))
         }
         Description::AmdCoreEnergy {} => (Scope::Cpu, shared(energy::Energy::of_core())),
-        Description::IntelCounters { core, hidden_capabilities } => {
-            let design =
-                intel_cores::Design { hidden_capabilities, ..intel_cores::design_of(core, cpu) };
-            (Scope::Cpu, shared(intel::IntelCounters::new(design, settings)))
+        Description::IntelCounters { ref cores } => {
+            let core = cores.iter().cycle().nth(cpu as usize).ok_or("there is no kind of core")?;
+            (Scope::Cpu, shared(intel::IntelCounters::new(core.clone(), settings)))
+        }
+        Description::FreeRunning { scope, ref registers } => {
+            (scope, shared(plain::FreeRunning::new(registers)))
         }
         Description::Ibs { capabilities } => {
             (Scope::Cpu, shared(ibs::Ibs::new(capabilities, fault)))
@@ -83,6 +80,7 @@ impl Wiring {
     pub fn bus_for(&mut self, cpu: u32) -> Result<Bus, String> {
         let package = cpu / self.settings.cpus_per_package.max(1);
         let mut bus = Bus::default();
+        bus.absent = plain::OF_A_PMU;
         for (place, description) in self.settings.units.iter().enumerate() {
             bus.attach(match build(description, cpu, &self.settings)? {
                 (Scope::Cpu, unit) => unit,

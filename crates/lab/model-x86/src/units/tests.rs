@@ -5,17 +5,53 @@ use crate::unit::{
     Branch, ByMode, Cpu, DataAccess, Gp, Instruction, Interrupt, Leaf, Registers, Work, World,
 };
 use lab_link::AmdGeneration::{Legacy, PerfmonV2};
-use lab_link::IntelCore::{GoldenCove, Haswell, Hybrid, Plain};
 use lab_link::Unit::{AmdCounters, AmdUncore, Ibs, IntelCounters, SnrIio};
+use lab_link::{Counted, IntelCore, Lbr};
 use std::collections::BTreeMap;
 use test_case::test_case;
 
 fn amd(generation: lab_link::AmdGeneration) -> Description {
-    AmdCounters { generation, memory_events: true, lbr: generation == PerfmonV2 }
+    AmdCounters {
+        generation,
+        memory_events: true,
+        lbr: generation == PerfmonV2,
+        lbr_never_freezes: false,
+        slots: 6,
+    }
 }
 
-fn intel(core: lab_link::IntelCore) -> Description {
-    IntelCounters { core, hidden_capabilities: 0 }
+fn plain() -> IntelCore {
+    let events =
+        [(Counted::Cycles, 0x3c), (Counted::Instructions, 0xc0), (Counted::Branches, 0xc4)];
+    IntelCore {
+        version: 5,
+        general_counters: 0xf,
+        fixed_counters: 0x7,
+        width: 48,
+        common_counters: None,
+        extended_features: None,
+        native_model: None,
+        capabilities: 0x2000,
+        splits_latency: false,
+        memory_source: 0xa,
+        lbr: None,
+        plain_registers: vec![],
+        events: events.map(|(counted, code)| (counted, vec![code])).into(),
+    }
+}
+
+fn haswell() -> IntelCore {
+    let lbr = Some(Lbr::ModelSpecific { depth: 16, has_info: false });
+    IntelCore { version: 3, capabilities: 0x22c4, lbr, ..plain() }
+}
+
+fn golden_cove() -> IntelCore {
+    let lbr = Some(Lbr::Architectural { has_types: true, logged_counters: 0xf });
+    IntelCore { general_counters: 0xff, fixed_counters: 0xf, capabilities: 0xe4ff, lbr, ..plain() }
+}
+
+fn intel(core: IntelCore) -> Description {
+    IntelCounters { cores: vec![core] }
 }
 
 fn machine(units: &[Description]) -> Wiring {
@@ -73,13 +109,13 @@ impl Cpu for StandIn {
 }
 
 fn user_work(user: u64) -> Work {
-    Core::default().execute(ByMode { kernel: 0, user }, ByMode::default())
+    Core::default().execute(ByMode { kernel: 0, user }, Default::default())
 }
 
 /// Whether these instructions, of which `last` is the last, cause an interrupt.
 fn run(bus: &Bus, kernel: u64, user: u64, last: Instruction) -> bool {
     let mut cpu = StandIn { instruction: last, ..StandIn::default() };
-    bus.advance(&Core::default().execute(ByMode { kernel, user }, ByMode::default()), &mut cpu);
+    bus.advance(&Core::default().execute(ByMode { kernel, user }, Default::default()), &mut cpu);
     cpu.is_interrupted
 }
 
@@ -98,7 +134,7 @@ fn two_units_cannot_claim_one_msr_but_can_share_a_cpuid_leaf() {
 
 #[test]
 fn a_counter_belongs_to_its_cpu_and_a_box_to_its_package() {
-    let mut machine = machine(&[intel(Plain), SnrIio {}]);
+    let mut machine = machine(&[intel(plain()), SnrIio {}]);
     let buses = [0, 1, 2].map(|cpu| machine.bus_for(cpu).unwrap());
     let sees_write = |msr| {
         buses[0].write_msr(msr, 7).unwrap().unwrap();
@@ -131,7 +167,7 @@ fn registers_that_a_generation_lacks_fault() {
 
 #[test]
 fn intel_writes_extend_or_fault() {
-    let pmu = bus(&[intel(Plain)], &[(0xc1, 0x1_8000_0000)]);
+    let pmu = bus(&[intel(plain())], &[(0xc1, 0x1_8000_0000)]);
     assert_eq!(
         (read(&pmu, 0x4c1), pmu.write_msr(0x4c1, 1 << 48)),
         (0xffff_8000_0000, Some(Err(Gp)))
@@ -140,7 +176,7 @@ fn intel_writes_extend_or_fault() {
 
 #[test]
 fn a_fixed_counter_needs_its_global_enable() {
-    let pmu = bus(&[intel(Plain)], &[(0x38d, 0x20)]);
+    let pmu = bus(&[intel(plain())], &[(0x38d, 0x20)]);
     run(&pmu, 5, 10, Instruction::default());
     pmu.write_msr(0x38f, 1 << 33);
     run(&pmu, 5, 10, Instruction::default());
@@ -204,7 +240,7 @@ fn a_counter_mask_and_its_inverse_share_out_the_cycles() {
         USER_INSTRUCTIONS | 3 << 24,
     ];
     let pmu =
-        bus(&[intel(Plain)], &[(0x186, selects[0]), (0x187, selects[1]), (0x188, selects[2])]);
+        bus(&[intel(plain())], &[(0x186, selects[0]), (0x187, selects[1]), (0x188, selects[2])]);
     let (instructions, cycles) = (ByMode { kernel: 0, user: 40 }, ByMode { kernel: 0, user: 100 });
     pmu.advance(
         &crate::unit::Work { instructions, cycles, ..Default::default() },
@@ -220,7 +256,8 @@ fn only_a_rough_model_faults_on_reserved_bits() {
         (settings.units, settings.rough) = (vec![unit], rough);
         Wiring::new(settings).bus_for(0).unwrap().write_msr(msr, 1 << 50) == Some(Err(Gp))
     };
-    for (unit, msr) in [(intel(Plain), 0x186), (intel(Plain), 0x38f), (amd(PerfmonV2), 0xc001_0200)]
+    for (unit, msr) in
+        [(intel(plain()), 0x186), (intel(plain()), 0x38f), (amd(PerfmonV2), 0xc001_0200)]
     {
         assert_eq!(
             [None, Some(1)].map(|rough| faults(unit.clone(), rough, msr)),
@@ -276,10 +313,10 @@ fn amds_lbr_costs_nothing_while_it_is_off_or_frozen() {
 }
 
 /// The source in the newest record, when only user mode is recorded.
-#[test_case(Haswell, &[(0x1c8, 1), (0x1d9, 1)], 0x681 => KERNEL_CODE & !(1 << 63))]
-#[test_case(GoldenCove, &[(0x14ce, 0x7f_0005)], 0x1500 => u64::MAX)]
+#[test_case(haswell(), &[(0x1c8, 1), (0x1d9, 1)], 0x681 => KERNEL_CODE & !(1 << 63))]
+#[test_case(golden_cove(), &[(0x14ce, 0x7f_0005)], 0x1500 => u64::MAX)]
 fn only_the_architectural_lbr_hides_where_a_system_call_returns_from(
-    core: lab_link::IntelCore,
+    core: IntelCore,
     writes: &[(u32, u64)],
     newest_source: u32,
 ) -> u64 {
@@ -294,7 +331,7 @@ fn only_the_architectural_lbr_hides_where_a_system_call_returns_from(
 
 #[test]
 fn a_return_pops_the_call_stack() {
-    let pmu = bus(&[intel(GoldenCove)], &[(0x14ce, 0x38_000d)]);
+    let pmu = bus(&[intel(golden_cove())], &[(0x14ce, 0x38_000d)]);
     let branches =
         [(1, 10, BranchKind::Call), (11, 20, BranchKind::Call), (21, 12, BranchKind::Return)];
     take(&pmu, &mut StandIn::default(), &branches);
@@ -305,7 +342,7 @@ fn a_return_pops_the_call_stack() {
 fn pebs_names_each_instruction_that_ends_a_period_and_reloads_its_counter() {
     let minus_ten = (1 << 48) - 10;
     let pmu = bus(
-        &[intel(GoldenCove)],
+        &[intel(golden_cove())],
         &[(0x600, 0x100), (0x4c1, minus_ten), (0x186, 0x41_00c0), (0x3f1, 1)],
     );
     let mut cpu = StandIn {
@@ -327,15 +364,56 @@ fn pebs_names_each_instruction_that_ends_a_period_and_reloads_its_counter() {
 #[test_case(0x1c0 => [1, 2]; "one that interrupts stops")]
 fn a_full_bts_buffer(debugctl: u64) -> [u64; 2] {
     let (pmu, mut cpu) =
-        (bus(&[intel(Haswell)], &[(0x600, 0x100), (0x1d9, debugctl)]), StandIn::default());
+        (bus(&[intel(haswell())], &[(0x600, 0x100), (0x1d9, debugctl)]), StandIn::default());
     cpu.store(0x100, &[0x1000, 0x1000, 0x1030, 0x2000]);
     take(&pmu, &mut cpu, &[1, 2, 3].map(|from| (from, 9, BranchKind::Jump)));
     [cpu.memory[&0x1000], cpu.memory[&0x1018]]
 }
 
+#[test_case(intel(plain()), 0x18a; "a fifth select")]
+#[test_case(intel(haswell()), 0x690; "a seventeenth branch record")]
+#[test_case(intel(haswell()), 0x14ce; "the architectural LBR of a later core")]
+#[test_case(intel(golden_cove()), 0x1c9; "the top of an earlier core's stack")]
+#[test_case(intel(golden_cove()), 0x1900; "an alias of version 6")]
+#[test_case(intel(golden_cove()), 0xc001_0000; "AMD's counters")]
+#[test_case(amd(PerfmonV2), 0x38f; "Intel's global control")]
+#[test_case(amd(PerfmonV2), 0xc001_1033; "IBS")]
+fn an_absent_register_faults(unit: Description, msr: u32) {
+    let pmu = bus(&[unit], &[]);
+    assert_eq!((pmu.read_msr(msr), pmu.write_msr(msr, 0)), (Some(Err(Gp)), Some(Err(Gp))));
+}
+
+#[test]
+fn counters_may_have_gaps_and_from_version_6_a_second_address() {
+    let core = IntelCore { version: 6, fixed_counters: 0x77, ..plain() };
+    let pmu = bus(&[intel(core)], &[(0x1904, 5), (0x1990, 9)]);
+    assert_eq!([0xc2, 0x30d].map(|msr| read(&pmu, msr)), [5, 9]);
+    assert_eq!((pmu.read_msr(0x30c), pmu.rdpmc(1 << 30 | 3)), (Some(Err(Gp)), Err(Gp)));
+}
+
+#[test]
+fn a_branch_record_logs_up_to_three_events_of_a_counter() {
+    let pmu = bus(&[intel(golden_cove())], &[(0x14ce, 0x7f_0007), (0x187, 1 << 35 | 0x41_00c0)]);
+    let logged = [2, 9].map(|instructions| {
+        run(&pmu, 0, instructions, Instruction::default());
+        take(&pmu, &mut StandIn::default(), &[(1, 9, BranchKind::Jump)]);
+        read(&pmu, 0x1200) >> 32 & 0xff
+    });
+    assert_eq!(logged, [2 << 2, 3 << 2]);
+}
+
+#[test]
+fn amds_slots_are_all_accounted_for() {
+    let selects = [0x1_0041_01a0, 0x1_0041_1ea0, 0x1_0041_60a0, 0x41_07aa];
+    let writes = Vec::from_iter((0xc001_0200..).step_by(2).zip(selects));
+    let pmu = bus(&[amd(PerfmonV2)], &writes);
+    run(&pmu, 0, 100, Instruction::default());
+    assert_eq!([0, 1, 2, 3].map(|index| pmu.rdpmc(index).unwrap()), [100, 400, 0, 100]);
+}
+
 #[test]
 fn the_metrics_share_out_every_slot() {
-    let pmu = bus(&[intel(GoldenCove)], &[(0x38d, 0x2000), (0x38f, 1 << 35 | 1 << 48)]);
+    let pmu = bus(&[intel(golden_cove())], &[(0x38d, 0x2000), (0x38f, 1 << 35 | 1 << 48)]);
     run(&pmu, 7, 1000, Instruction::default());
     let shares = read(&pmu, 0x329).to_le_bytes().map(u64::from);
     assert_eq!((read(&pmu, 0x30c), shares[0], shares[..4].iter().sum()), (6000, 43, 255));
@@ -343,7 +421,13 @@ fn the_metrics_share_out_every_slot() {
 
 #[test]
 fn hybrid_cores_describe_the_same_counters_but_have_their_own() {
-    let mut machine = machine(&[intel(Hybrid)]);
+    let of_a_hybrid = |core, eax| IntelCore {
+        common_counters: Some([0xf, 0x7]),
+        native_model: Some(eax),
+        ..core
+    };
+    let cores = vec![of_a_hybrid(golden_cove(), 0x4000_0001), of_a_hybrid(plain(), 0x2000_0001)];
+    let mut machine = machine(&[IntelCounters { cores }]);
     let [big, small] = [0, 1].map(|cpu| machine.bus_for(cpu).unwrap());
     let eax = |bus: &Bus, leaf| {
         let mut answer = Leaf::default();
