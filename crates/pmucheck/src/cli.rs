@@ -63,6 +63,7 @@ pub enum Format {
     Json,
     Junit,
     Ktap,
+    Kcidb,
 }
 
 #[derive(Debug, Args)]
@@ -79,6 +80,9 @@ pub struct Run {
     /// The report's format
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
+    /// For --format kcidb: the tested build's id in that database
+    #[arg(long, value_name = "ORIGIN:ID", required_if_eq("format", "kcidb"))]
+    pub build_id: Option<present::format::kcidb::Build>,
     /// List every row, and every cause of a skip
     #[arg(short, long)]
     pub verbose: bool,

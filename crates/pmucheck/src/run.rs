@@ -8,7 +8,7 @@ use harness::Case;
 use host::Host;
 use os::process::interrupt;
 use present::format::ktap::Ktap;
-use present::format::{json, junit};
+use present::format::{json, junit, kcidb};
 use present::text;
 use report::expectations::ExpectFile;
 use report::file::{Output, Partial, ReproducerFiles, ensure_apart, print};
@@ -56,6 +56,9 @@ impl Trial<'_> {
             Format::Text => text::brief(results, palette),
             Format::Json => json::write(results)?,
             Format::Junit => junit::write(results)?,
+            Format::Kcidb => {
+                kcidb::write(results, self.arguments.build_id.as_ref().context("no --build-id")?)?
+            }
             Format::Ktap => Ktap::whole(results, rows),
         })
     }

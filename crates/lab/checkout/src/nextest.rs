@@ -38,7 +38,11 @@ pub fn stand_in(socket: &Path, program: &Path, arguments: Vec<String>) -> Result
         .collect();
     let program = in_guest(program).to_string_lossy().into_owned();
     let mut owner = UnixStream::connect(socket).context("the guest has gone")?;
-    writeln!(owner, "{}", serde_json::to_string(&Job { program, arguments, environment })?)?;
+    writeln!(
+        owner,
+        "{}",
+        serde_json::to_string(&Job { program, arguments, environment, directory: None })?
+    )?;
     for line in BufReader::new(owner).lines() {
         let line = line?;
         if let Some(exit) = line.strip_prefix(MARK) {

@@ -15,6 +15,7 @@ pub(crate) enum Format {
     Json,
     Junit,
     Ktap,
+    Kcidb,
 }
 
 /// The options under which a guest does not do the same every time.
@@ -57,6 +58,9 @@ pub struct Arguments {
     /// The report's format; there is one document for all guests
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub(crate) format: Format,
+    /// For --format kcidb: the tested build's id in that database
+    #[arg(long, value_name = "ORIGIN:ID", required_if_eq("format", "kcidb"))]
+    pub(crate) build_id: Option<present::format::kcidb::Build>,
     /// Write the report here, whole or not at all
     #[arg(long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,

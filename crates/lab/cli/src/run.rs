@@ -73,6 +73,10 @@ fn conclude(
         // Both kernels are kept, so that `pmucheck compare` can read the document.
         (Format::Json, _) => json::write(&Results { runs: guests.into(), ..results.clone() })?,
         (Format::Junit, _) => junit::write(&results)?,
+        (Format::Kcidb, _) => {
+            let build = arguments.build_id.as_ref();
+            present::format::kcidb::write(&results, build.context("no --build-id")?)?
+        }
         (Format::Ktap, _) => ktap::of_lab(&results),
     };
     Ok((results, document))

@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Bring a file back afterwards, into this folder unless HOST says otherwise
     #[arg(long = "get", value_name = "GUEST[:HOST]")]
     results: Vec<String>,
+    /// Let the guest read and write this folder at its own path, and on x86 run the host's programs
+    #[arg(long = "share", value_name = "DIR")]
+    shares: Vec<std::path::PathBuf>,
     /// Wait for a debugger before the first instruction, and print the command that attaches
     #[arg(long)]
     gdb: bool,
@@ -39,7 +42,7 @@ impl Arguments {
     fn run(self, command: Vec<String>, supply: &dyn Supply) -> u8 {
         let mut guest = self.guests.request();
         guest.options.gdb = self.gdb;
-        Session { guest, files: self.files, results: self.results, command }
+        Session { guest, files: self.files, results: self.results, shares: self.shares, command }
             .run(supply)
             .unwrap_or_else(|error| complain(&error, Status::LabBroken))
     }

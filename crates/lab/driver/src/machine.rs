@@ -8,6 +8,7 @@ use lab_link::{Fault, IntelCore, Unit};
 use once_cell::sync::Lazy;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../../fixtures/machines");
 
@@ -308,11 +309,22 @@ impl Machine {
     }
 }
 
+static SHARES_FOLDERS: AtomicBool = AtomicBool::new(false);
+
+/// From now on, kernels come with the modules for shared folders. That is a second download for
+/// some, which other runs are spared.
+pub(crate) fn want_modules_for_shares() {
+    SHARES_FOLDERS.store(true, Ordering::Relaxed);
+}
+
 /// The modules that any machine of an architecture needs.
 pub(crate) fn modules_for(arch: Arch) -> Vec<&'static str> {
     let own = machines().iter().filter(|machine| machine.arch() == arch);
     let mut names: Vec<&str> =
         own.flat_map(Machine::modules).map(|module| module.name.as_str()).collect();
+    if SHARES_FOLDERS.load(Ordering::Relaxed) {
+        names.extend(crate::guest::share::MODULES);
+    }
     names.sort();
     names.dedup();
     names

@@ -34,6 +34,9 @@ fn command(job: &Job, conditions: &[Condition]) -> Command {
     if std::fs::exists(lab_link::EVENT_LISTS_DIRECTORY).unwrap_or(false) {
         command.env("PMUCHECK_EVENT_LISTS", lab_link::EVENT_LISTS_DIRECTORY);
     }
+    if let Some(directory) = &job.directory {
+        command.current_dir(directory);
+    }
     conditions::apply_to_job(conditions, &mut command);
     command
 }
@@ -142,6 +145,8 @@ pub fn attach(
         // What the job has left running would hold its streams open.
         kill_all();
         relays.into_iter().for_each(|relay| drop(relay.join()));
+        // What it has written to a shared folder through a mapping may not be there yet.
+        nix::unistd::sync();
         Ok(Exit { status, stderr: String::new() })
     })?;
     Ok(sender)

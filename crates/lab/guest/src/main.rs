@@ -2,6 +2,7 @@
 //! serial port.
 
 mod conditions;
+mod event_codes;
 mod job;
 mod link;
 mod modules;
@@ -9,6 +10,7 @@ mod modules;
 mod nested;
 mod profiler;
 mod setup;
+mod share;
 mod transfer;
 
 use anyhow::{Result, ensure};
@@ -40,6 +42,8 @@ impl Init<'_> {
                 self.buffer.take().map_or(Ok(()), |buffer| buffer.store(&files))
             }
             Request::Identify => say(self.link, &Reply::Identity(modules::identify())),
+            Request::Share { folders, has_root } => share::mount_all(&folders, has_root),
+            Request::NameEvents => say(self.link, &Reply::EventCodes(event_codes::all())),
             Request::Ping => return notify(self.link, &Notice::Alive),
             Request::Run(job) => return job::run(&job, &self.conditions, self.link),
             Request::Kill => {

@@ -18,7 +18,7 @@ pub use fault::Fault;
 pub use identity::{Identity, KERNEL_OPTION, build_ids};
 pub use message::{
     BootReport, CATALOGUE_DIRECTORY, Exit, Job, MARK, MODULE_DIRECTORY, MODULE_ORDER, Notice,
-    Request,
+    OWN_PROGRAMS, ROOT_TAG, Request,
 };
 pub use processor::{Counted, IntelCore, Lbr, ReadOnly, Scope};
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};

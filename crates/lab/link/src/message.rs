@@ -8,6 +8,11 @@ pub const MARK: char = '\u{1e}';
 /// Where a guest finds the kernel modules to load.
 pub const MODULE_DIRECTORY: &str = "/modules";
 
+/// The 9p tag of the host's root.
+pub const ROOT_TAG: &str = "root";
+/// Where a guest with the host's root has its own programs.
+pub const OWN_PROGRAMS: &str = "/lab/bin";
+
 /// A program to run in the guest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
@@ -17,6 +22,8 @@ pub struct Job {
     pub arguments: Vec<String>,
     /// Its whole environment.
     pub environment: Vec<(String, String)>,
+    /// Where it starts, if not where init is.
+    pub directory: Option<String>,
 }
 
 /// From the lab to the guest's init.
@@ -38,6 +45,17 @@ pub enum Request {
     /// The lab is done with the buffer. It holds these files, each with its path and length, one
     /// after the other.
     Store(Vec<(String, u64)>),
+    /// Mount the host's folders at these paths. The tag of each is its place in the list, and that
+    /// of the host's root, if the guest is to have it, is [`ROOT_TAG`]. It is answered as those
+    /// above are, and so is the next.
+    Share {
+        /// The paths.
+        folders: Vec<String>,
+        /// Whether the host's root becomes the guest's.
+        has_root: bool,
+    },
+    /// Say which code the core PMU's driver has for each generic and cache event.
+    NameEvents,
     /// Start a job whose streams are relayed.
     Attach {
         /// The job.

@@ -35,6 +35,8 @@ pub enum Reply {
     Buffer(Vec<Extent>),
     /// Which kernel and modules the guest has.
     Identity(crate::Identity),
+    /// The generic and cache events by perf's names, each with its code.
+    EventCodes(Vec<(String, u64)>),
     /// Why the request failed.
     Failed(String),
     /// More of a job's standard output.

@@ -3,4 +3,5 @@
 mod entry;
 pub mod json;
 pub mod junit;
+pub mod kcidb;
 pub mod ktap;

@@ -22,6 +22,8 @@ pub const MODEL_STATE: &str = "model-state.json";
 pub const GDB_SOCKET: &str = "gdb";
 /// What a guest with tools has at least, for `perf` and its files.
 const MIB_WITH_TOOLS: u32 = 512;
+/// And one with the host's programs, which may be large.
+const MIB_WITH_SHARES: u32 = 2048;
 
 /// How a guest starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +98,11 @@ impl Setup {
             COMPLAINTS,
             QUICK_BOOT,
             "sysctl.kernel.perf_event_paranoid=2",
-            &machine.board.append,
+            // A shared folder is a PCI device.
+            &machine
+                .board
+                .append
+                .replace("pci=off", if self.options.shares.is_empty() { "pci=off" } else { "" }),
             for_clock,
             &format!("pmucheck.lab={}", machine.name),
             &self.kernel_option(),
@@ -152,6 +158,7 @@ impl Setup {
     pub(super) fn memory_mib(&self) -> u32 {
         let least =
             self.machine.board.memory_mib.max(if self.has_tools() { MIB_WITH_TOOLS } else { 0 });
+        let least = if self.options.shares.is_empty() { least } else { MIB_WITH_SHARES };
         let for_jobs = least + self.mib_for_large_files();
         // A KVM host keeps half of its memory, for itself and for its guest's files.
         if self.machine.nested { 2 * for_jobs } else { for_jobs }
@@ -225,6 +232,7 @@ impl Setup {
             }
             qemu.args(["-incoming", "defer"]);
         }
+        self.add_shares(&mut qemu);
         if self.options.gdb {
             qemu.args(["-S", "-gdb", &format!("unix:{GDB_SOCKET},server=on,wait=off")]);
         }

@@ -11,6 +11,7 @@ mod memory;
 mod qmp;
 mod running;
 mod setup;
+pub(crate) mod share;
 mod snapshot;
 mod transfer;
 

@@ -46,6 +46,8 @@ pub struct Options {
     pub trace: bool,
     /// That may be switched on later.
     pub needs_plugin: bool,
+    /// The host's folders that it may write to, each after any that it is within.
+    pub shares: Vec<String>,
     /// The kernel drives only the first serial port. That is then the link, and the console is
     /// QEMU's debug port, which needs no driver.
     pub has_one_port: bool,
@@ -208,6 +210,9 @@ impl Setup {
         let mut wanted: Vec<&str> =
             self.machine.modules().map(|module| module.name.as_str()).collect();
         wanted.retain(|name| !(self.machine.nested && *name == KVM_MODULE));
+        if !self.options.shares.is_empty() {
+            wanted.extend(super::share::MODULES);
+        }
         (kernel, kernel.load_order(&wanted))
     }
 

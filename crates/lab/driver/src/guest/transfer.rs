@@ -16,14 +16,21 @@ impl Guest {
         self.memory.as_ref().context("the guest was started without shared memory")
     }
 
-    /// Has the guest serve a request, and gives the extents of the buffer that it offers, if any.
-    fn ask(&mut self, request: &Request) -> Result<Vec<Extent>> {
+    /// Has the guest serve a request, and gives its reply, if any.
+    pub(crate) fn ask(&mut self, request: &Request) -> Result<Option<Reply>> {
         let mut reply = None;
         self.send(request);
         self.next_notice(&mut |line| reply = serde_json::from_str(line).ok(), &mut || false)?;
         match reply {
-            Some(Reply::Buffer(list)) => Ok(serde_json::from_slice(&self.memory()?.read(&list)?)?),
             Some(Reply::Failed(why)) => bail!(why),
+            other => Ok(other),
+        }
+    }
+
+    /// The same, but gives the extents of the buffer that the guest offers.
+    fn ask_for_buffer(&mut self, request: &Request) -> Result<Vec<Extent>> {
+        match self.ask(request)? {
+            Some(Reply::Buffer(list)) => Ok(serde_json::from_slice(&self.memory()?.read(&list)?)?),
             _ => Ok(vec![]),
         }
     }
@@ -76,7 +83,7 @@ impl Guest {
 
     /// Has the guest make a buffer.
     pub(super) fn reserve(&mut self, bytes: u64) -> Result<Vec<Extent>> {
-        self.ask(&Request::Reserve(bytes))
+        self.ask_for_buffer(&Request::Reserve(bytes))
     }
 
     fn store(&mut self, buffer: &[Extent], contents: &[u8], names: Listing) -> Result<()> {
@@ -86,7 +93,7 @@ impl Guest {
 
     /// The contents of one of the guest's files.
     pub fn pull(&mut self, path: &str) -> Result<Vec<u8>> {
-        let buffer = self.ask(&Request::Send(path.into()))?;
+        let buffer = self.ask_for_buffer(&Request::Send(path.into()))?;
         let contents = self.memory()?.read(&buffer)?;
         self.ask(&Request::Store(vec![])).map(|_| contents)
     }

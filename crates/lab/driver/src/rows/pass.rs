@@ -67,7 +67,7 @@ impl Pass {
         mut watch: impl FnMut(&mut Self) -> bool,
     ) -> (Self, Result<Exit, Lost>) {
         let plan = serde_json::to_string(plan).expect("a plan has only string keys");
-        let job = Job { program: ROWS_PROGRAM.into(), arguments: vec![plan], environment: vec![] };
+        let job = Job { program: ROWS_PROGRAM.into(), arguments: vec![plan], ..Job::default() };
         let pass = RefCell::new(Self::default());
         let ending =
             guest.run(job, |line| pass.borrow_mut().take(line), || watch(&mut pass.borrow_mut()));

@@ -26,6 +26,8 @@ pub struct Files {
     pub files: Vec<(PathBuf, PathBuf)>,
     /// The folders that hold their libraries.
     pub library_path: Vec<String>,
+    /// The guest has all the host's libraries already.
+    pub has_libraries: bool,
 }
 
 impl Files {
@@ -60,7 +62,7 @@ impl Files {
             program.architecture == arch.table().elf,
             Usage(format!("{name} is not for {}", arch.name()))
         );
-        if program.loader.is_none() {
+        if program.loader.is_none() || self.has_libraries {
             return Ok(());
         }
         ensure!(

@@ -4,5 +4,6 @@ mod debugger;
 mod files;
 mod session;
 mod streams;
+mod uncounted;
 
 pub use session::Session;

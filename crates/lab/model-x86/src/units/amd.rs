@@ -48,11 +48,13 @@ fn counts_in(world: World, select: u64) -> bool {
 /// speculated.
 fn source(select: u64, slots: u64, has_accesses: bool) -> Option<Source> {
     const LS_DISPATCH: u64 = 0x29;
+    const LS_DC_ACCESSES: u64 = 0x40;
     const DE_SRC_OP_DISP: u64 = 0xaa;
     const DE_NO_DISPATCH_PER_SLOT: u64 = 0x1a0;
     let (event, umask) = (select & 0xff | select >> 24 & 0xf00, select >> 8 & 0xff);
     let counted = match (event, umask) {
         (LS_DISPATCH, _) => return has_accesses.then_some(Source::Accesses(umask)),
+        (LS_DC_ACCESSES, 0) => return has_accesses.then_some(Source::Accesses(u64::MAX)),
         (DE_NO_DISPATCH_PER_SLOT, 0x1e) if slots > 0 => return Some(Source::IdleSlots(slots - 1)),
         // No other thread contends for a slot.
         (DE_NO_DISPATCH_PER_SLOT, 0x60) if slots > 0 => return Some(Source::IdleSlots(0)),
