@@ -2,7 +2,8 @@ name: CI
 
 on:
   push:
-    branches: [main]
+        branches: [main]
+    tags: ["v*"]
   pull_request:
   schedule:
     - cron: "17 3 * * 6"
@@ -27,7 +28,6 @@ jobs:
       - name: Prepare the container
         run: |
           apt-get update
-          apt-get install --yes --no-install-recommends xz-utils zstd
           rustup component add clippy rustfmt
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
@@ -50,7 +50,7 @@ jobs:
         include:
           - { name: kernels, command: prove --only kernels --out results }
           - { name: conditions, command: prove --only conditions }
-          - { name: matrix, command: prove --only machines --only faults --only repeats --only reproducers }
+          - { name: matrix, command: prove --only machines --only models --only faults --only repeats --only reproducers }
           - { name: cover, command: cover --out results }
           - { name: mutate, command: 'mutate --seed "$GITHUB_RUN_NUMBER" --sample 100 --out results' }
     steps:
@@ -58,7 +58,7 @@ jobs:
       - name: Prepare the container
         run: |
           apt-get update
-          apt-get install --yes --no-install-recommends xz-utils zstd flex bison bc rsync libelf-dev
+          apt-get install --yes --no-install-recommends xz-utils flex bison bc rsync libelf-dev
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           mkdir results
       - run: cargo xtask ${{ matrix.command }} | tee results/summary.log
@@ -82,7 +82,23 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: packages
-          path: target/dist/*.deb
+                    path: |
+            target/dist/*.deb
+            target/dist/*.tar.gz
+
+  release:
+    if: github.ref_type == 'tag'
+    needs: [ci, lab]
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: packages
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --notes "See CHANGELOG.md." ./*
+        env:
+          GH_TOKEN: ${{ github.token }}
 
   # The installed lab, as a distribution would use it: no checkout and no Rust, with the rows shared among four jobs.
   lab:

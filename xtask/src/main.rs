@@ -4,6 +4,7 @@
 mod detection;
 mod lab;
 mod patch;
+mod pin;
 mod prove;
 
 use anyhow::Result;
@@ -43,6 +44,11 @@ enum Chore {
     /// Show on which kernels each fix's rows are red and green, and that untidy machines change no
     /// verdict
     Prove(prove::Arguments),
+    /// Prove one fix, bless its rows, and renew the manual's tables
+    Pin {
+        /// Its key in fixtures/fixes
+        fix: String,
+    },
     /// Show which of the kernel's lines the rows execute
     Cover(detection::Cover),
     /// Show which small faults in those lines the rows notice
@@ -103,6 +109,7 @@ fn main() -> ExitCode {
             in_lab(checkout::nextest::stand_in(&socket, &program, arguments))
         }
         Chore::Prove(arguments) => in_lab(prove::prove(&arguments)),
+        Chore::Pin { fix } => in_lab(pin::pin(&fix)),
         Chore::Cover(arguments) => in_lab(detection::cover(arguments)),
         Chore::Mutate(arguments) => in_lab(detection::mutate(arguments)),
         Chore::Test { wide } => plain(checkout::test(wide)),

@@ -45,13 +45,9 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 /// The arguments for `cargo xtask` of each line that is one of its commands, or one of
-/// `pmucheck-lab`, and of the command that shows each finding.
+/// `pmucheck-lab`.
 fn commands(text: &str) -> Vec<Vec<String>> {
     let arguments = |line: &str| {
-        let line = line
-            .strip_prefix("- **See it:** `")
-            .and_then(|rest| rest.split('`').next())
-            .unwrap_or(line);
         let line = line
             .trim_start()
             .trim_start_matches("$ ")

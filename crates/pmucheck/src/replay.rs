@@ -19,6 +19,7 @@ fn row(program: Program) -> Case {
         needs: |host, program: Program| programs::can_run(host, &program),
         uses: None,
         vouches_for: None,
+        whether: "",
         body: |program| Bench::new(Resources::of(&program))?.replay(&program, None),
     };
     table.row("", "", "", program, Conforms.within_secs(1200))

@@ -45,3 +45,21 @@ fn no_change_is_in_the_catalogue_under_two_keys() {
         }
     }
 }
+
+#[test]
+fn no_row_has_a_bare_truth_value_for_its_result() {
+    suites::link();
+    let hosts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/hosts");
+    let captures = hosts.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut bare = std::collections::BTreeSet::new();
+    for capture in captures.filter(|path| path.is_dir()) {
+        for row in harness::cases(&host::Host::from_capture(&capture).unwrap()) {
+            let expected = row.expected();
+            let mut words = expected.split(|c: char| !c.is_alphanumeric());
+            if words.any(|word| word == "true" || word == "false") {
+                bare.insert(row.id.split("::").take(2).collect::<Vec<_>>().join("::"));
+            }
+        }
+    }
+    assert!(bare.is_empty(), "these tables need #[whether(..)]: {bare:?}");
+}

@@ -104,6 +104,7 @@ fn counts_most_of(code: u64, excluded: u64, work: fn()) -> Result<bool> {
 /// filter register of its own.
 #[pmu_case(exact, kernel_access, has_counters(2))]
 #[vouches_for(PrivilegeFilters)]
+#[whether("it counts user mode, and system calls")]
 #[test_case(INST_RETIRED, flag::EXCLUDE_KERNEL => (true, false))]
 #[test_case(INST_RETIRED, flag::EXCLUDE_USER => (false, true))]
 #[test_case(INST_RETIRED, flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL => (false, false); "instructions of neither")]

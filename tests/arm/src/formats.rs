@@ -40,6 +40,7 @@ fn sysfs_alias(name: &'static str) -> Result<Hex> {
 /// Whether an event that no user of perf can make count is listed.
 #[pmu_case(pmuv3)]
 #[uses(NoEvent)]
+#[whether("the event is listed")]
 #[test_case(SW_INCR => false.since("arm-sw-incr-hidden", true))]
 #[test_case(CHAIN => false)]
 fn sysfs_useless_event(code: u64) -> Result<bool> {
@@ -61,6 +62,7 @@ const MOST_SLOTS: u64 = 32;
 /// A capability has a value that its field of `PMMIR_EL1` can stand for.
 #[pmu_case(pmuv3, capability(name))]
 #[uses(NoEvent)]
+#[whether("the value is one that the field can have")]
 #[test_case("slots", |slots| slots <= MOST_SLOTS => true; "slots")]
 #[test_case("bus_width", |bytes| bytes == 0 || (bytes.is_power_of_two() && (4..=2048).contains(&bytes)) => true; "bus width")]
 #[test_case("threshold_max", |most| (most + 1).is_power_of_two() && most <= 0xfff => true; "threshold max")]

@@ -111,6 +111,7 @@ fn written_start(counter: Counter, period: u64) -> Result<Hex> {
 
 /// Each counter in turn gets its own bit in a register that switches it or its interrupt on or off.
 #[pmu_case(watched)]
+#[whether("each counter got its own bit")]
 #[test_case(PMINTENSET_EL1, PMINTENCLR_EL1 => true; "interrupts")]
 #[test_case(PMCNTENSET_EL0, PMCNTENCLR_EL0 => true; "counters")]
 #[test_case(PMCNTENSET_EL0, PMOVSCLR_EL0 => true; "stale overflows")]

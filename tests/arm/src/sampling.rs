@@ -122,6 +122,7 @@ fn counter_beside_sampler() -> Result<u64> {
 /// An event that the kernel has throttled gets its interrupts back. The result is whether it is
 /// sampled after two throttlings.
 #[pmu_case(exact, disposable, root, timely_cycles)]
+#[whether("it is sampled again")]
 #[test_case(=> true)]
 fn sampled_after_throttling() -> Result<bool> {
     let _throttling = Setting::new("perf_cpu_time_max_percent", 25)?;

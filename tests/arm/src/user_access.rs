@@ -52,6 +52,7 @@ fn can_read<T>(prepare: impl FnOnce() -> Result<T>) -> Result<bool> {
 
 /// A task can read counters only if the sysctl allows it and one of its events asks for it.
 #[pmu_case(counting, has_counters(1), setting_is(setting))]
+#[whether("the task can read the counter")]
 #[test_case(1, RDPMC => true; "allowed and asked for")]
 #[test_case(1, 0 => false; "not asked for")]
 #[test_case(0, RDPMC => false; "not allowed")]
@@ -72,6 +73,7 @@ enum Then {
 /// Access ends with the sysctl, or at the first sleep after the event that asked for it is closed.
 /// No other task has it.
 #[pmu_case(counting, has_counters(2), may_set)]
+#[whether("the counter can still be read")]
 #[test_case(Then::SysctlOff => false)]
 #[test_case(Then::ClosedBesideAnother => false)]
 #[test_case(Then::Closed => false.since("arm-user-access-lingers", true).needs(idle_pmu))]
@@ -109,6 +111,7 @@ fn idle_pmu(host: &Host) -> Gate {
 /// The first page says whether the counter can be read, whether it names one, and how many of its
 /// bits are valid.
 #[pmu_case(counting, has_counters(1), setting_is(1))]
+#[whether("the page offers reading, and names a counter; last comes the width")]
 #[test_case(RDPMC => (true, true, 32); "short")]
 #[test_case(RDPMC | LONG => (true, true, 64).needs(long_counters); "long")]
 #[test_case(0 => (false, false, 0); "not asked for")]
@@ -129,6 +132,7 @@ fn index_when_forbidden() -> Result<u32> {
 /// Whether the page names the cycle counter for cycles, as it should unless the core has several
 /// threads.
 #[pmu_case(counting, has_counters(1), setting_is(1), whole_pmu)]
+#[whether("the page names the cycle counter")]
 #[test_case(false => true.needs(cycle_counter).needs(idle_pmu); "one thread")]
 #[test_case(true => false.since("arm-smt-cycle-counter", true).needs(smt); "several threads")]
 fn index_of_cycles(_has_smt: bool) -> Result<bool> {
@@ -197,6 +201,7 @@ fn long_access_on_short_counters(code: u64) -> Result<Answer> {
 /// The sysctl is 0 or 1. The result is whether it takes the value.
 #[pmu_case(pmuv3, may_set)]
 #[uses(NoEvent)]
+#[whether("the sysctl takes the value")]
 #[test_case(2 => false)]
 fn sysfs_access_value(value: i64) -> Result<bool> {
     let _twin = Setting::new(SYSCTL, 1)?;

@@ -58,6 +58,7 @@ fn round_the_area() -> Result<u64> {
 /// A trace leaves out a mode that is excluded. The result is whether it has branches within user
 /// mode, and within the kernel.
 #[pmu_case(bts)]
+#[whether("the trace has branches of user mode, and of the kernel")]
 #[test_case(0 => (true, true); "nothing")]
 #[test_case(flag::EXCLUDE_KERNEL => (true, false))]
 #[test_case(flag::EXCLUDE_USER => (false, true))]
@@ -104,6 +105,7 @@ fn with_low_watermark(attr: Attr) -> Attr {
 
 /// The event is readable once the area has filled to `aux_watermark`, or by default to its half.
 #[pmu_case(bts)]
+#[whether("the event is readable")]
 #[test_case(|attr| attr, 3 => false; "below the default")]
 #[test_case(|attr| attr, 5 => true.needs(pmu_interrupt); "above the default")]
 #[test_case(with_low_watermark, 1 => false; "below its own")]

@@ -153,6 +153,7 @@ fn addresses_and_weight(access: Access, layout: u64) -> Result<Holds> {
 /// The driver reads the registers that a field needs, even if nothing else asks for them. The
 /// result is whether any sample of a loop of loads has that field right.
 #[pmu_case(ibs(Op), system_wide, decodes)]
+#[whether("a sample has the field right")]
 #[test_case(sample::ADDR => true)]
 #[test_case(sample::DATA_SRC => true)]
 fn decoded_alone(field: u64) -> Result<bool> {
@@ -216,6 +217,7 @@ fn interrupted_state() -> Result<Holds> {
 ///
 /// The result is whether that differs from the sample's address in any sample.
 #[pmu_case(ibs(Op), system_wide)]
+#[whether("a chain starts elsewhere than at the tagged op")]
 #[test_case(=> true.since("ibs-callchain-regs", false))]
 fn callchain_of_interrupt() -> Result<bool> {
     let attr = Op.event()?.period(0x4fd0).sample(sample::IP | sample::CALLCHAIN).max_stack(1);

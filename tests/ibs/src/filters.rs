@@ -120,6 +120,7 @@ fn after_zen5(host: &Host) -> Gate {
 
 /// Whether a load-latency filter also turns on the L3 miss filter, which only Zen 5 requires.
 #[pmu_case(ibs(Op), latency_filter(Op), raw::safe_to_record(Op), system_wide)]
+#[whether("the L3 miss filter is on")]
 #[test_case(=> true.needs(zen5); "zen5")]
 #[test_case(=> false.since("ibs-ldlat-l3miss", true).needs(after_zen5); "later")]
 fn ldlat_implies_l3missonly() -> Result<bool> {

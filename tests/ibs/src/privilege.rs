@@ -146,6 +146,7 @@ fn loads_seen_by_an_ordinary_user() -> Result<Vec<Sample>> {
 
 /// Whether an ordinary user's raw samples show a physical address: they must not.
 #[pmu_case(ibs(Op), raw::safe_to_record(Op), restricted_user)]
+#[whether("a sample shows a physical address")]
 #[test_case(=> false.since("ibs-raw-phys-addr", true))]
 fn physical_address_shown() -> Result<bool> {
     Ok(raw::any_has(&loads_seen_by_an_ordinary_user()?, raw::DATA_PHYSICAL, u64::MAX))
@@ -153,6 +154,7 @@ fn physical_address_shown() -> Result<bool> {
 
 /// Nor must their raw fetch samples, though those say that one was valid.
 #[pmu_case(ibs(Fetch), raw::safe_to_record(Fetch), restricted_user)]
+#[whether("a sample shows a physical address")]
 #[test_case(=> false.since("ibs-raw-phys-addr", true))]
 fn physical_fetch_address_shown() -> Result<bool> {
     let attr = as_ordinary_user(Fetch)?.sample(sample::RAW);
@@ -163,6 +165,7 @@ fn physical_fetch_address_shown() -> Result<bool> {
 /// Whether an ordinary user's op samples keep the bit that says a physical address was valid, on
 /// which other fields depend.
 #[pmu_case(ibs(Op), raw::safe_to_record(Op), restricted_user)]
+#[whether("the valid bit is kept")]
 #[test_case(=> true.since("ibs-raw-phys-valid", false))]
 fn physical_valid_bit_kept() -> Result<bool> {
     Ok(raw::any_has(&loads_seen_by_an_ordinary_user()?, raw::OP_DATA3, raw::PHYSICAL_VALID))

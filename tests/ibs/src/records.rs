@@ -60,6 +60,7 @@ fn longest_raw_record() -> Result<usize> {
 
 /// Whether some sample of a loop of loads that miss describes that load in this field.
 #[pmu_case(ibs(Op), system_wide)]
+#[whether("a sample describes the load")]
 #[test_case(DATA_SRC => true.since("ibs-data-src", false))]
 #[test_case(ADDR => true.since("ibs-data-src", false))]
 #[test_case(PHYS_ADDR => true.since("ibs-data-src", false))]

@@ -23,6 +23,7 @@ fn asked_to_mediate(host: &Host) -> Gate {
 /// PerfMonV2.
 #[pmu_case(amd_host, asked_to_mediate)]
 #[uses(NoEvent)]
+#[whether("KVM mediates the PMU")]
 #[test_case(=> is_pmu_enabled(host) && host.probes.cpuid.leaf(Cpuid::PERFMON_V2).eax & 1 != 0)]
 fn sysfs_mediated() -> Result<bool> {
     Ok(is_mediated(host::current()))

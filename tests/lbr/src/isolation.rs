@@ -33,6 +33,7 @@ fn no_kernel_address(host: &Host) -> Expect<bool> {
 /// A stack of user-mode branches, which any user may ask for, has no address of the kernel's,
 /// though the hardware records where a system call returns from. The result is whether it has one.
 #[pmu_case(lbr)]
+#[whether("the stack has an address of the kernel's")]
 #[test_case(branch::ANY => no_kernel_address(host); "any branch")]
 #[test_case(branch::ANY_RETURN | branch::COND => no_kernel_address(host); "returns")]
 fn kernel_address_in_user_stack(kinds: u64) -> Result<bool> {
@@ -55,6 +56,7 @@ fn kernel_stack() -> Result<Holds> {
 /// With both modes, a stack of returns has the one from a system call, as `PERF_BR_SYSRET` or
 /// `PERF_BR_ERET`.
 #[pmu_case(lbr, freezes, kernel_access)]
+#[whether("the stack has the return from the system call")]
 #[test_case(=> true)]
 fn return_from_the_kernel() -> Result<bool> {
     let branches = branches_around_system_calls(
@@ -79,6 +81,7 @@ const UNTHROTTLED_RATE: u64 = 50_000;
 /// A context switch empties the stack. A child runs the known path, and then its parent runs no
 /// indirect jump. The result is whether the parent's samples have the child's.
 #[pmu_case(lbr, sample_rate(UNTHROTTLED_RATE))]
+#[whether("the parent's samples have the child's branches")]
 #[test_case(InheritingTask => false)]
 #[test_case(WholeCpu => false.since("cpu-wide-sched-task", true).needs(system_wide))]
 fn branches_of_the_last_task(watching: Watching) -> Result<bool> {
@@ -130,6 +133,7 @@ fn enable_bit(host: &Host) -> (u32, u64) {
 /// The LBR is on only for an event that asks for branches. The result is whether it is on under one
 /// that does, and then under one that does not. Another program's events could turn it on.
 #[pmu_case(lbr, msr_reads, disposable, unshared_pmu)]
+#[whether("the LBR is on for an event with branches, and for one without")]
 #[test_case(=> (true, false))]
 fn enabled_on_demand() -> Result<(bool, bool)> {
     let (msr, (register, bit)) = (Msr::open(pin()?)?, enable_bit(host::current()));

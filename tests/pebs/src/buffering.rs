@@ -109,6 +109,7 @@ fn count_and_samples(mode: Mode) -> Result<Holds> {
 /// With large PEBS the kernel does not see each reload, so the first page cannot tell the count.
 /// The result is whether it offers `rdpmc`.
 #[pmu_case(pebs, rdpmc_is_on)]
+#[whether("the page offers rdpmc")]
 #[test_case(Large => false)]
 #[test_case(Single => true)]
 fn user_access(mode: Mode) -> Result<bool> {
@@ -186,6 +187,7 @@ fn two_events() -> Result<Holds> {
 /// A record does not say whose it is, so a context switch drains the buffer. A child runs the loop
 /// under an event for its whole CPU. The result is whether the samples name the child.
 #[pmu_case(pebs, system_wide)]
+#[whether("the samples name the child")]
 #[test_case(=> true.since("cpu-wide-sched-task", false))]
 fn drained_at_context_switch() -> Result<bool> {
     let (cpu, marked) = (pin()?, run_loop(1));

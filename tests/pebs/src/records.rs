@@ -22,6 +22,7 @@ fn is_exact(sample: &Sample) -> bool {
 /// Every sample of a branch event has the branch's own address, and says that it is exact, however
 /// late its interrupt. With `precise_ip` at 1 it has the next instruction's.
 #[pmu_case(pebs)]
+#[whether("the samples are marked exact; first comes their place")]
 #[test_case(1 => (Next, false))]
 #[test_case(2 => (Branch, true))]
 #[test_case(3 => (Branch, true).needs(adaptive).needs(known_core))]
@@ -39,6 +40,7 @@ fn eventing_instruction(level: u64) -> Result<(Place, bool)> {
 /// `cycles:pp` and `instructions:pp` give exact samples in user mode. Older cores count another
 /// event in place of cycles.
 #[pmu_case(pebs, known_core)]
+#[whether("the samples are exact")]
 #[test_case(hardware::CYCLES, 2 => true)]
 #[test_case(hardware::CYCLES, 3 => true.needs(haswell))]
 #[test_case(hardware::INSTRUCTIONS, 3 => true.needs(adaptive))]
@@ -88,6 +90,7 @@ fn general_registers(set: Set) -> Result<Registers> {
 /// The flags are the instruction's too. The result is whether they have IF, as they always do in
 /// user mode.
 #[pmu_case(pebs)]
+#[whether("the flags have IF")]
 #[test_case(=> if adaptive(host).is_ok() { true.since(harness::fix!("pebs-flags"), false) } else { true.into_expect() })]
 fn flags_register() -> Result<bool> {
     const PERF_REG_X86_FLAGS: u64 = 1 << 9;
@@ -122,6 +125,7 @@ fn has_lbr(host: &Host) -> Gate {
 /// A precise sample can have a branch stack, which an adaptive record carries itself. The result is
 /// whether its newest entry is the loop's branch.
 #[pmu_case(pebs, has_lbr)]
+#[whether("the newest entry is the loop's branch")]
 #[test_case(=> true)]
 fn branch_stack() -> Result<bool> {
     let attr =
@@ -135,6 +139,7 @@ fn branch_stack() -> Result<bool> {
 /// A sample's time is on the clock of other records. The result is whether all lie between two that
 /// enclose the loop.
 #[pmu_case(pebs)]
+#[whether("the samples' times lie within the loop's")]
 #[test_case(=> true)]
 fn sample_time() -> Result<bool> {
     pin()?;

@@ -59,6 +59,7 @@ fn largest_group(code: u64, level: u64) -> Result<usize> {
 /// A fixed counter's bit for adaptive records goes with its event. The result is that bit while it
 /// runs, and afterwards.
 #[pmu_case(pebs, adaptive, known_core, msr_reads)]
+#[whether("the bit is set while the event runs, and afterwards")]
 #[test_case(=> (true, false).since("pebs-fixed-adaptive-bit", (true, true)))]
 fn adaptive_bit_of_fixed_counter() -> Result<(bool, bool)> {
     const ICL_FIXED_0_ADAPTIVE: u64 = 1 << 32;

@@ -201,6 +201,7 @@ fn open_flags(flags: u64) -> Result<Answer> {
 
 /// The descriptor is closed on exec exactly if that was asked for.
 #[pmu_case(own_task)]
+#[whether("the descriptor is closed on exec")]
 #[test_case(0 => false; "by default")]
 #[test_case(open::CLOEXEC => true)]
 fn close_on_exec(flags: u64) -> Result<bool> {

@@ -119,6 +119,7 @@ fn parts_of_switch(exclude: u64) -> Result<(Vec<u64>, Vec<u64>)> {
 /// A sample in the kernel has the kernel's frames, and then the task's. The result is which parts
 /// there are.
 #[pmu_case(kernel_access, known_registers, chains_hold(32, 2))]
+#[whether("the chain has the kernel's frames, and the task's")]
 #[test_case(0 => (true, true); "both")]
 #[test_case(flag::EXCLUDE_CALLCHAIN_KERNEL => (false, true))]
 #[test_case(flag::EXCLUDE_CALLCHAIN_USER => (true, false))]

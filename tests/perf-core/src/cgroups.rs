@@ -129,6 +129,7 @@ fn cgroup_context_switch() -> Result<Vec<usize>> {
 ///
 /// The result is whether all of that time is there.
 #[pmu_case(own_cgroups)]
+#[whether("the event has all the cgroup's time")]
 #[test_case(false, false => true.since("cgroup-time-lost", false); "read")]
 #[test_case(false, true => true.since("cgroup-time-lost", false); "read of the parent")]
 #[test_case(true, false => true.since("cgroup-time-lost", false); "sample")]
@@ -165,6 +166,7 @@ fn cgroup_time(from_sample: bool, of_parent: bool) -> Result<bool> {
 /// A cgroup's event starts with no time enabled, even if the task that opens it has events of its
 /// own.
 #[pmu_case(own_cgroups)]
+#[whether("the event starts with no time enabled")]
 #[test_case(=> true.since("cgroup-time-at-start", false))]
 fn cgroup_time_at_start() -> Result<bool> {
     let (cpu, cgroup) = (pin()?, Cgroup::new("own")?);

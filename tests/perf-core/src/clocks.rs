@@ -130,6 +130,7 @@ fn timer_set_period(config: u64) -> Result<u64> {
 /// A timer takes no sample in a mode that is excluded. The result is whether user and kernel mode
 /// were sampled.
 #[pmu_case(kernel_access, fine_timers, sample_rate(RATE_LIMIT))]
+#[whether("user mode is sampled, and the kernel")]
 #[test_case(0 => (true, true); "nothing")]
 #[test_case(flag::EXCLUDE_KERNEL => (true, false))]
 #[test_case(flag::EXCLUDE_USER => (false, true))]

@@ -276,6 +276,7 @@ fn period_in_frequency_mode(from_hertz: u64, to_hertz: u64) -> Result<Reported> 
 /// RESET also clears what a running counter holds and nobody has read yet. The result is whether it
 /// did.
 #[pmu_case(counts_cycles)]
+#[whether("the reset cleared the counter")]
 #[test_case(=> true)]
 fn reset_of_running_counter() -> Result<bool> {
     pin()?;

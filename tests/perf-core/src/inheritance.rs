@@ -208,6 +208,7 @@ fn enabled_at_once_by_exec() -> Result<i64> {
 
 /// The COMM record of an exec is marked as such, and that of a mere rename is not.
 #[pmu_case(own_task, procfs)]
+#[whether("each COMM record is marked as an exec's")]
 #[test_case(=> vec![false, true])]
 fn comm_exec() -> Result<Vec<bool>> {
     let names = records_across_exec(flag::COMM_EXEC)?

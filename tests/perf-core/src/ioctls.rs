@@ -102,6 +102,7 @@ fn disabled_at_once(host: &Host) -> harness::Expect<bool> {
 /// An event whose REFRESH has run out is disabled without waiting for its task to sleep. The result
 /// is whether its time goes on.
 #[pmu_case(own_task)]
+#[whether("its time enabled goes on")]
 #[test_case(=> disabled_at_once(host))]
 fn enabled_after_refresh() -> Result<bool> {
     let (watch, tick) = (Stopwatch::start()?, 1000 * MS / ticks_per_second()?);

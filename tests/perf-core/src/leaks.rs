@@ -71,6 +71,7 @@ fn is_limit_free() -> bool {
 /// An event is freed when its descriptor and its last user have gone. One with call chains shows
 /// that.
 #[pmu_case(disposable, root, own_task)]
+#[whether("the event is freed")]
 #[test_case(Mapped => true)]
 #[test_case(Life::Refused => true)]
 #[test_case(ChildDiesFirst => true)]

@@ -179,6 +179,7 @@ fn child_wakes_reader() -> Result<PollFlags> {
 
 /// An event whose task has exited does not poll as hung up until its children have gone too.
 #[pmu_case(own_task)]
+#[whether("it polls as hung up while a child lives, and afterwards")]
 #[test_case(=> (false, true))]
 fn hang_up_after_last_child() -> Result<(bool, bool)> {
     let (cpu, (held, holder)) = (pin()?, std::os::unix::net::UnixStream::pair()?);
@@ -213,6 +214,7 @@ fn hang_up_after_last_child() -> Result<(bool, bool)> {
 /// After swaps one child may die with the original event, which leaves no record. The result is
 /// whether the others did.
 #[pmu_case(own_task)]
+#[whether("the children left their READ records")]
 #[test_case(false => true.since("exit-read-record", false); "own events")]
 #[test_case(true => true.since("exit-read-record", false); "swapped events")]
 fn read_records(may_swap: bool) -> Result<bool> {
@@ -298,6 +300,7 @@ fn user_page_times_of_child() -> Result<Holds> {
 /// A child's exec enables its own copy and not the parent's, as `perf stat` needs. The result is
 /// whether each was sampled.
 #[pmu_case(own_task, procfs)]
+#[whether("each of the two tasks is sampled")]
 #[test_case(=> (true, false))]
 fn enabled_by_exec_of_child() -> Result<(bool, bool)> {
     let _not_inherited = dummy().open(Target::SELF)?;

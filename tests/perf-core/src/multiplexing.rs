@@ -216,6 +216,7 @@ fn exclusive_beside_ordinary() -> Result<Holds> {
 /// The first page of an event that waits has no counter, but its time enabled goes on. The result
 /// is both.
 #[pmu_case(idle_pmu)]
+#[whether("the time enabled goes on; first comes the index")]
 #[test_case(true => (0, true).since("waiting-page-time", (0, false)); "leader")]
 #[test_case(false => (0, true).since("waiting-page-time", (0, false)); "sibling")]
 fn page_of_waiting_event(of_leader: bool) -> Result<(u32, bool)> {
@@ -266,6 +267,7 @@ fn multiplexing_interval(millis: u64) -> Result<u64> {
 /// An interval is at least a millisecond.
 #[pmu_case(disposable, root, core_pmu)]
 #[uses(NoEvent)]
+#[whether("the interval is taken")]
 #[test_case("0" => false)]
 #[test_case("1" => true)]
 #[test_case("soon" => false)]

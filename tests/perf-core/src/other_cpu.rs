@@ -44,6 +44,7 @@ impl Runner {
 /// Opening, reading and switching an event take effect at once. The result is whether its count
 /// then moves.
 #[pmu_case(own_task, two_cpus)]
+#[whether("the count moves")]
 #[test_case(task_clock(), |_| Ok(()) => true; "opened")]
 #[test_case(task_clock().with(flag::DISABLED), |event| event.enable(Scope::One) => true; "enabled")]
 #[test_case(task_clock(), |event| event.disable(Scope::One) => false; "disabled")]

@@ -130,6 +130,7 @@ fn anonymous_mapping() -> Result<String> {
 
 /// A program's stack and its vDSO are named as in `/proc/self/maps`.
 #[pmu_case(own_task, procfs)]
+#[whether("the record has the mapping's name")]
 #[test_case("[stack]" => true)]
 #[test_case("[vdso]" => true)]
 fn special_mapping(name: &'static str) -> Result<bool> {

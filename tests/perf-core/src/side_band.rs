@@ -211,6 +211,7 @@ fn mmap2_build_id(id: &'static str) -> Result<String> {
 /// One event's wish for build ids does not mark the records of another. The result is whether it
 /// did.
 #[pmu_case(own_task, mmap_build_id)]
+#[whether("the other event's record is marked")]
 #[test_case(=> false.since("record-header-reuse", true))]
 fn build_id_mark_of_neighbour() -> Result<bool> {
     let plain = tracker(flag::MMAP | flag::MMAP2);

@@ -129,6 +129,7 @@ fn no_padding(name: &str) -> Expect<bool> {
 #[pmu_case]
 #[uses(NoEvent)]
 #[for_each(name in pmus_with(host, "events"))]
+#[whether("an alias has NUL bytes")]
 #[test_case(=> no_padding(&name))]
 fn sysfs_alias_padding(name: String) -> Result<bool> {
     let pmu = named(&name)?;

@@ -139,6 +139,7 @@ fn throttle_records() -> Result<Holds> {
 /// A throttled event runs again at once when it gets a new period, or its task comes back to the
 /// CPU.
 #[pmu_case(may_throttle)]
+#[whether("the event runs again at once")]
 #[test_case(|event| Ok(event.set_period(2 * SHORT_PERIOD)?) => true; "new period")]
 #[test_case(|_| leave_the_cpu() => true; "after a sleep")]
 fn unthrottled_by(action: fn(&Event) -> Result<()>) -> Result<bool> {
@@ -212,6 +213,7 @@ fn limit_left_alone(percent: i64) -> Result<i64> {
 /// The limit cannot be set while the kernel's adjustment of it is off.
 #[pmu_case(disposable, root)]
 #[uses(NoEvent)]
+#[whether("the limit can be set")]
 #[test_case(0 => false)]
 #[test_case(100 => false)]
 #[test_case(99 => true)]

@@ -86,6 +86,7 @@ fn raw_tracepoint_access(level: i32) -> Result<Answer> {
 /// A task's event counts the wake-ups that others give it. With `sigtrap` it does not, as the trap
 /// would hit the waker.
 #[pmu_case(has_tracepoint(WAKEUP), first_pid_namespace)]
+#[whether("the wake-up is counted")]
 #[test_case(0 => true; "counted")]
 #[test_case(TRAPS => false.since("sigtrap-other-task", Warning("perf_sigtrap")).needs(sigtrap).needs(disposable); "with sigtrap")]
 fn tracepoint_of_woken_task(flags: u64) -> Result<bool> {

@@ -35,6 +35,7 @@ fn user_page_times() -> Result<Holds> {
 /// The page is rewritten when its task comes back to the CPU. The result is whether it has the time
 /// from before a sleep.
 #[pmu_case(own_task)]
+#[whether("the page has at least the time from before the sleep")]
 #[test_case(=> true)]
 fn user_page_after_sleep() -> Result<bool> {
     let (watch, event) = (
@@ -51,6 +52,7 @@ fn user_page_after_sleep() -> Result<bool> {
 /// A task's time stands still while it sleeps. The result is whether another task that updates the
 /// page then puts it ahead of `read`.
 #[pmu_case(own_task)]
+#[whether("the page's time is ahead of read's")]
 #[test_case(=> false.since("sleeping-task-time", true))]
 fn user_page_of_sleeping_task() -> Result<bool> {
     let mut worker = Worker::start(|_| touch_fresh_pages(1))?;
@@ -142,6 +144,7 @@ fn user_page_time_enabled() -> Result<Holds> {
 
 /// An event with a clock of its own is not offered that of the scheduler.
 #[pmu_case(stable_tsc)]
+#[whether("the page offers the scheduler's clock")]
 #[test_case(=> false)]
 fn user_page_of_other_clock() -> Result<bool> {
     let event = dummy().clock(nix::libc::CLOCK_MONOTONIC).open(Target::SELF)?;

@@ -177,6 +177,7 @@ const SIG_DATA: usize = 120;
 /// A trap has the event's type and its `sig_data`, which MODIFY_ATTRIBUTES can change. The result
 /// is whether it has any.
 #[pmu_case(own_task, sigtrap, user_only_watchpoints)]
+#[whether("the trap has sig_data")]
 #[test_case(false => false; "as opened")]
 #[test_case(true => true.since("modify-sig-data", false); "modified")]
 fn trap_data(is_modified: bool) -> Result<bool> {

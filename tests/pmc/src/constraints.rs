@@ -56,6 +56,7 @@ fn counter_pairs(codes: &'static [u64]) -> Result<Answer> {
 
 /// A pair starts at an even counter, and the odd one holds the merge event for just as long.
 #[pmu_case(zen, rdpmc_is_on, msr_reads)]
+#[whether("the odd counter has the merge event while the pair runs, and afterwards")]
 #[test_case(=> (true, false))]
 fn merge_event() -> Result<(bool, bool)> {
     /// `AMD_MERGE_EVENT_ENABLE`.
@@ -171,6 +172,7 @@ fn shared_northbridge(host: &Host) -> Gate {
 /// The cores of a node share four places for northbridge events. The result is whether one more
 /// runs on the second core.
 #[pmu_case(disposable, system_wide, shared_northbridge, whole_pmu)]
+#[whether("one more event runs on the second core")]
 #[test_case(3, 0 => true; "one place left")]
 #[test_case(4, 0 => false; "none left")]
 #[test_case(4, 1 => true; "one given back")]

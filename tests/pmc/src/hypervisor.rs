@@ -58,6 +58,7 @@ fn msr_select(value: u64) -> Result<Option<Hex>> {
 
 /// Whether event 0x1c2 counts the reference loop's branches, as it does if its high nibble is lost.
 #[pmu_case(amd_guest, reachable(spare_by_perf(host)))]
+#[whether("event 0x1c2 counts the branches")]
 #[test_case(=> false.since("kvm-event-truncation", true))]
 fn event_truncated() -> Result<bool> {
     let (access, reference) = (spare_by_perf(host::current()), Reference::for_counting(Branches)?);
@@ -72,6 +73,7 @@ fn event_truncated() -> Result<bool> {
 /// Whether a counter overflows on time when it was loaded with bits above its width set.
 #[pmu_case(amd_guest, perfmon_v2, may_overflow(spare(host)))]
 #[uses(Registers)]
+#[whether("the counter overflows on time")]
 #[test_case(=> true.since("kvm-counter-width", false))]
 fn msr_overflow_after_wide_write() -> Result<bool> {
     let (counter, minus_1000) = (spare(host::current()), 1000u64.wrapping_neg());
@@ -86,6 +88,7 @@ fn msr_overflow_after_wide_write() -> Result<bool> {
 /// status.
 #[pmu_case(amd_guest, perfmon_v2, may_overflow(spare(host)))]
 #[uses(Registers)]
+#[whether("the status-set register works")]
 #[test_case(=> true.since("kvm-status-set", false))]
 fn msr_status_set() -> Result<bool> {
     let counter = spare(host::current());
@@ -110,6 +113,7 @@ fn can_check_perfmon_v2(host: &Host) -> Gate {
 /// Whether CPUID 8000_0022 tells the truth: it is all zeros, or PerfMonV2's registers are there.
 #[pmu_case(amd_guest, can_check_perfmon_v2)]
 #[uses(NoEvent)]
+#[whether("CPUID tells the truth")]
 #[test_case(=> true.since("kvm-perfmon-v2-cpuid", false))]
 fn cpuid_perfmon_v2() -> Result<bool> {
     let leaf = host::current().probes.cpuid.leaf(Cpuid::PERFMON_V2);

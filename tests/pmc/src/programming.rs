@@ -115,6 +115,7 @@ fn fixed_control(user: bool, kernel: bool) -> Result<(Hex, Hex)> {
 /// A general counter that has been stopped no longer has its event enabled.
 #[pmu_case(readable)]
 #[vouches_for(Counting)]
+#[whether("the select is still enabled")]
 #[test_case(=> false)]
 fn stopped_counter() -> Result<bool> {
     /// No other user of the PMU will have this unit mask.
@@ -127,6 +128,7 @@ fn stopped_counter() -> Result<bool> {
 /// On Intel, `exclude_host` keeps a counter out of the global control. The result is whether it is
 /// in.
 #[pmu_case(intel, readable)]
+#[whether("the counter is in the global control")]
 #[test_case(0 => true; "host")]
 #[test_case(flag::EXCLUDE_HOST => false)]
 fn global_control(exclude: u64) -> Result<bool> {
@@ -137,6 +139,7 @@ fn global_control(exclude: u64) -> Result<bool> {
 /// `exclude_host` keeps a fixed counter out of Intel's global control too. The result is whether it
 /// is in.
 #[pmu_case(intel, readable)]
+#[whether("the counter is in the global control")]
 #[test_case(=> false)]
 fn fixed_counter_for_guests() -> Result<bool> {
     let attr = core_event(Instructions.code(Fixed)?, true, false)?.without(flag::EXCLUDE_GUEST);

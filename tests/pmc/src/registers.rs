@@ -33,6 +33,7 @@ fn msr_wrap(counter: Counter) -> Result<u64> {
 #[pmu_case(may_overflow(counter))]
 #[uses(Registers)]
 #[for_each(counter in counters(host, &[Core, General, Fixed]).into_iter().filter(|counter| counter.bank.global(host).is_some()))]
+#[whether("the status bit rises without an overflow, and with one")]
 #[test_case(=> (false, true))]
 fn msr_status_bit(counter: Counter) -> Result<(bool, bool)> {
     Ok((status_rises(counter, 0)?, status_rises(counter, near_the_limit(counter))?))

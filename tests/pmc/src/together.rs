@@ -100,6 +100,7 @@ fn inverted_counter_mask(bank: Bank) -> Result<u64> {
 
 /// A counter on one CPU counts on when another CPU has gone offline.
 #[pmu_case(amd_or_intel, hotplug)]
+#[whether("the counter counts on")]
 #[test_case(=> true.since("amd-dead-cpu-reset", false))]
 fn counter_beside_offline_cpu() -> Result<bool> {
     let (host, cpu) = (host::current(), pin()?);

@@ -121,6 +121,7 @@ fn metric_request(leader: u64, leaders_period: u64, change: fn(Attr) -> Attr) ->
 /// A metric cannot count without its slots. The result is whether it can still be read once its
 /// leader is closed.
 #[pmu_case(has_metrics)]
+#[whether("the metric can still be read")]
 #[test_case(=> false)]
 fn metric_without_its_leader() -> Result<bool> {
     pin()?;

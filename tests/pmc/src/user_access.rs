@@ -83,6 +83,7 @@ impl Holding {
 /// By default `rdpmc` works only while the process has an event of the core PMU mapped. Sysfs can
 /// forbid it, or allow it always.
 #[pmu_case(amd_or_intel, setting_is(setting))]
+#[whether("rdpmc works")]
 #[test_case("1", OpenEvent => false)]
 #[test_case("1", MappedEvent => true)]
 #[test_case("1", UnmappedEvent => false)]
@@ -100,6 +101,7 @@ fn rdpmc_allowed(setting: &'static str, holding: Holding) -> Result<bool> {
 /// The first page offers `rdpmc` exactly if it is allowed. The result is its capability, and
 /// whether it names a counter.
 #[pmu_case(amd_or_intel, setting_is(setting))]
+#[whether("the page offers rdpmc, and names a counter")]
 #[test_case("1" => (true, true))]
 #[test_case("0" => (false, false))]
 fn page_offers_rdpmc(setting: &'static str) -> Result<(bool, bool)> {
@@ -114,6 +116,7 @@ fn page_offers_rdpmc(setting: &'static str) -> Result<(bool, bool)> {
 /// The setting has three values.
 #[pmu_case(disposable, root, amd_or_intel)]
 #[uses(NoEvent)]
+#[whether("the setting takes the value")]
 #[test_case("2" => true)]
 #[test_case("3" => false)]
 #[test_case("on" => false)]
@@ -134,6 +137,7 @@ fn last_counters(host: &Host) -> Vec<Counter> {
 /// whether it was.
 #[pmu_case(disposable, placeable(counter), setting_is("1"))]
 #[for_each(counter in last_counters(host))]
+#[whether("the counter was wiped")]
 #[test_case(=> true.since("rdpmc-dirty-counters", false))]
 fn counter_wiped(counter: Counter) -> Result<bool> {
     let _setting = change_setting("1")?;

@@ -70,6 +70,7 @@ fn moving(mmcr0: u64) -> [bool; 6] {
 /// The counters of a group all count, and the thread can freeze them. Unused ones stand still: PMC5
 /// and PMC6 would otherwise overflow behind its back.
 #[pmu_case(branches, native)]
+#[whether("each of PMC1 to PMC6 counts")]
 #[test_case(1, 0 => [true, false, false, false, false, false]; "one event")]
 #[test_case(4, 0 => [true, true, true, true, false, false]; "four events")]
 #[test_case(4, mmcr0::FC => [false; 6]; "frozen")]

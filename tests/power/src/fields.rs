@@ -155,6 +155,7 @@ const FC56: u64 = 1 << 4;
 
 /// Whether a bit of MMCR0 is set at the interrupt of an event that is alone on its counter.
 #[pmu_case(observable)]
+#[whether("the bit is set")]
 #[test_case(1, PMC1CE => true)]
 #[test_case(1, PMCJCE => false)]
 #[test_case(1, FC56 => true)]
@@ -186,6 +187,7 @@ fn branch_mode(filter: u64) -> Result<u64> {
 
 /// Whether MMCRA turns the branch history off, as it should unless an event wants it.
 #[pmu_case(observable, isa_3_1)]
+#[whether("the branch history is off")]
 #[test_case(with_branches(branch::ANY) => false; "wanted")]
 #[test_case(Attr::raw(INSTRUCTIONS_ON_PMC5) => true; "unwanted")]
 fn branch_history_off(event: Attr) -> Result<bool> {

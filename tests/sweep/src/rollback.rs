@@ -46,6 +46,7 @@ fn check(group: &[Event], has_run: bool, when: &str) -> Result<()> {
 /// behind it still runs. Once they are given back, the whole group counts. The result is whether
 /// the group failed at more than one member.
 #[pmu_case(overflows(Overflow::Plain), whole_pmu)]
+#[whether("the group failed at more than one member")]
 #[test_case(Owner::Task, 0 => true; "task")]
 #[test_case(Owner::Task, flag::PINNED => true; "task pinned")]
 #[test_case(Owner::Cpu, 0 => true; "cpu")]

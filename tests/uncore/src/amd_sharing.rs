@@ -84,6 +84,7 @@ fn amd_l3_of_sibling() -> Result<u64> {
 /// second L3's all pinned, the result is whether one more event runs through another of its CPUs,
 /// and through one of the first L3.
 #[pmu_case(two_l3s, disposable)]
+#[whether("one more event runs on the full L3, and on the other")]
 #[test_case(=> (false, true))]
 fn amd_shared_counters() -> Result<(bool, bool)> {
     let (cpus, attr) = (cpus_of_second_l3()?, L3.event()?.with(flag::PINNED));
@@ -124,6 +125,7 @@ fn amd_owner_offline() -> Result<Holds> {
 ///
 /// A kernel without the fix keeps a second CPU in the mask until the driver is reloaded.
 #[pmu_case(two_l3s, hotplug)]
+#[whether("the cpumask stays as it is")]
 #[test_case(=> true.since("amd-uncore-non-owner", false))]
 fn uncore_of_amd_keeps_its_owner() -> Result<bool> {
     let mut cpus = cpus_of_second_l3()?;

@@ -82,6 +82,7 @@ fn iio_constraint(event: u64) -> Result<Answer> {
 /// cannot run, and its times say so. The result is whether it ran for all the time that it was
 /// enabled.
 #[pmu_case(idle(Pcie3))]
+#[whether("the group ran for all its time")]
 #[test_case(4 => true)]
 #[test_case(8 => false)]
 fn disabled_siblings(size: usize) -> Result<bool> {
@@ -100,6 +101,7 @@ fn disabled_siblings(size: usize) -> Result<bool> {
 /// Five pinned events all open, but the fifth gets no counter. The result is which can be read.
 #[pmu_case(idle(unit))]
 #[for_each(unit in EVERY_UNIT)]
+#[whether("each event can be read")]
 #[test_case(=> vec![true, true, true, true, false])]
 fn five_pinned(unit: Unit) -> Result<Vec<bool>> {
     allow_for_unseen_users(unit);

@@ -44,6 +44,7 @@ fn pcie3_beside_port_driver() -> Result<String> {
 
 /// The PMU still counts once the port driver has let go of the device.
 #[pmu_case(test_port(Pcie3), disposable)]
+#[whether("the PMU still counts; first comes the device's driver")]
 #[test_case(=> ("nobody".to_owned(), true))]
 fn pcie3_after_unbind() -> Result<(String, bool)> {
     let address = root_port()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -76,6 +77,7 @@ fn load() -> Result<()> {
 
 /// The driver cannot be unloaded while an event is open, and takes its PMU with it afterwards.
 #[pmu_case(reloadable)]
+#[whether("the PMU is there afterwards; first comes the answer while an event is open")]
 #[test_case(=> (Err(EAGAIN), false))]
 fn pcie3_unload() -> Result<(nix::Result<()>, bool)> {
     let while_open = Pcie3.open(Pcie3.selector(0)).map(|_event| unload())?;
@@ -114,6 +116,7 @@ fn pcie3_reset_at_load() -> Result<Vec<(Hex, Hex)>> {
 
 /// The PMU goes with its device, and is back once the device is and the driver has been reloaded.
 #[pmu_case(reloadable)]
+#[whether("the PMU is there without its device, and counts once that is back")]
 #[test_case(=> (false, true))]
 fn pcie3_device_removal() -> Result<(bool, bool)> {
     fs::write(root_port()?.join("remove"), "1")?;
@@ -183,6 +186,7 @@ fn pcie3_named_cpu_offline() -> Result<u64> {
 
 /// The events of a box in MSRs move too. The result is whether its clock is still counted.
 #[pmu_case(usable(Cha), disposable, two_sockets)]
+#[whether("the box's clock is still counted")]
 #[test_case(=> true)]
 fn cha_cpu_offline() -> Result<bool> {
     const CLOCK_TICKS: u64 = 0x00;

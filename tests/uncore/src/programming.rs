@@ -34,6 +34,7 @@ fn controls(unit: Unit) -> Result<Holds> {
 
 /// The first CPU of a die sets its MMIO boxes up, without waiting for a second.
 #[pmu_case(reachable(Imc), idle(Imc), one_cpu)]
+#[whether("the box is set up")]
 #[test_case(=> true.since("uncore-box-ref", false))]
 fn imc_with_one_cpu() -> Result<bool> {
     is_programmed(Imc)
@@ -70,6 +71,7 @@ fn event_mask(unit: Unit) -> Result<Hex> {
 /// reprogram it.
 #[pmu_case(readable(unit))]
 #[for_each(unit in EVERY_UNIT)]
+#[whether("the box is frozen while it counts, and afterwards")]
 #[test_case(=> (false, false))]
 fn frozen(unit: Unit) -> Result<(bool, bool)> {
     let registers = Registers::of_idle(unit)?;

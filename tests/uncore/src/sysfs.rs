@@ -16,6 +16,7 @@ fn root_port_a(host: &Host) -> Gate {
 /// Whether a machine with root port A and a loaded driver has the PCIe3 PMU.
 #[pmu_case(root_port_a, extended_config(Pcie3))]
 #[uses(NoEvent)]
+#[whether("the PMU is registered")]
 #[test_case(=> true.since("snr-pcie3", false))]
 fn sysfs_pcie3_registered() -> Result<bool> {
     Ok(Pcie3.is_registered())
@@ -33,6 +34,7 @@ fn without_extended_config(host: &Host) -> Gate {
 /// count zero.
 #[pmu_case(root_port_a, without_extended_config)]
 #[uses(NoEvent)]
+#[whether("the box is registered")]
 #[test_case(Pcie3 => false.since("uncore-dead-box", true))]
 #[test_case(M2m => false.since("uncore-dead-box", true))]
 fn sysfs_dead_box(unit: Unit) -> Result<bool> {

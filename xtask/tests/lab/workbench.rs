@@ -94,3 +94,25 @@ fn a_reproducer_is_green_on_a_sound_model_and_red_on_a_faulty_one() {
             .contains("0 samples")
     );
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_guest_has_the_hosts_programs_and_writes_only_to_the_shared_folder() {
+    let [shared, other] = [(); 2].map(|()| TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    fs::write(other.path().join("in"), "seen").unwrap();
+    let mut exec = xtask("exec --share");
+    exec.arg(shared.path()).args(["--", "sh", "-ec", "cp $1/in $0/out; echo lost > $1/in"]);
+    expect(0, exec.args([shared.path(), other.path()]));
+    let read = |file: std::path::PathBuf| fs::read_to_string(file).unwrap();
+    assert_eq!([shared.path().join("out"), other.path().join("in")].map(read), ["seen", "seen"]);
+    expect(2, &mut xtask("exec --share /no/such/folder -- true"));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_events_that_count_nothing_are_named() {
+    let printed = expect(0, &mut xtask("exec -- perf stat -e branches,cache-misses,r7fe true"));
+    let last = printed.lines().last().unwrap();
+    assert!(last.contains("cache-misses") && last.contains("r7fe"), "{printed}");
+    assert!(!last.contains("branches"), "{printed}");
+}

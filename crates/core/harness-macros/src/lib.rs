@@ -100,6 +100,7 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
         .map(|attribute| attribute.parse_args_with(for_each))
         .transpose()?;
     let uses = argument_of(&mut function, "uses")?;
+    let whether = argument_of(&mut function, "whether")?.map_or(quote!(""), |it| quote!(#it));
     let vouches_for = match argument_of(&mut function, "vouches_for")? {
         Some(trust) => quote!(Some(::harness::Trust::#trust)),
         None => quote!(None),
@@ -171,6 +172,7 @@ fn expand(needs: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
                     },
                     uses: #uses,
                     vouches_for: #vouches_for,
+                    whether: #whether,
                     body: |(#(#names,)*): (#(#types,)*)| self::#name(#(#names),*),
                 };
                 #entries

@@ -26,6 +26,8 @@ pub struct Table<I, T> {
     pub uses: Option<fn(I) -> Uses>,
     /// The use of a virtual PMU that it vouches for.
     pub vouches_for: Option<Trust>,
+    /// What the truth values in its result answer, if it has any.
+    pub whether: &'static str,
     /// The function.
     pub body: fn(I) -> Result<T>,
 }
@@ -34,6 +36,7 @@ struct Row<I, T> {
     inputs: I,
     needs: fn(&Host, I) -> Gate,
     body: fn(I) -> Result<T>,
+    whether: &'static str,
     expect: Expect<T>,
 }
 
@@ -53,7 +56,7 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
     }
 
     fn expected(&self) -> String {
-        format!("{:?}", self.expect.wanted)
+        in_words(&self.expect.wanted, self.whether) + &question(self.whether)
     }
 
     fn fixes(&self) -> Vec<(&'static str, Option<Symptom>)> {
@@ -61,7 +64,11 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
     }
 
     fn symptoms(&self) -> Vec<(&'static str, String)> {
-        self.expect.fixes.iter().map(|(key, symptom)| (*key, format!("{symptom:?}"))).collect()
+        self.expect
+            .fixes
+            .iter()
+            .map(|(key, symptom)| (*key, in_words(symptom, self.whether)))
+            .collect()
     }
 
     fn observe(&self) -> Observation {
@@ -72,7 +79,7 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
             Err(error) => return Observation::from_error(&error),
         };
         if wanted.matches(&seen) {
-            return found_right(&seen);
+            return found_right(&seen, self.whether);
         }
         let mut symptom_of = Vec::new();
         for (key, symptom) in fixes {
@@ -80,34 +87,46 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
                 symptom_of.push(*key);
             }
         }
-        found_wrong(wanted, &seen, wanted.diagnose(&seen), &symptom_of)
+        found_wrong([wanted, &seen], self.whether, wanted.diagnose(&seen), &symptom_of)
     }
 }
 
 // What does not depend on a table's types stays out of the generic code, of which each of some 700
 // tables has a copy.
 
-fn found_right(seen: &dyn Debug) -> Observation {
-    Observation::new(Sight::Expected, format!("saw {seen:?}"))
+/// A value as reports have it, with yes and no for truth values.
+fn in_words(value: &dyn Debug, whether: &str) -> String {
+    let text = format!("{value:?}");
+    if whether.is_empty() { text } else { text.replace("true", "yes").replace("false", "no") }
+}
+
+fn question(whether: &str) -> String {
+    if whether.is_empty() { String::new() } else { format!(" (whether {whether})") }
+}
+
+fn found_right(seen: &dyn Debug, whether: &str) -> Observation {
+    Observation::new(
+        Sight::Expected,
+        format!("saw {}{}", in_words(seen, whether), question(whether)),
+    )
 }
 
 fn found_wrong(
-    wanted: &dyn Debug,
-    seen: &dyn Debug,
+    wanted_and_seen: [&dyn Debug; 2],
+    whether: &str,
     cause: Option<String>,
     symptom_of: &[&str],
 ) -> Observation {
+    let [wanted, seen] = wanted_and_seen.map(|value| in_words(value, whether));
+    let result = format!("expected {wanted}, but saw {seen}{}", question(whether));
     // Where the row was disturbed, the likely cause of a wrong result would blame the kernel.
     if let Some(evidence) = needs::disturbance() {
-        return Observation::new(
-            Sight::Inconclusive,
-            format!("{evidence} (expected {wanted:?}, but saw {seen:?})"),
-        );
+        return Observation::new(Sight::Inconclusive, format!("{evidence} ({result})"));
     }
     let cause = cause.or_else(needs::figures).map(|cause| format!(": {cause}")).unwrap_or_default();
     let keys: Vec<String> = symptom_of.iter().map(|key| key.to_string()).collect();
     let sight = if keys.is_empty() { Sight::Wrong } else { Sight::Symptom(keys) };
-    Observation::new(sight, format!("expected {wanted:?}, but saw {seen:?}{cause}"))
+    Observation::new(sight, result + &cause)
 }
 
 fn trace_result(shown: &dyn Debug, value: &dyn std::any::Any) {
@@ -150,7 +169,13 @@ impl<I: Clone + Send + Sync + 'static, T: Debug + 'static> Table<I, T> {
             is_a_program: Traits::of(self.suite).runs_programs,
             source: Source::default(),
             confined: None,
-            row: Box::new(Row { inputs, needs: self.needs, body: self.body, expect }),
+            row: Box::new(Row {
+                inputs,
+                needs: self.needs,
+                body: self.body,
+                whether: self.whether,
+                expect,
+            }),
         }
     }
 }

@@ -26,6 +26,7 @@
 //! - `#[for_each(name in items)]` repeats the rows for each item, which becomes the first argument
 //!   and part of the id. `items` may use `host`.
 //! - `#[uses(NoEvent)]` says that a table does not use its suite's PMU; see [`Uses`].
+//! - `#[whether("the counter counts on")]` says what a result of `true` means.
 //! - `#[vouches_for(Counting)]` has its rows decide whether a virtual PMU gets that [`Trust`].
 
 mod answer;

@@ -163,6 +163,7 @@ mod tests {
             needs: |_, ()| Ok(()),
             uses: None,
             vouches_for: None,
+            whether: "",
             body,
         };
         let expect = Holds

@@ -20,6 +20,8 @@ pub struct Proof {
     pub table: Table,
     /// What contradicts the catalogue, and each red row that names no fix.
     pub errors: Vec<String>,
+    /// The rows that ran on the default kernels, by their machines.
+    pub rows: BTreeMap<&'static str, Vec<String>>,
     /// What else the user should know.
     pub remarks: Vec<String>,
     /// Why the lab could not finish some guests. The table leaves those out.
@@ -208,6 +210,12 @@ pub fn prove(keys: &[String], chosen: &[String], out: Option<&Path>) -> Result<P
         true => run_defaults(machines().iter(), &scope)?,
         false => run_those_that_show(&scope)?,
     };
+    let mut rows = BTreeMap::<&str, Vec<String>>::new();
+    for run in &runs {
+        for record in run.report.cases.iter().filter(|record| record.verdict != Verdict::Skip) {
+            rows.entry(&run.setup.machine.name).or_default().push(record.id.clone());
+        }
+    }
     runs.extend(run_others(&runs, &scope, &mut remarks)?);
 
     let (runs, cut_short): (Vec<Run>, Vec<Run>) =
@@ -229,7 +237,7 @@ pub fn prove(keys: &[String], chosen: &[String], out: Option<&Path>) -> Result<P
             format!("{}: {} is {}: {}", run.setup.name(), case.id, case.verdict, case.detail)
         }));
     }
-    Ok(Proof { table: table(&fixes, &columns), errors, remarks, unfinished })
+    Ok(Proof { table: table(&fixes, &columns), errors, rows, remarks, unfinished })
 }
 
 #[cfg(test)]

@@ -45,3 +45,11 @@ fn a_trace_goes_to_standard_error_and_leaves_the_report_whole() {
     );
     assert_eq!(ran.report().cases.len(), 1);
 }
+
+#[test]
+fn a_finding_leads_to_its_machine_and_can_be_mailed() {
+    let command = "cargo xtask lab uncore::upper_half::m2m --machine snowridge";
+    pmucheck(&["explain", "snr-m2m-umask"]).exits(0).prints(command).prints("Likely cure");
+    pmucheck(&["explain", "snr-m2m-umask", "--mail"]).exits(0).prints("Subject: ").prints(command);
+    pmucheck(&["explain", "ibs-min-period", "--mail"]).refuses("not the key of a finding");
+}

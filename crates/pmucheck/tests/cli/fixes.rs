@@ -105,3 +105,24 @@ fn reports_count_together_with_missing_fixes_first_and_features_apart(scratch: S
     );
     assert_eq!(first["missing_in"], serde_json::json!([scratch.path("out/zen4.json")]));
 }
+
+#[rstest]
+fn a_missing_fix_can_be_picked(scratch: Scratch) {
+    fixes_of(&scratch, "ibs-min-period", &[Unfixed], false);
+    let ran = pmucheck(&["fixes", "--format", "git", &scratch.path("report.json")]).exits(0);
+    ran.prints("\ngit cherry-pick -x b2fc7b282bf7 # perf/amd/ibs: Add PMU specific minimum");
+}
+
+#[rstest]
+fn feedback_is_a_report_with_a_capture_that_stays_within_its_folder(scratch: Scratch) {
+    let (file, folder) = (scratch.path("feedback.json"), scratch.path("capture"));
+    sandboxed(Errno::EPERM, &["feedback", &file]).exits(0).prints("Nothing was sent");
+    pmucheck(&["fixes", &file]).exits(0);
+    pmucheck(&["capture", &folder, "--from", &file]).exits(0);
+    pmucheck(&["doctor", "--root", &folder]).exits(0);
+
+    let capture = [("../escaped".to_owned(), String::new())].into();
+    let report = Report { capture, ..Report::new(HostSummary::default()) };
+    let file = scratch.write("odd.json", report.to_json());
+    pmucheck(&["capture", &scratch.path("other"), "--from", &file]).refuses("outside a capture");
+}

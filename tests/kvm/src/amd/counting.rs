@@ -54,6 +54,7 @@ fn event(event: u64, kind: Loop) -> Result<u64> {
 
 /// Whether event 0x1c2 counts the branches, as it does if KVM loses the event's high nibble.
 #[pmu_case(counting)]
+#[whether("event 0x1c2 counts the branches")]
 #[test_case(=> false.since("kvm-event-truncation", true))]
 fn event_truncated() -> Result<bool> {
     Ok(About(N).matches(&guest_that_counts()?.count(FIRST, ON | EVENT_BIT_8 | BRANCHES, Plain)?))

@@ -44,6 +44,7 @@ fn legacy_counter_without_pmu() -> Result<u64> {
 /// A VMM can still save and restore every register that KVM lists, so that such a guest can
 /// migrate.
 #[pmu_case(vpmu, can_disable)]
+#[whether("every listed register can be saved and restored")]
 #[test_case(=> true.since("kvm-unsupported-pmu-msrs", false))]
 fn migration_without_pmu() -> Result<bool> {
     let guest = guest_without_pmu(WithoutCore)?;

@@ -64,6 +64,7 @@ const fn exclude(mask: u64, wanted: u64) -> u64 {
 
 /// Whether a guest can count loads, whose unit mask is 1, and stores, whose unit mask is 2.
 #[pmu_case(counting, zen, masked_events)]
+#[whether("the guest counts loads, and stores")]
 #[test_case(ALLOW, vec![include(0, 0)] => (true, true); "any unit mask")]
 #[test_case(ALLOW, vec![include(0xff, 2)] => (false, true); "one unit mask")]
 #[test_case(ALLOW, vec![include(2, 0)] => (true, false); "one bit")]

@@ -78,6 +78,7 @@ fn status_command_reads(msr: u32) -> Result<Access> {
 /// Whether KVM takes a write of the VMM's, and the status afterwards. Restoring the clearing
 /// register must clear nothing.
 #[pmu_case(vpmu, perfmon_v2)]
+#[whether("KVM takes the write; then comes the status")]
 #[test_case(GLOBAL_STATUS, 0b0001 => (true, Hex(0b0001)))]
 #[test_case(GLOBAL_STATUS, 1 << 40 => (false, Hex(0b0110)); "a reserved bit")]
 #[test_case(GLOBAL_STATUS_CLR, 0b0010 => (true, Hex(0b0110)))]

@@ -18,6 +18,7 @@ fn migrate(source: Vcpu) -> Result<Vcpu> {
 
 /// KVM lists every register that holds state.
 #[pmu_case(vpmu)]
+#[whether("KVM lists the register")]
 #[test_case(Legacy(3).count() => true.since("kvm-saved-amd-msrs", false); "legacy")]
 #[test_case(Core(5).count() => true.since("kvm-saved-amd-msrs", false).needs(core_bank); "core")]
 #[test_case(GLOBAL_CTL => true.needs(perfmon_v2))]

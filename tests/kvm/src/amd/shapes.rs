@@ -10,6 +10,7 @@ use harness::prelude::*;
 /// KVM offers the core counters if the host has them, and never IBS, which it does not virtualise.
 #[pmu_case(vpmu)]
 #[uses(NoEvent)]
+#[whether("KVM offers the feature")]
 #[test_case(X86_FEATURE_PERFCTR_CORE => host.cpu.has_flag("perfctr_core"))]
 #[test_case(X86_FEATURE_IBS => false)]
 fn cpuid_feature(feature: u32) -> Result<bool> {

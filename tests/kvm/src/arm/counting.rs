@@ -16,6 +16,7 @@ fn arm_instructions(is_last: bool) -> Result<u64> {
 /// Whether the cycle counter counts the loop at EL1. No core does more than four of its turns in a
 /// cycle.
 #[pmu_case(counting)]
+#[whether("the cycle counter counts the loop")]
 #[test_case(0 => true; "unfiltered")]
 #[test_case(EXCLUDE_EL1 => false)]
 fn arm_cycle_counter(filter: u64) -> Result<bool> {

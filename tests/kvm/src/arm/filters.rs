@@ -21,6 +21,7 @@ fn guest_with(filters: &[Control]) -> Result<Guest> {
 /// Whether a guest can count instructions, and whether its cycle counter runs. The first range sets
 /// the opposite default.
 #[pmu_case(counting)]
+#[whether("the guest counts instructions, and cycles")]
 #[test_case(vec![one(DENY, INST_RETIRED)] => (false, true); "instructions are denied")]
 #[test_case(vec![one(ALLOW, INST_RETIRED)] => (true, false); "instructions are allowed")]
 #[test_case(vec![Control::Filter(9, 9, DENY)] => (true, false); "a range that ends with cycles")]
@@ -34,6 +35,7 @@ fn arm_filter(filters: Vec<Control>) -> Result<(bool, bool)> {
 /// A guest is not told of an event that it may not count. The result is whether it is told of
 /// instructions and of cycles.
 #[pmu_case(vpmu)]
+#[whether("the guest is told of instructions, and of cycles")]
 #[test_case(=> (false, true))]
 fn arm_filtered_event_ids() -> Result<(bool, bool)> {
     let advertised = guest_with(&[one(DENY, INST_RETIRED)])?.read(PMCEID0_EL0)?;

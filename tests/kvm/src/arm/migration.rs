@@ -91,6 +91,7 @@ fn arm_saved_reset_bits() -> Result<Hex> {
 /// A guest without long counters never finds `PMCR_EL0.LP` set, even if its VMM has restored that.
 /// The result is whether it does.
 #[pmu_case(vpmu, short_counters)]
+#[whether("the guest finds PMCR_EL0.LP set")]
 #[test_case(=> false.since("kvm-arm-long-bit", true).since("kvm-arm-long-bit-again", true).since("kvm-arm-long-bit-backport", true))]
 fn arm_restored_long_bit() -> Result<bool> {
     let mut guest = unborn_guest()?;
@@ -112,6 +113,7 @@ fn arm_migrated_count(filter: u64, level: Level) -> Result<u64> {
 
 /// An interrupt that was pending when the guest was moved is pending in the new machine.
 #[pmu_case(counting)]
+#[whether("the interrupt is still pending")]
 #[test_case(=> true.since("kvm-arm-raw-enables", false))]
 fn arm_migrated_interrupt() -> Result<bool> {
     let mut source = guest()?;

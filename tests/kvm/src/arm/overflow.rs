@@ -30,6 +30,7 @@ fn arm_cycle_overflow(start: u64) -> Result<Hex> {
 /// After an overflow that asks for an interrupt, the line is up until one of the flag, the request
 /// and the PMU is turned off.
 #[pmu_case(counting)]
+#[whether("the interrupt's line is up")]
 #[test_case(PMOVSCLR_EL0, 0b10 => true; "another flag is cleared")]
 #[test_case(PMOVSCLR_EL0, 0b01 => false; "the flag is cleared")]
 #[test_case(PMINTENCLR_EL1, 0b01 => false; "the request is cleared")]

@@ -38,6 +38,7 @@ fn arm_user_read(allowed: u64, register: Register) -> Result<Access> {
 
 /// KVM emulates the CHAIN event, and so tells the guest of it whatever the processor has.
 #[pmu_case(vpmu)]
+#[whether("the guest is told of CHAIN")]
 #[test_case(=> true.since("kvm-arm-chain-advertised", false))]
 fn arm_chain_advertised() -> Result<bool> {
     let advertised = guest()?.read(PMCEID0_EL0)?;
@@ -79,6 +80,7 @@ fn view(guest: Guest) -> Result<View> {
 /// A VMM gives its guest fewer counters by writing `PMCR_EL0.N`. The result is whether the guest
 /// then has only those.
 #[pmu_case(vpmu)]
+#[whether("the guest has only those counters")]
 #[test_case(=> true.since("kvm-arm-fewer-counters", false))]
 fn arm_fewer_counters() -> Result<bool> {
     let guest = unborn_guest()?;
