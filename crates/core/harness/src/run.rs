@@ -93,10 +93,15 @@ impl Case {
     /// Whoever watches the machine from outside puts the kernel's splat in front of the record's
     /// detail.
     pub fn records_if_lost(&self, host: &Host) -> Vec<(Symptom, Record)> {
-        let with_record = |(key, symptom): (&str, Symptom)| {
-            (symptom, self.judged(Observation::new(Sight::Symptom(vec![key.into()]), ""), host))
-        };
-        self.kernel_symptoms().into_iter().map(with_record).collect()
+        let declared = self.kernel_symptoms();
+        let mut records = Vec::new();
+        for (_, symptom) in &declared {
+            // Several fixes may share a symptom, and the kernel's version decides between them.
+            let sharers = declared.iter().filter(|(_, other)| other == symptom);
+            let sight = Sight::Symptom(sharers.map(|(key, _)| key.to_string()).collect());
+            records.push((symptom.clone(), self.judged(Observation::new(sight, ""), host)));
+        }
+        records
     }
 
     /// Most warnings are printed only once. After that, their absence is no evidence.
@@ -151,8 +156,16 @@ mod tests {
         host
     }
 
-    /// A row that never ends, with fixes that came in 6.6, 6.8 and 6.15.
+    /// A row with fixes that came in 6.6, 6.8 and 6.15.
     fn row() -> Case {
+        let expect = Holds
+            .since("ibs-group", Warning("x86_pmu_stop"))
+            .since("ibs-branch-stack", Oops("perf_x"));
+        row_that_expects(expect.since("ibs-min-period", Hang))
+    }
+
+    /// A row that never ends.
+    fn row_that_expects(expect: crate::Expect<()>) -> Case {
         let body = |()| loop {
             std::thread::sleep(Duration::from_secs(1));
         };
@@ -166,10 +179,7 @@ mod tests {
             whether: "",
             body,
         };
-        let expect = Holds
-            .since("ibs-group", Warning("x86_pmu_stop"))
-            .since("ibs-branch-stack", Oops("perf_x"));
-        let mut case = table.row("", "", "", (), expect.since("ibs-min-period", Hang));
+        let mut case = table.row("", "", "", (), expect);
         case.deadline = Duration::from_millis(20);
         case
     }
@@ -198,6 +208,18 @@ mod tests {
             .map(|(_, record)| record.verdict)
             .collect();
         assert_eq!(verdicts, [Verdict::Fail, Verdict::Unfixed, Verdict::Unfixed]);
+    }
+
+    #[test]
+    fn of_two_fixes_with_one_symptom_the_one_that_the_version_lacks_is_named() {
+        let expect = Holds
+            .since("ibs-group", Warning("x86_pmu_stop"))
+            .since("ibs-min-period", Warning("x86_pmu_stop"));
+        let (_, record) = row_that_expects(expect).records_if_lost(&host("6.7.1")).remove(0);
+        assert_eq!(
+            (record.verdict, record.fixes),
+            (Verdict::Unfixed, vec!["ibs-min-period".into()])
+        );
     }
 
     #[test]

@@ -311,6 +311,9 @@ impl Machine {
 
 static SHARES_FOLDERS: AtomicBool = AtomicBool::new(false);
 
+/// What a guest needs to mount the host's folders.
+pub(crate) const SHARE_MODULES: [&str; 3] = ["virtio-pci", "9pnet-virtio", "9p"];
+
 /// From now on, kernels come with the modules for shared folders. That is a second download for
 /// some, which other runs are spared.
 pub(crate) fn want_modules_for_shares() {
@@ -323,7 +326,7 @@ pub(crate) fn modules_for(arch: Arch) -> Vec<&'static str> {
     let mut names: Vec<&str> =
         own.flat_map(Machine::modules).map(|module| module.name.as_str()).collect();
     if SHARES_FOLDERS.load(Ordering::Relaxed) {
-        names.extend(crate::guest::share::MODULES);
+        names.extend(SHARE_MODULES);
     }
     names.sort();
     names.dedup();

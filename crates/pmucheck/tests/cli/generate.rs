@@ -30,5 +30,8 @@ fn completions_offer_the_public_commands(#[values("bash", "zsh", "fish")] shell:
 fn bash_completes_a_format(scratch: Scratch) {
     let script = scratch.write("completions", pmucheck(&["generate", "bash"]).stdout);
     let ask = r#". "$0"; COMP_WORDS=(pmucheck run --format k) COMP_CWORD=3; _pmucheck pmucheck k --format; echo "${COMPREPLY[@]}""#;
-    assert_eq!(Command::new("bash").args(["-c", ask, &script]).output().unwrap().stdout, b"ktap\n");
+    assert_eq!(
+        Command::new("bash").args(["-c", ask, &script]).output().unwrap().stdout,
+        b"ktap kcidb\n"
+    );
 }

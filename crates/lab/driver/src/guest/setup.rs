@@ -211,7 +211,7 @@ impl Setup {
             self.machine.modules().map(|module| module.name.as_str()).collect();
         wanted.retain(|name| !(self.machine.nested && *name == KVM_MODULE));
         if !self.options.shares.is_empty() {
-            wanted.extend(super::share::MODULES);
+            wanted.extend(crate::machine::SHARE_MODULES);
         }
         (kernel, kernel.load_order(&wanted))
     }

@@ -7,9 +7,6 @@ use lab_link::ROOT_TAG;
 use std::path::Path;
 use std::process::Command;
 
-/// The modules that it takes.
-pub const MODULES: [&str; 3] = ["virtio-pci", "9pnet-virtio", "9p"];
-
 /// The true path of a folder that a user has named.
 pub fn folder(named: &Path) -> Result<String> {
     let complaint = |cause: &str| Usage(format!("cannot share {}: {cause}", named.display()));

@@ -112,7 +112,7 @@ impl fmt::Display for Splat {
 }
 
 /// A splat that a row declares as the symptom of a missing fix.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Symptom {
     /// A warning that names this function or file.
     Warning(String),
