@@ -165,7 +165,7 @@ mod tests {
     }
 
     /// A row that never ends.
-    fn row_that_expects(expect: crate::Expect<()>) -> Case {
+    fn row_that_expects(expect: crate::Expect<Holds>) -> Case {
         let body = |()| loop {
             std::thread::sleep(Duration::from_secs(1));
         };

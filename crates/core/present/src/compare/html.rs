@@ -124,8 +124,9 @@ fn row_lines<'a>(grid: &Grid<'_, 'a>) -> BTreeMap<Fate, Vec<String>> {
                 if grid.machines.len() > 1 { machines.join(", ") } else { String::new() };
             let mut small_print = small(&machines);
             if fate <= Fate::Failing {
-                let last = steps.iter().flatten().filter_map(|step| step.after.or(step.before));
-                let keys = last.last().into_iter().flat_map(|record| &record.fixes);
+                let mut known =
+                    steps.iter().flatten().filter_map(|step| step.after.or(step.before));
+                let keys = known.next_back().into_iter().flat_map(|record| &record.fixes);
                 small_print.extend(keys.map(|key| cited(key)));
             }
             lines.entry(fate).or_default().push(line(id, &small_print, cells));

@@ -193,6 +193,7 @@ pub fn write_quickest(file: &Path, target: &Path) -> Result<()> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    type Wrapper = fn(&[u8]) -> Vec<u8>;
     use crate::kernel::compression::tests::gzip;
     use proptest::prelude::*;
     use test_case::test_case;
@@ -218,7 +219,7 @@ pub mod tests {
     #[test_case(&[gzip]; "in gzip")]
     #[test_case(&[gzip, zboot]; "as zboot")]
     #[test_case(&[gzip, uimage, gzip]; "for U-Boot")]
-    fn an_arm_image_is_found(wrappers: &[fn(&[u8]) -> Vec<u8>]) {
+    fn an_arm_image_is_found(wrappers: &[Wrapper]) {
         let (file, image) = (tempfile::NamedTempFile::new().unwrap(), arm_image("7.3.8-x", 2));
         fs::write(&file, wrappers.iter().fold(image.clone(), |inner, wrap| wrap(&inner))).unwrap();
         assert!(may_be_one(&compression::head(file.path()).unwrap()));
