@@ -129,6 +129,28 @@ fn buffer_of_revived_cpu() -> Result<u64> {
     Ok(samples_in_group(&event, &event, || _ = run_loop(TURNS))?.len() as u64)
 }
 
+/// A CPU that has been offline gives records with the same fields as before. The result is the
+/// samples of eight periods, with registers.
+#[pmu_case(pebs, adaptive, hotplug)]
+#[test_case(=> (PERIODS - 1..=PERIODS + 1).since("pebs-size-after-hotplug", 0..=PERIODS - 2))]
+fn same_fields_after_hotplug() -> Result<u64> {
+    let host = host::current();
+    let cpu = spare_cpu(host).context("no CPU can go offline")?;
+    let covers = |pmu: &&host::Pmu| pmu.cpus("cpus").is_none_or(|cpus| cpus.contains(&cpu));
+    let pmu = host.core_pmus().into_iter().find(covers).context("the CPU has no core PMU")?;
+    let attr = precise_on(pmu, 0x00c4).sample(sample::REGS_INTR).regs_intr(1);
+    let samples = || -> Result<u64> {
+        affinity::pin_to(cpu)?;
+        let event = attr.open(Target::SELF)?;
+        Ok(samples_in_group(&event, &event, || _ = run_loop(TURNS))?.len() as u64)
+    };
+    ensure!(samples()? >= PERIODS - 1, "samples are missing before the CPU goes offline");
+    drop(SysfsSetting::new(&online_file(cpu), "0")?);
+    let after = samples();
+    reset_pebs_data_cfg(cpu);
+    after
+}
+
 /// A buffer that fills up is drained by an interrupt, and loses nothing. The result is the
 /// percentage of periods that have a sample.
 #[pmu_case(pebs)]

@@ -66,9 +66,13 @@ pub fn gracemont(host: &Host) -> Gate {
 
 /// A disabled event that samples its user mode, with `precise_ip` at 2.
 pub fn precise(code: u64) -> Result<Attr> {
-    let attr =
-        the_core_pmu()?.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
-    Ok(attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST | flag::precise_ip(2)))
+    Ok(precise_on(the_core_pmu()?, code))
+}
+
+/// The same on a PMU that may be another kind of core's.
+pub fn precise_on(pmu: &host::Pmu, code: u64) -> Attr {
+    let attr = pmu.event(code).period(PERIOD).read_format(format::TIMES).sample(sample::IP);
+    attr.with(flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST | flag::precise_ip(2))
 }
 
 pub fn at_level(attr: Attr, level: u64) -> Attr {

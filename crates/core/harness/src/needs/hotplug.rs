@@ -4,6 +4,9 @@ use crate::needs::access::root;
 use crate::needs::gate::{require, use_the_lab};
 use crate::needs::properties::disposable;
 use anyhow::{Context, Result, ensure};
+use cpuinfo::Vendor;
+use event::abi::flag;
+use event::{Open, Target};
 use host::{Gate, Host};
 use os::trace;
 use std::fs;
@@ -34,7 +37,8 @@ impl Drop for SysfsSetting {
     }
 }
 
-fn online_file(cpu: usize) -> String {
+/// The file of sysfs that takes a CPU offline.
+pub fn online_file(cpu: usize) -> String {
     format!("sys/devices/system/cpu/cpu{cpu}/online")
 }
 
@@ -56,9 +60,37 @@ pub fn hotplug(host: &Host) -> Gate {
     )
 }
 
+/// A CPU that is offline until this is dropped.
+#[derive(Debug)]
+pub struct Offline {
+    cpu: usize,
+    setting: Option<SysfsSetting>,
+}
+
+impl Drop for Offline {
+    fn drop(&mut self) {
+        self.setting = None;
+        reset_pebs_data_cfg(self.cpu);
+    }
+}
+
 /// Keeps `cpu` offline until the result is dropped.
-pub fn offline(cpu: usize) -> Result<SysfsSetting> {
-    SysfsSetting::new(&online_file(cpu), "0")
+pub fn offline(cpu: usize) -> Result<Offline> {
+    Ok(Offline { cpu, setting: Some(SysfsSetting::new(&online_file(cpu), "0")?) })
+}
+
+/// Spares later rows `pebs-size-after-hotplug`, which has a row of its own: an event that asks for
+/// basic records makes the driver's record size agree with `MSR_PEBS_DATA_CFG` again.
+pub fn reset_pebs_data_cfg(cpu: usize) {
+    const INSTRUCTIONS: u64 = 0xc0;
+    let host = host::current();
+    if host.cpu.vendor() == Vendor::Intel {
+        for pmu in host.core_pmus() {
+            let flags = flag::precise_ip(2) | flag::EXCLUDE_KERNEL | flag::EXCLUDE_GUEST;
+            // Only the CPU's own PMU takes it, and only if it has PEBS.
+            let _ = pmu.event(INSTRUCTIONS).period(1 << 30).with(flags).open(Target::cpu(cpu));
+        }
+    }
 }
 
 /// Takes the [`spare_cpu`] offline and online again, and pins the row to it.

@@ -1,14 +1,13 @@
 //! Hands a guest the vendors' lists of events.
 
-use super::setup::Setup;
-use crate::Usage;
+use crate::{Kernel, Machine, Usage};
 use anyhow::{Result, ensure};
 use lab_link::EVENT_LISTS_DIRECTORY;
 use report::event_lists::{MAPFILE, VARIABLE, folder_in, is_of_a_core};
 use std::path::{Path, PathBuf};
 
 /// The lists that were asked for, or else those of the tree that the kernel was built from.
-fn folder_for(setup: &Setup) -> Result<Option<PathBuf>> {
+fn folder_for(kernel: &Kernel) -> Result<Option<PathBuf>> {
     if let Some(named) = std::env::var_os(VARIABLE) {
         let folder = folder_in(Path::new(&named));
         ensure!(
@@ -17,14 +16,14 @@ fn folder_for(setup: &Setup) -> Result<Option<PathBuf>> {
         );
         return Ok((!named.is_empty()).then_some(folder));
     }
-    let tree = Path::new(&setup.kernel.argument);
+    let tree = Path::new(&kernel.argument);
     let folders = [folder_in(tree), folder_in(&tree.join("source"))];
     Ok(folders.into_iter().find(|folder| folder.join(MAPFILE).is_file()))
 }
 
 /// Each file's path in the guest, and here.
-pub(super) fn files_for(setup: &Setup) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let Some(folder) = folder_for(setup)?.filter(|_| setup.machine.is_modelled()) else {
+pub(super) fn files_for(machine: &Machine, kernel: &Kernel) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let Some(folder) = folder_for(kernel)?.filter(|_| machine.is_modelled()) else {
         return Ok(vec![]);
     };
     let mut files = vec![(Path::new(EVENT_LISTS_DIRECTORY).join(MAPFILE), folder.join(MAPFILE))];

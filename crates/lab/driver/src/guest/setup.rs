@@ -174,7 +174,7 @@ impl Setup {
                 models,
                 _copies: copies.clone(),
             };
-            setup.files.extend(event_lists::files_for(&setup)?);
+            setup.files.extend(event_lists::files_for(setup.machine, &setup.kernel)?);
             let (kernel, order) = setup.modules_for_jobs();
             setup.files.extend(module_files(kernel, &order));
             setups.push(setup);
