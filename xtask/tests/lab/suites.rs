@@ -4,8 +4,22 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 4] =
-    ["snowridge-timer", "zen3-sweeps", "zen4-kvm-mediated", "zen4-nested"];
+const LEFT_TO_PROVE: [&str; 14] = [
+    "alderlake-big",
+    "arrowlake",
+    "emeraldrapids",
+    "graniterapids",
+    "icelake",
+    "meteorlake",
+    "sapphirerapids-untyped",
+    "sierraforest",
+    "snowridge-timer",
+    "zen2",
+    "zen3-sweeps",
+    "zen4-kvm-mediated",
+    "zen4-nested",
+    "zen4-no-freeze",
+];
 
 /// The default machines run whole, and each of the others runs the tables that set it apart.
 #[test]

@@ -111,6 +111,21 @@ fn simpler_steps(step: Step) -> Vec<Step> {
     simpler
 }
 
+/// With the step at `index` and the one before it as one, if both are spins of one task.
+fn with_spins_joined(program: &Program, index: usize) -> Option<Program> {
+    let mut steps = program.steps().to_vec();
+    let (later, earlier) = (steps.remove(index), &mut steps[index - 1]);
+    match (&mut earlier.action, later.action) {
+        (Action::Spin { instructions }, Action::Spin { instructions: more })
+            if earlier.task == later.task =>
+        {
+            *instructions += more
+        }
+        _ => return None,
+    }
+    Program::new(steps).ok()
+}
+
 /// Names the events in the order in which they are opened.
 fn renamed(program: &Program) -> Option<Program> {
     let opens = program.steps().iter().filter(|step| matches!(step.action, Action::Open { .. }));
@@ -140,6 +155,10 @@ pub fn shrink(mut program: Program, mut still_fails: impl FnMut(&Program) -> boo
                 attempt(&mut program, candidate);
             }
         }
+        for index in (1..program.steps().len()).rev() {
+            let candidate = with_spins_joined(&program, index);
+            attempt(&mut program, candidate);
+        }
         for index in 0..program.steps().len() {
             let mut tried = 0;
             while let Some(simpler) =
@@ -161,6 +180,20 @@ pub fn shrink(mut program: Program, mut still_fails: impl FnMut(&Program) -> boo
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn spins_that_are_all_needed_become_one() {
+        let program = "spin instructions=64; spin instructions=32; spin instructions=128";
+        let spins_long = |program: &Program| {
+            let spun = program.steps().iter().map(|step| match step.action {
+                Action::Spin { instructions } => instructions,
+                _ => 0,
+            });
+            spun.sum::<u64>() >= 224
+        };
+        let smallest = shrink(program.parse().unwrap(), spins_long);
+        assert_eq!(smallest.to_string(), "spin instructions=224");
+    }
 
     #[test]
     fn all_goes_that_the_failure_does_not_need() {

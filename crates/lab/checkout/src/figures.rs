@@ -29,8 +29,9 @@ struct Rows {
 /// A row and its twin on the small cores of a hybrid processor are one case, which passes if either
 /// does.
 fn case_of(id: &str) -> &str {
-    let without_core = id.strip_suffix("::on_cpu_atom").or(id.strip_suffix("_on_cpu_atom"));
-    without_core.unwrap_or(id)
+    const SUFFIXES: [&str; 4] =
+        ["::on_cpu_atom", "_on_cpu_atom", "::on_cpu_lowpower", "_on_cpu_lowpower"];
+    SUFFIXES.iter().find_map(|suffix| id.strip_suffix(suffix)).unwrap_or(id)
 }
 
 fn blessed_rows(machine: &'static str) -> Result<Rows> {
@@ -65,9 +66,12 @@ fn suite_line(suite: &str, machines: &[Rows]) -> Result<String> {
     ))
 }
 
+fn rows_of_each_machine() -> Result<Vec<Rows>> {
+    lab::machines().iter().map(|machine| blessed_rows(&machine.name)).collect()
+}
+
 fn suite_table() -> Result<String> {
-    let machines: Vec<Rows> =
-        lab::machines().iter().map(|machine| blessed_rows(&machine.name)).collect::<Result<_>>()?;
+    let machines = rows_of_each_machine()?;
     let lines: String =
         suites().iter().map(|suite| suite_line(suite, &machines)).collect::<Result<_>>()?;
     Ok(format!(
@@ -142,6 +146,16 @@ mod tests {
             case_of("perf-core::sysfs_alias_padding::cpu_atom"),
             "perf-core::sysfs_alias_padding::cpu_atom"
         );
+    }
+
+    #[test]
+    fn the_readme_has_the_number_of_rows_that_pass_nowhere() {
+        let machines = rows_of_each_machine().unwrap();
+        let listed: BTreeSet<_> = machines.iter().flat_map(|rows| &rows.listed).collect();
+        let passed: BTreeSet<_> = machines.iter().flat_map(|rows| &rows.passed).collect();
+        let words = format!("[{} of the {} rows]", listed.len() - passed.len(), listed.len());
+        let readme = fs::read_to_string(workspace().join("README.md")).unwrap();
+        assert!(readme.contains(&words), "README.md should say {words}");
     }
 
     #[test]

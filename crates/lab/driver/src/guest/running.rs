@@ -52,7 +52,9 @@ impl Lost {
     pub(crate) fn while_booting(self) -> Error {
         match self {
             Self::Kernel(what) => match &what.cause {
-                Some(cause) => anyhow!("the kernel cannot be the lab's guest: {cause}. It {what}"),
+                Some(cause) => {
+                    anyhow!("the kernel never reached init, probably because {cause}. It {what}")
+                }
                 None => anyhow!("the kernel never reached init: it {what}"),
             },
             Self::Lab(error) => error,

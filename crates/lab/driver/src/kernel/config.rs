@@ -55,6 +55,10 @@ pub fn cause_in(console: &str, arch: Arch) -> Option<String> {
     if console.contains(lab_link::NO_LINK) {
         return Some(format!("it needs a second serial port, {}", arch.table().link));
     }
+    // It looked for another init, which the user named.
+    if console.contains("rdinit=") {
+        return None;
+    }
     let shown = NEEDED.iter().find(|(.., signs)| signs.iter().any(|sign| console.contains(sign)));
     shown.map(|(option, purpose, _)| sentence(option, purpose))
 }
@@ -84,6 +88,7 @@ mod tests {
     #[test_case("VFS: Unable to mount root fs on unknown-block(0,0)" => "CONFIG_BLK_DEV_INITRD=y")]
     #[test_case("Failed to execute /init (error -8)\nNo working init found" => "CONFIG_BINFMT_ELF=y")]
     #[test_case("" => "CONFIG_SERIAL_8250_CONSOLE=y")]
+    #[test_case("check access for rdinit=/x failed: -2\nVFS: Unable to mount root fs" => "")]
     #[test_case("BUG: something else" => "")]
     fn option_from_the_console(console: &str) -> String {
         let cause = cause_in(console, Arch::X86_64).unwrap_or_default();
