@@ -26,8 +26,13 @@ fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
         || stage.overflow == Overflow::Leader && stage.path == Path::Disable;
     let calls = if stage.path == Path::Rotation { 4 * seen.period } else { 0 };
     let records = 5000 * seen.samples();
+    // A softirq can use up the whole period before the work begins. The group is then throttled,
+    // and counts nothing unless it outlives the path.
+    let may_not_begin = stage.overflow == Overflow::Throttling
+        && seen.in_path.address.is_some()
+        && seen.in_tail.is_none();
     for (nth, count) in seen.user_counts.iter().enumerate() {
-        let least = if nth > 0 && group_stops { 1 } else { seen.spun };
+        let least = if nth > 0 && group_stops { u64::from(!may_not_begin) } else { seen.spun };
         let (least, mut most) =
             (least - least / 100, seen.spun + seen.spun / 100 + GLUE + calls + records);
         if is_emulated_power(host::current()) {

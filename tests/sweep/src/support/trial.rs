@@ -188,7 +188,10 @@ impl Stage {
         let own = Target { pid, ..target };
         let leads = flag::DISABLED | flag::PINNED;
         let attr = self.like_the_sampler(self.overflow.attr()?).period(period).with(inherit);
-        let user = user_instructions().with(inherit);
+        // One event that is not inherited keeps the kernel from swapping the parent's context with
+        // the child's. A trap during that swap is a known defect, with a row of its own.
+        let avoids_swap = (self.overflow, self.path) == (Overflow::Sigtrap, Path::Fork);
+        let user = user_instructions().with(if avoids_swap { 0 } else { inherit });
         let mut witnesses = vec![user.with(leads).open(own)?];
         let (mut leader, sampler);
         if self.overflow == Overflow::Member {
