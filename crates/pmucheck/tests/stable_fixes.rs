@@ -28,7 +28,7 @@ fn every_stable_commit_has_a_row_or_a_reason() {
             "row" => rows
                 .iter()
                 .any(|row| row.id == detail || row.id.starts_with(&format!("{detail}::"))),
-            "no-effect" | "race-or-memory" | "hardware" => !detail.is_empty(),
+            "no-effect" | "race-or-memory" | "untested" | "hardware" => !detail.is_empty(),
             _ => false,
         };
         assert!(is_sound, "{line}");

@@ -1,5 +1,7 @@
-//! Branch stacks in samples: AMD's LbrExtV2, and Intel's model-specific and architectural LBR.
+//! Branch stacks in samples: AMD's BRS and LbrExtV2, and Intel's model-specific and architectural
+//! LBR.
 
+mod branch_sampling;
 mod call_stack;
 mod filters;
 mod isolation;

@@ -4,11 +4,12 @@ use crate::support::extensions::{TRAPS, sigtrap};
 use crate::support::privilege::*;
 use crate::support::rig::*;
 use crate::support::worker::Worker;
-use harness::Warning;
 use harness::prelude::*;
+use harness::{Oops, Warning};
 use nix::unistd::{Pid, getpgid};
 use ring::Ring;
 use std::ffi::CStr;
+use std::io::Write;
 
 const GETPGID: &str = "syscalls/sys_enter_getpgid";
 const WAKEUP: &str = "sched/sched_waking";
@@ -104,4 +105,52 @@ fn tracepoint_of_woken_task(flags: u64) -> Result<bool> {
         worker.ask(0)?;
     }
     Ok(event.count()? > 0)
+}
+
+const SYNTHETIC_EVENTS: &str = "sys/kernel/tracing/synthetic_events";
+
+fn synthetic_events(host: &Host) -> Gate {
+    disposable(host)?;
+    root(host)?;
+    has_tracepoint(host, GETPGID)?;
+    let trigger = format!("sys/kernel/tracing/events/{GETPGID}/hist");
+    require(
+        host.read(SYNTHETIC_EVENTS).is_some() && host.path(&trigger).exists(),
+        "the kernel has no synthetic trace events",
+        "build it with CONFIG_HIST_TRIGGERS",
+    )
+}
+
+/// A command to a file of tracefs, which is taken back when this is dropped.
+struct Command(std::fs::File, &'static str);
+
+impl Command {
+    fn give(file: &str, command: &'static str) -> Result<Self> {
+        let mut file = std::fs::File::options().append(true).open(host::current().path(file))?;
+        file.write_all(format!("{command}\n").as_bytes()).context(command)?;
+        Ok(Self(file, command))
+    }
+}
+
+impl Drop for Command {
+    fn drop(&mut self) {
+        let _ = self.0.write_all(format!("!{}\n", self.1).as_bytes());
+    }
+}
+
+/// A synthetic trace event is either counted like any other, or refused with ENODEV.
+#[pmu_case(synthetic_events)]
+#[test_case(=> Holds.since("synthetic-event", Oops("action_trace")))]
+fn synthetic_event() -> Result<Holds> {
+    const TRIGGER: &str = "hist:keys=common_pid:who=common_pid:onmatch(syscalls.sys_enter_getpgid).trace(pmucheck,$who)";
+    let _defined = Command::give(SYNTHETIC_EVENTS, "pmucheck pid_t caller")?;
+    let _fired = Command::give(&format!("sys/kernel/tracing/events/{GETPGID}/trigger"), TRIGGER)?;
+    match tracepoint("synthetic/pmucheck")?.open(Target::SELF) {
+        Ok(event) => {
+            event.during(call_five_times)??;
+            ensure!(event.count()? == 5, "five calls were counted as {}", event.count()?);
+        }
+        Err(error) => ensure!(error.errno == ENODEV, error),
+    }
+    Ok(Holds)
 }

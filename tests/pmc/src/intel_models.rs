@@ -68,6 +68,8 @@ fn extra_bits_of_model(_model: u32, _pmu: &'static str, code: u64, value: u64) -
 #[pmu_case(core_of(_model, _pmu))]
 #[uses(NoEvent)]
 #[test_case(0xcf, "cpu", "caps/pmu_name" => "sapphire_rapids"; "emeraldrapids name")]
+#[test_case(0xad, "cpu", "caps/pmu_name" => "granite_rapids"; "graniterapids name")]
+#[test_case(0xb5, "cpu_core", "caps/pmu_name" => "meteorlake_hybrid"; "arrowlake u name")]
 #[test_case(0x55, "cpu", "events/mem-loads" => "event=0xcd,umask=0x1,ldlat=3"; "skylake loads")]
 #[test_case(0x6a, "cpu", "events/mem-stores" => "event=0xd0,umask=0x82"; "icelake stores")]
 #[test_case(0xaf, "cpu", "events/mem-stores" => "event=0xd0,umask=0x6"; "sierraforest stores")]

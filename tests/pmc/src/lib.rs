@@ -10,6 +10,7 @@ mod hypervisor;
 mod intel_events;
 mod intel_models;
 mod intel_periods;
+mod leftovers;
 mod programming;
 mod registers;
 mod together;

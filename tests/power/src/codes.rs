@@ -149,6 +149,35 @@ fn fitting_group(codes: &'static [u64]) -> Result<Answer> {
     join(codes.iter().copied().map(raw), Target::cpu(pin()?))
 }
 
+/// A task's event counts only while the task runs, so the fixed counters can take its cycles and
+/// instructions. A CPU's event on POWER9 has no such second code.
+#[pmu_case(native, power9_driver, system_wide)]
+#[test_case(0x1e, true => Accepted; "cycles of a task")]
+#[test_case(0x02, true => Accepted; "instructions of a task")]
+#[test_case(0x1e, false => Refused(EINVAL); "cycles of a cpu")]
+#[test_case(0x02, false => Refused(EINVAL); "instructions of a cpu")]
+fn fifth_event(code: u64, is_of_a_task: bool) -> Result<Answer> {
+    let target = if is_of_a_task { Target::SELF } else { Target::cpu(pin()?) };
+    join([0x1_00fc, 0x2_00fa, 0x3_00fc, 0x4_00fc, code].map(raw), target)
+}
+
+/// A group has room for six events, whatever leads it. A member that is disabled takes none.
+#[pmu_case(native)]
+#[test_case(raw(0x1_00fc), 0 => 6; "led by a counter")]
+#[test_case(quiet(Attr::software(software::DUMMY)), 0 => 7; "led by a software event")]
+#[test_case(raw(0x1_00fc), flag::DISABLED => 9; "disabled members")]
+fn group_size(leader: Attr, flags: u64) -> Result<usize> {
+    const MEMBERS: [u64; 8] = [0x2_00fa, 0x3_00fc, 0x4_00fc, 0x5_00fa, 0x6_00f4, 0x44, 0x44, 0x44];
+    let mut group = vec![leader.open(Target::SELF)?];
+    for code in MEMBERS {
+        match raw(code).without(flag::DISABLED).with(flags).open_in(&group[0]) {
+            Ok(member) => group.push(member),
+            Err(error) => ensure!(error.errno == EINVAL, error),
+        }
+    }
+    Ok(group.len())
+}
+
 /// The hardware has one filter at a time, and only some kinds.
 #[pmu_case(native)]
 #[test_case(branch::ANY_RETURN => Refused(EOPNOTSUPP))]

@@ -101,24 +101,7 @@ fn counter_number(pmc: u64) -> Result<Hex> {
 #[test_case(0x13_4000_0001_c040 => Holds.needs(isa_3_1); "data from l3")]
 fn decoder_agrees(config: u64) -> Result<Holds> {
     let code = Code::new(layout(host::current()), config);
-    let (asked, seen) = (code.registers(), beside_leader(attr(code))?);
-    // The hardware reports in the other bits of MMCRA.
-    let in_mmcra = Field::ALL
-        .iter()
-        .filter_map(|field| field.destination(1))
-        .filter(|(register, _)| *register == Mmcra);
-    let fields = in_mmcra.fold(0, |mask, (_, bits)| mask | bits.mask());
-    for (register, mask) in
-        [(Mmcr1, u64::MAX), (Mmcr2, u64::MAX), (Mmcr3, u64::MAX), (Mmcra, fields)]
-    {
-        ensure!(
-            seen[register] & mask == asked[register],
-            "{register:?} is {:#x}, not {:#x}",
-            seen[register] & mask,
-            asked[register]
-        );
-    }
-    Ok(Holds)
+    ensure_programmed(code.registers(), beside_leader(attr(code))?).map(|()| Holds)
 }
 
 /// A counter's bits of MMCR2, each of which freezes it in one state.

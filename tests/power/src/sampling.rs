@@ -98,7 +98,7 @@ enum Samples {
     Dropped,
 }
 
-fn with_data_source(member: Option<Attr>) -> Result<Samples> {
+fn with_data_source(member: &[Attr]) -> Result<Samples> {
     let plain = sampling(INSTRUCTIONS_ON_PMC5).without(flag::EXCLUDE_KERNEL);
     ensure!(!observe::run(plain, member)?.1.is_empty(), "even without DATA_SRC there is no sample");
     let (event, samples) =
@@ -119,7 +119,7 @@ fn counts_lost_samples(host: &Host) -> Gate {
 #[pmu_case(native, may_interrupt, kernel_access, counts_lost_samples)]
 #[test_case(=> Samples::Kept.since("power-data-src-unmarked", Samples::Dropped))]
 fn data_src_unmarked() -> Result<Samples> {
-    with_data_source(None)
+    with_data_source(&[])
 }
 
 fn reserved_instruction_type(host: &Host) -> Gate {
@@ -136,5 +136,46 @@ fn reserved_instruction_type(host: &Host) -> Gate {
 #[test_case(=> Samples::Dropped.since("power-data-src-type", Samples::Kept))]
 fn reserved_type_while_marking() -> Result<Samples> {
     const MARKED_INSTRUCTIONS: u64 = 0x4_01e0;
-    with_data_source(Some(Attr::raw(MARKED_INSTRUCTIONS)))
+    with_data_source(&[Attr::raw(MARKED_INSTRUCTIONS)])
+}
+
+/// A sample has the counters as the interrupt found them: the one that overflowed is just beyond
+/// 0x80000000, and the programmable ones that no event has are zero.
+#[pmu_case(observable, whole_pmu, unshared_pmu)]
+#[for_each(pmc in Counter::up_to(5))]
+#[test_case(=> Holds)]
+fn sampled_counters(pmc: Counter) -> Result<Holds> {
+    const PMC1_TO_PMC6: u64 = 0x3f << 51;
+    const OVERFLOW: u64 = 1 << 31;
+    let attr = observe::observer(sampling(pmc.event(INSTRUCTIONS)))?.regs_intr(PMC1_TO_PMC6);
+    let sample = observe::run(attr, &[])?.1.pop().context("no sample came")?;
+    let values = sample.regs_intr.context("the sample has no registers")?;
+    let own = *values.get(pmc.0 as usize - 1).context("the sample has too few registers")?;
+    let others = values.iter().take(4).filter(|value| **value != own).sum::<u64>();
+    ensure!(
+        (OVERFLOW..OVERFLOW + observe::PERIOD).contains(&own) && others == 0,
+        "the counters are {values:x?}"
+    );
+    Ok(Holds)
+}
+
+fn branch_history_is_kept(host: &Host) -> Gate {
+    let cause = "QEMU keeps a branch history only from POWER10 on";
+    require(!is_emulated_power(host) || isa_3_1(host).is_ok(), cause, use_the_lab("power10"))
+}
+
+/// The branch history of a sample in a loop has that loop's one branch, again and again. The result
+/// is how far back it goes, in instructions.
+#[pmu_case(native, may_interrupt, branch_history_is_kept)]
+#[test_case(=> workload::SPIN_TURN - 1)]
+fn branch_history() -> Result<u64> {
+    let attr = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::BRANCH_STACK);
+    let samples = observe::run(attr.branch_sample_type(branch::USER | branch::ANY), &[])?.1;
+    let mut lengths = Vec::new();
+    for branch in samples.iter().flat_map(ring::Sample::branch_stack) {
+        lengths.push(branch.from.wrapping_sub(branch.to) / 4);
+    }
+    lengths.sort_unstable();
+    ensure!(lengths.len() >= 16, "{} samples have {} branches", samples.len(), lengths.len());
+    Ok(lengths[lengths.len() / 2])
 }

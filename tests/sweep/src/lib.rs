@@ -1,5 +1,6 @@
 //! The `sweep` suite: an overflow or a failure at each point of one of the kernel's paths.
 
+mod allocations;
 mod overflows;
 mod races;
 mod rollback;

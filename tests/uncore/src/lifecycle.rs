@@ -3,17 +3,15 @@
 //!
 //! Rows that change the machine need a disposable one, and put it back.
 
+use crate::support::module::{load, may_reload, unload};
 use crate::support::port::*;
 use crate::support::registers::Registers;
 use crate::support::unit::*;
 use harness::prelude::*;
-use nix::kmod::{DeleteModuleFlags, delete_module, init_module};
 use std::fs;
 use std::path::PathBuf;
 
 const PORT_DRIVER: &str = "/sys/bus/pci/drivers/pcieport";
-/// Where the lab puts the driver.
-const MODULE_FILE: &str = "/modules/intel-uncore.ko";
 
 fn root_port() -> Result<PathBuf> {
     Pcie3.function(host::current()).context("the root port has gone")
@@ -56,23 +54,7 @@ fn pcie3_after_unbind() -> Result<(String, bool)> {
 
 fn reloadable(host: &Host) -> Gate {
     test_port(host, Pcie3)?;
-    disposable(host)?;
-    let users = host.read("sys/module/intel_uncore/refcnt").filter(|count| count != "0");
-    require_free(host, users.is_some(), "the uncore driver has users", Shared::OtherUnit)?;
-    let has_file = !host.is_live || fs::exists(MODULE_FILE).is_ok_and(|exists| exists);
-    require(
-        has_file,
-        "the uncore driver is built in",
-        "build it with CONFIG_PERF_EVENTS_INTEL_UNCORE=m",
-    )
-}
-
-fn unload() -> nix::Result<()> {
-    delete_module(c"intel_uncore", DeleteModuleFlags::O_NONBLOCK)
-}
-
-fn load() -> Result<()> {
-    init_module(&fs::read(MODULE_FILE)?, c"").context("loading the driver")
+    may_reload(host)
 }
 
 /// The driver cannot be unloaded while an event is open, and takes its PMU with it afterwards.
@@ -160,13 +142,11 @@ fn pcie3_on_cpu(cpu: usize) -> Result<Answer> {
 #[test_case(=> 15)]
 fn pcie3_cpu_offline() -> Result<u64> {
     let (port, (attr, target)) = (Port::of(Pcie3)?, Pcie3.event(Pcie3.selector(0))?);
-    let (event, online) =
-        (attr.open(target)?, format!("/sys/devices/system/cpu/cpu{}/online", target.cpu));
+    let event = attr.open(target)?;
     port.inject(attr.config, 10)?;
-    fs::write(&online, "0")?;
-    let count = port.inject(attr.config, 5).and_then(|()| Ok(event.count()?));
-    fs::write(&online, "1")?;
-    count
+    let _offline = offline(target.cpu.try_into()?)?;
+    port.inject(attr.config, 5)?;
+    Ok(event.count()?)
 }
 
 /// An event lives on the CPU of the cpumask, whichever it names, and so outlives that other CPU.

@@ -42,6 +42,19 @@ fn states_of_model(_model: u32, pmu: &'static str) -> Result<String> {
     Ok(states.join(" "))
 }
 
+/// A driver knows the model, and so offers one of its counters.
+#[pmu_case(intel_model(_model), registered(pmu))]
+#[uses(NoEvent)]
+#[whether("the event is offered")]
+#[test_case(0x8f, "msr", "smi" => true; "sapphirerapids smi")]
+#[test_case(0x8c, "power", "energy-pkg" => true; "tigerlake package")]
+#[test_case(0xb5, "power", "energy-cores" => true; "arrowlake u cores")]
+#[test_case(0x75, "msr", "smi" => true.since("msr-airmont-np", false); "airmont np smi")]
+#[test_case(0x75, "cstate_pkg", "c6-residency" => true; "airmont np package c6")]
+fn event_of_model(_model: u32, pmu: &'static str, event: &'static str) -> Result<bool> {
+    Ok(pmu_named(pmu)?.read(&format!("events/{event}")).is_some())
+}
+
 /// An event that should follow a register of the row's CPU.
 struct Follower {
     event: Event,

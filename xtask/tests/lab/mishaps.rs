@@ -55,7 +55,7 @@ fn children(parent: u32, word: &str) -> Vec<i32> {
 }
 
 const QEMU: &str = "qemu-system";
-const MODEL: &str = "pmucheck-lab-snr";
+const MODEL: &str = "pmucheck-lab-pci";
 
 #[rstest]
 #[case::ctrl_c(None, Signal::SIGINT, 130, "interrupted")]

@@ -4,21 +4,32 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 14] = [
+const LEFT_TO_PROVE: [&str; 25] = [
+    "airmont-np",
     "alderlake-big",
     "arrowlake",
+    "arrowlake-u",
+    "clearwaterforest",
     "emeraldrapids",
+    "emeraldrapids-uncore",
     "graniterapids",
+    "graniterapids-uncore",
+    "haswell-uncore",
     "icelake",
+    "icelake-d",
+    "icelake-uncore",
     "meteorlake",
+    "sapphirerapids-maxcpus",
     "sapphirerapids-untyped",
     "sierraforest",
+    "skylake-uncore",
     "snowridge-timer",
+    "tigerlake",
     "zen2",
     "zen3-sweeps",
     "zen4-kvm-mediated",
     "zen4-nested",
-    "zen4-no-freeze",
+    "zen4-errata",
 ];
 
 /// The default machines run whole, and each of the others runs the tables that set it apart.

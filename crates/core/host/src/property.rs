@@ -33,6 +33,8 @@ pub enum Property {
     TestPort,
     /// Its counters of C-states gain while it works, each at a pace of its own.
     RunningResidency,
+    /// Every box of its uncore has a clock that runs, since no channel or link is unused.
+    UncoreClocks,
     /// Its PCI bus belongs to the second of two packages, whose CPUs are 2 and 3.
     BusOnSecondPackage,
     /// It has no caches and no branch predictor, so their events count nothing.

@@ -6,14 +6,14 @@ use crate::probe::Probed;
 use crate::result::Failure;
 use crate::{Defect, Findings, Machine, Resources, Violation, c, can_run, shrink};
 use anyhow::Result;
-use harness::prelude::inconclusive;
+use harness::prelude::{inconclusive, reset_pebs_data_cfg};
 use host::Host;
 use os::trace::{self, Entry, Reproducer};
 use player::{Ending, Stage, Transcript};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
-use steps::Program;
+use steps::{Action, Program};
 
 /// How long a program is shrunk for. A row's deadline must allow for it.
 const SHRINKING: Duration = Duration::from_secs(15);
@@ -48,6 +48,12 @@ impl Bench {
     pub fn play(&self, program: &Program) -> Result<Transcript> {
         let transcript =
             self.stage.play(program, &|request| self.probed.resolve(self.host, request))?;
+        for step in program.steps() {
+            if let Action::Offline { cpu } = step.action {
+                let real_cpu = self.machine().cpus.get(usize::from(cpu));
+                real_cpu.into_iter().for_each(|cpu| reset_pebs_data_cfg(*cpu));
+            }
+        }
         match (transcript.ending, transcript.steps.get(transcript.outcomes.len())) {
             (Ending::Denied(errno), Some(step)) if refused_fork(&transcript).is_none() => {
                 Err(inconclusive(format!("the machine denied the step `{step}`: {errno}")))

@@ -32,8 +32,8 @@ pub struct Machine {
     pub is_model: bool,
     /// Its timers fire on time. They do not in a guest whose CPUs take turns.
     pub has_exact_timers: bool,
-    /// Its kernel puts off some interrupt work to a thread.
-    pub is_realtime: bool,
+    /// Its kernel leaves `irq_work` to a thread, or to the next tick.
+    pub defers_irq_work: bool,
     /// Nanoseconds in a tick.
     pub tick: u64,
     /// `perf_event_max_sample_rate`.

@@ -159,7 +159,7 @@ fn plain_facts(host: &Host) -> Machine {
         is_model: host.lab.is_some() && (host.has(Property::NoSkid) || is_qemus_own),
         has_exact_timers: host.has(Property::NoSkid)
             && host.online_cpus().is_some_and(|it| it.len() == 1),
-        is_realtime: is_realtime(host),
+        defers_irq_work: prompt_irq_work(host).is_err(),
         tick: 1_000_000_000 / ticks_per_second().unwrap_or(100),
         sample_rate: host.sample_rate_limit().unwrap_or(0),
         keeps_sample_rate: matches!(sysctl("perf_cpu_time_max_percent"), Ok(0 | 100)),

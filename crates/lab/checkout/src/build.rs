@@ -95,7 +95,7 @@ impl Supply for Checkout {
     }
 
     fn models(&self) -> Result<[PathBuf; 2]> {
-        const SERVER: (&str, &str) = ("pmucheck-lab-snr", "pmucheck-lab-snr");
+        const SERVER: (&str, &str) = ("pmucheck-lab-pci", "pmucheck-lab-pci");
         let [plugin, mut server] =
             files(&mut self.cargo(), [("pmucheck-lab-x86", "libpmucheck_lab_x86.so"), SERVER])?;
         if *self == Self::Release {

@@ -11,11 +11,12 @@ use std::fs;
 /// In a page, the table follows this line and ends at the next empty one.
 const MARK: &str = "<!-- `cargo xtask generate` writes this table. -->\n\n";
 
-const OUTCOMES: [(&str, &str); 5] = [
+const OUTCOMES: [(&str, &str); 6] = [
     ("fix", "A row names the fix and its symptom"),
     ("row", "A row checks the behaviour, with no declared symptom"),
     ("no-effect", "No program can see an effect"),
     ("race-or-memory", "Only a race or a memory-safety bug"),
+    ("untested", "A program could see it, but no row does"),
     ("hardware", "Needs hardware that the lab lacks"),
 ];
 

@@ -22,7 +22,7 @@ impl Supply for Installed {
     }
 
     fn models(&self) -> Result<[PathBuf; 2]> {
-        Ok(["libpmucheck_lab_x86.so", "pmucheck-lab-snr"].map(|name| self.0.join(name)))
+        Ok(["libpmucheck_lab_x86.so", "pmucheck-lab-pci"].map(|name| self.0.join(name)))
     }
 
     fn data(&self) -> PathBuf {

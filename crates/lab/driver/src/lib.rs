@@ -5,12 +5,12 @@
 
 mod arch;
 pub mod command;
-mod cores;
 mod elf;
 pub mod fetch;
 mod guest;
 pub mod installed;
 mod kernel;
+mod likeness;
 mod machine;
 mod order;
 mod request;

@@ -4,7 +4,7 @@ use crate::Arch;
 use anyhow::{Context, Result, bail, ensure};
 use host::Property;
 use include_dir::{Dir, include_dir};
-use lab_link::{Fault, IntelCore, Unit};
+use lab_link::{Fault, PciFunction, Unit};
 use once_cell::sync::Lazy;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -126,7 +126,10 @@ pub struct Machine {
     #[serde(default)]
     pub(crate) board_options: Option<String>,
     /// For QEMU's `-cpu`.
-    pub(crate) cpu: String,
+    cpu: String,
+    /// The model's number, if that is not the one in `cpu`.
+    #[serde(default)]
+    model: Option<u32>,
     #[serde(default)]
     pub(crate) topology: Topology,
     #[serde(default)]
@@ -192,14 +195,17 @@ impl Machine {
     pub fn with_model(&self, model: u32) -> Result<&'static Self> {
         let file = FILES.get_file(format!("{}.toml", self.name)).context("its file has gone")?;
         let mut machine = Self::parse(&format!("{}-{model:#x}", self.name), file.contents())?;
-        // QEMU takes the last value of a property.
-        machine.cpu += &format!(",model={model}");
+        machine.model = Some(model);
         Ok(Box::leak(Box::new(machine)))
     }
 
+    /// QEMU's `-cpu`, of whose properties the last value counts.
+    pub(crate) fn cpu(&self) -> String {
+        self.model.map_or(self.cpu.clone(), |model| format!("{},model={model}", self.cpu))
+    }
+
     fn parse(name: &str, text: &[u8]) -> Result<Self> {
-        let mut fields: toml::Table = toml::from_slice(text)?;
-        crate::cores::fill_in(&mut fields, &FILES)?;
+        let fields = crate::likeness::fill_in(toml::from_slice(text)?, &FILES)?;
         let machine = Self { name: name.into(), ..fields.try_into()? };
         machine.check()?;
         Ok(machine)
@@ -232,8 +238,8 @@ impl Machine {
         );
         for unit in &self.units {
             let cores = unit.intel_cores();
-            if let Some(objection) = cores.iter().find_map(IntelCore::objection) {
-                bail!("a core cannot be modelled: {objection}");
+            if let Some(objection) = unit.objection() {
+                bail!("a unit cannot be modelled: {objection}");
             }
             ensure!(cores.len() <= self.topology.cpus() as usize, "a kind of core has no CPU");
             ensure!(
@@ -241,8 +247,8 @@ impl Machine {
                 "each core of a hybrid processor needs a `native_model`"
             );
         }
-        let slots: Vec<&str> =
-            self.units.iter().filter_map(|unit| Some(unit.pci_function()?.1)).collect();
+        let functions = self.units.iter().filter_map(Unit::pci_function);
+        let slots = Vec::from_iter(functions.map(PciFunction::address));
         ensure!(
             slots.is_empty() || self.board.pci,
             "a unit is a PCI function, but the board has no PCI"
@@ -349,19 +355,31 @@ mod tests {
         format!("board = 'pc'\nunits = [{{ unit = 'intel-counters', cores = [{cores}] }}]")
     }
 
-    const M2M: &str = "{ unit = 'snr-pci', function = 'm2m', slot = '0c.0' }";
+    const M2M: &str = "{ unit = 'uncore-pci', slot = [0x0c, 0], device = 0x344a }";
+    const CROWDED: &str =
+        "{ unit = 'uncore-msrs', controls = [0, 1], counters = [8, 1], size = 8 }";
+
+    #[test]
+    fn a_machine_adds_to_the_units_of_one_that_it_is_like_and_is_not_used_like_it() {
+        let text = format!("like = 'zen4'\nboard = 'q35'\nmodel = 7\nunits = [{M2M}]");
+        let (like, zen4) = (Machine::parse("m", text.as_bytes()).unwrap(), Machine::named("zen4"));
+        assert_eq!(like.units.split_last().unwrap().1, zen4.unwrap().units);
+        assert!(!like.default && like.has_pci() && like.cpu().ends_with(",model=7"));
+    }
 
     #[test_case("board = 'raspi'", "there is no board raspi")]
     #[test_case("board = 'pc'\nunits = [{ unit = 'lbr' }]", "unknown variant `lbr`")]
     #[test_case(&intel("{ like = 'haswell', colour = 1 }"), "unknown field `colour`")]
-    #[test_case(&intel("'itanium'"), "there is no core itanium")]
+    #[test_case(&intel("'itanium'"), "there is no cores/itanium.toml")]
+    #[test_case("like = ['zen4', 'zen9']", "there is no zen9.toml")]
+    #[test_case(&format!("board = 'pc'\nunits = [{CROWDED}]"), "1 to 4 counters")]
     #[test_case(&intel("{ like = 'haswell', width = 64 }"), "32 to 48 bits")]
     #[test_case(&intel("'haswell', 'haswell'"), "a kind of core has no CPU")]
     #[test_case("board = 'pc'\nproperties = ['cheap']", "unknown variant `cheap`")]
     #[test_case("board = 'pc'\nproperties = ['test-port']", "only PCI units")]
     #[test_case("board = 'pc'\ntopology = { packages = 1, cores = 3 }", "a power of two")]
     #[test_case("board = 'pc'\nnested = true", "needs the module kvm-amd")]
-    #[test_case("board = 'pseries'\nunits = [{ unit = 'snr-cha' }]", "for x86 only")]
+    #[test_case("board = 'pseries'\nunits = [{ unit = 'amd-uncore' }]", "for x86 only")]
     #[test_case(&format!("board = 'pc'\nunits = [{M2M}]"), "the board has no PCI")]
     #[test_case(&format!("board = 'q35'\nunits = [{M2M}, {M2M}]"), "two units are in slot 0c.0")]
     fn a_wrong_description_is_refused(lines: &str, cause: &str) {

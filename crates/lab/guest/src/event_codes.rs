@@ -1,44 +1,10 @@
 //! Learns the codes of the generic and cache events on x86, by seeing what the driver programs.
 
 use event::abi::flag;
-use event::{Attr, Open, Target};
+use event::{Open, Target, named_events};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-
-/// By perf's names, in the order of their numbers.
-const GENERIC: [&str; 10] = [
-    "cycles",
-    "instructions",
-    "cache-references",
-    "cache-misses",
-    "branches",
-    "branch-misses",
-    "bus-cycles",
-    "stalled-cycles-frontend",
-    "stalled-cycles-backend",
-    "ref-cycles",
-];
-const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
-const OPERATIONS: [[&str; 2]; 3] =
-    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
-
-fn named_events() -> Vec<(String, Attr)> {
-    let mut events = Vec::new();
-    for (name, config) in GENERIC.into_iter().zip(0..) {
-        events.push((name.to_owned(), Attr::hardware(config)));
-    }
-    for (cache, cache_id) in CACHES.into_iter().zip(0..) {
-        for (results, operation) in OPERATIONS.into_iter().zip(0..) {
-            for (name, result) in results.into_iter().zip(0..) {
-                let config = cache_id | operation << 8 | result << 16;
-                let attr = Attr::new(event::abi::kind::CACHE, config);
-                events.push((format!("{cache}-{name}"), attr));
-            }
-        }
-    }
-    events
-}
 
 /// The codes in the selects that are enabled, of either vendor.
 fn enabled_codes(msrs: &File) -> BTreeSet<u64> {

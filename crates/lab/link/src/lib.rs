@@ -10,6 +10,7 @@ mod message;
 pub mod nested;
 mod processor;
 mod transfer;
+mod uncore;
 mod unit;
 mod write;
 
@@ -22,8 +23,9 @@ pub use message::{
 };
 pub use processor::{Counted, IntelCore, Lbr, ReadOnly, Scope};
 pub use transfer::{BUSYBOX, Bytes, Extent, Reply};
+pub use uncore::{Boxes, MOST_BOX_COUNTERS, PciFunction};
 pub use unit::{
-    AmdGeneration, NO_SHARED_THREAD, PluginSettings, SnrFunction, UNCOUNTED_FILE, Unit,
+    AmdBranches, AmdGeneration, NO_SHARED_THREAD, PluginSettings, UNCOUNTED_FILE, Unit,
 };
 pub use write::{Register, WRITE_MARK, Watched, Write};
 

@@ -1,7 +1,7 @@
 //! The units that a machine's PMU is made of, as its file describes them and as the models are told
 //! of them.
 
-use crate::{Fault, IntelCore, ReadOnly, Scope};
+use crate::{Boxes, Fault, IntelCore, PciFunction, ReadOnly, Scope};
 use serde::{Deserialize, Serialize};
 
 /// The generations of AMD's core counters.
@@ -16,23 +16,16 @@ pub enum AmdGeneration {
     PerfmonV2,
 }
 
-/// The PCI functions of Snow Ridge's uncore.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
-)]
+/// What records the branches of an AMD core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum SnrFunction {
-    /// Says that its bus belongs to the first package.
-    Ubox,
-    /// Says that it belongs to the second.
-    UboxNode1,
-    /// Root port A, with the PCIe3 box.
-    Pcie3,
-    /// The mesh's link to memory.
-    M2m,
-    /// The memory controller, with two channels.
-    Imc,
+pub enum AmdBranches {
+    /// Zen 3's branch sampling, which holds an overflow's interrupt while it records.
+    Brs,
+    /// LbrExtV2, which an overflow freezes.
+    Lbr,
+    /// That of some Zen 4 parts. It cannot be frozen, and by erratum 1452 has false entries.
+    LbrWithErrata,
 }
 
 /// One modelled piece of hardware.
@@ -46,12 +39,11 @@ pub enum Unit {
         /// Whether they count loads and stores, which slows every access to memory.
         #[serde(default)]
         memory_events: bool,
-        /// Whether they have LbrExtV2, which their overflow freezes.
+        #[allow(missing_docs)]
+        branches: Option<AmdBranches>,
+        /// The reserved bits of the global status that an overflow sets, as with some microcode.
         #[serde(default)]
-        lbr: bool,
-        /// Whether that LBR cannot be frozen, as on some Zen 4 parts.
-        #[serde(default)]
-        lbr_never_freezes: bool,
+        stray_status: u64,
         /// How many ops the core can dispatch in a cycle, if it has the events for such slots.
         #[serde(default)]
         slots: u64,
@@ -79,36 +71,27 @@ pub enum Unit {
         /// CPUID 8000_001B EAX.
         capabilities: u32,
     },
-    /// Snow Ridge's CHA boxes, in each package.
-    SnrCha {},
-    /// Snow Ridge's IIO boxes, in each package.
-    SnrIio {},
-    /// A PCI function of Snow Ridge's uncore.
-    SnrPci {
-        /// Which one.
-        function: SnrFunction,
-        /// Its device and function number on bus 0, such as `0c.0`.
-        slot: String,
-    },
+    /// Boxes of Intel's uncore that are reached through MSRs, in each package.
+    UncoreMsrs(Boxes),
+    /// A PCI function of Intel's uncore.
+    UncorePci(PciFunction),
 }
 
 impl Unit {
-    /// Its function and slot, if the uncore's server models it. The QEMU plugin models the other
-    /// units.
-    pub fn pci_function(&self) -> Option<(SnrFunction, &str)> {
+    /// Its function, if the uncore's server models it. The QEMU plugin models the other units.
+    pub fn pci_function(&self) -> Option<&PciFunction> {
         match self {
-            Self::SnrPci { function, slot } => Some((*function, slot)),
+            Self::UncorePci(function) => Some(function),
             _ => None,
         }
     }
 
     /// Whether `fault` changes what this unit does.
     pub fn can_have(&self, fault: Fault) -> bool {
-        use SnrFunction::{Imc, M2m, Pcie3};
-        let function = self.pci_function().map(|(function, _)| function);
         let is_core = matches!(self, Self::AmdCounters { .. } | Self::IntelCounters { .. });
-        let is_msr_box = matches!(self, Self::SnrCha {} | Self::SnrIio {});
-        let is_pci_box = matches!(function, Some(Pcie3 | M2m));
+        let is_msr_box = matches!(self, Self::UncoreMsrs(_));
+        let is_pci_box = self.pci_function().is_some_and(|it| !it.boxes.is_empty());
+        let is_memory_box = self.pci_function().is_some_and(|it| !it.memory_boxes.is_empty());
         match fault {
             Fault::CountsZero
             | Fault::CountsDouble
@@ -124,7 +107,7 @@ impl Unit {
             Fault::UncoreStride => is_pci_box,
             Fault::UncoreUpperHalf | Fault::UncoreStuckEnable => is_pci_box || is_msr_box,
             Fault::UncoreNarrowCounter => {
-                is_pci_box || is_msr_box || function == Some(Imc) || *self == Self::AmdUncore {}
+                is_pci_box || is_msr_box || is_memory_box || *self == Self::AmdUncore {}
             }
             Fault::LostBranch => self.records_branches(),
             Fault::PebsSkid => self.has_debug_store(),
@@ -142,6 +125,15 @@ impl Unit {
         }
     }
 
+    /// What the models cannot be, if this is such a unit.
+    pub fn objection(&self) -> Option<&'static str> {
+        match self {
+            Self::UncoreMsrs(boxes) => boxes.objection(),
+            Self::UncorePci(function) => function.objection(),
+            _ => self.intel_cores().iter().find_map(IntelCore::objection),
+        }
+    }
+
     fn has_debug_store(&self) -> bool {
         self.intel_cores().iter().any(|core| core.pebs_format() != 0)
     }
@@ -149,7 +141,7 @@ impl Unit {
     fn records_branches(&self) -> bool {
         self.has_debug_store()
             || self.intel_cores().iter().any(|core| core.lbr.is_some())
-            || matches!(self, Self::AmdCounters { lbr: true, .. })
+            || matches!(self, Self::AmdCounters { branches: Some(_), .. })
     }
 }
 
@@ -160,7 +152,7 @@ pub const NO_SHARED_THREAD: &str = "this QEMU does not export qemu_get_cpu and t
 /// its code, in hexadecimal.
 pub const UNCOUNTED_FILE: &str = "uncounted";
 
-/// What the QEMU plugin is to model. It gets this as a JSON file.
+/// What the QEMU plugin and the uncore's server are to model. They get this as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PluginSettings {
     /// The units in each CPU and each package.

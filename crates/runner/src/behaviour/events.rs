@@ -24,21 +24,6 @@ pub struct Trial {
     pub is_hardware: bool,
 }
 
-const GENERIC: [&str; 10] = [
-    "cpu-cycles",
-    "instructions",
-    "cache-references",
-    "cache-misses",
-    "branch-instructions",
-    "branch-misses",
-    "bus-cycles",
-    "stalled-cycles-frontend",
-    "stalled-cycles-backend",
-    "ref-cycles",
-];
-const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
-const ACCESSES: [[&str; 2]; 3] =
-    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
 /// No event overflows in the moment for which it is enabled.
 const PERIOD: u64 = 0x70_0000;
 
@@ -128,21 +113,10 @@ pub fn all(host: &Host) -> Vec<Trial> {
         is_named: true,
         is_hardware: true,
     };
-    let mut trials: Vec<Trial> = GENERIC
-        .iter()
-        .zip(0..)
-        .map(|(name, config)| named(name, host.generic_event(config)))
-        .collect();
-    for (cache, first) in CACHES.iter().zip(0..) {
-        for (accesses, second) in ACCESSES.iter().zip(0..) {
-            for (access, third) in accesses.iter().zip(0..) {
-                let attr = event::cache::event(first, second, third);
-                trials.push(named(
-                    &format!("{cache}-{access}"),
-                    attr.config(attr.config | host.generic_event(0).config),
-                ));
-            }
-        }
+    let mut trials = Vec::new();
+    for (name, attr) in event::named_events() {
+        // On a hybrid processor, the upper half names the PMU.
+        trials.push(named(&name, attr.config(attr.config | host.generic_event(0).config)));
     }
     let mut bases = vec![
         trials[0].clone(),

@@ -7,9 +7,11 @@
 pub mod bpf;
 pub mod cache;
 mod event;
+mod names;
 mod reading;
 
 pub use event::{Event, Open, Scope, Target, switch_own_events};
+pub use names::named_events;
 pub use nix::errno::Errno;
 pub use reading::{Cursor, Reading, Truncated, Value};
 pub use steps::{Attr, abi};

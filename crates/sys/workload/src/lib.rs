@@ -5,6 +5,7 @@
 
 pub mod arm;
 pub mod ebb;
+mod frames;
 pub mod landmarks;
 mod mapped;
 pub mod marked;

@@ -36,12 +36,9 @@ impl Routine {
     /// # Safety
     /// The words that it loads or stores must be mapped, and nothing may refer to them.
     pub unsafe fn run(self, address: u64, times: u64, stride: u64, mark: u64) {
-        // A frame is the address of the next, and a return address. Unwinders want them on the
-        // stack, in ascending order.
+        // A frame is the address of the next, and a return address.
         let mut frames = FRAMES.map(|address| [0, address]);
-        for next in 1..frames.len() {
-            frames[next - 1][0] = &raw const frames[next] as u64;
-        }
+        crate::frames::link(&mut frames);
         let first_frame = std::hint::black_box(frames.as_ptr()) as u64;
         let calls = if self == Self::Call { times } else { times.min(1) };
         for _ in 0..calls {

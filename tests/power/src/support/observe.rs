@@ -1,7 +1,7 @@
 //! Reads the control registers as the driver programmed them, from a sample.
 
 use crate::support::platform::{layout, native};
-use cpu::power::{Bits, Layout, Mmcr, Registers};
+use cpu::power::{Bits, Field, Layout, Mmcr, Registers};
 use harness::prelude::*;
 use ring::{Ring, Sample};
 
@@ -10,7 +10,7 @@ pub const INSTRUCTIONS_ON_PMC5: u64 = 0x5_00fa;
 pub const CYCLES_ON_PMC6: u64 = 0x6_00f4;
 pub const PMC: Bits = Bits::at(16, 4);
 /// Shorter periods can lock up an emulated guest.
-const PERIOD: u64 = 100_000;
+pub const PERIOD: u64 = 100_000;
 
 /// The control registers in the order of the sample's register mask, which has them from bit 44 on.
 const SAMPLED: [Mmcr; 5] = [Mmcr::Mmcra, Mmcr::Mmcr0, Mmcr::Mmcr1, Mmcr::Mmcr2, Mmcr::Mmcr3];
@@ -44,13 +44,12 @@ pub fn observable(host: &Host) -> Gate {
     )
 }
 
-/// Runs a sampling event, with `member` in its group, for three periods.
-pub fn run(leader: Attr, member: Option<Attr>) -> Result<(Event, Vec<Sample>)> {
+/// Runs a sampling event, with `members` in its group, for three periods.
+pub fn run(leader: Attr, members: &[Attr]) -> Result<(Event, Vec<Sample>)> {
     let leader = leader.read_format(leader.read_format | format::TIMES).open(Target::SELF)?;
-    let _member = member
-        .map(|member| member.open_in(&leader))
-        .transpose()
-        .context("the event under test was refused")?;
+    let members = members.iter().map(|member| member.open_in(&leader));
+    let _members =
+        members.collect::<Result<Vec<_>, _>>().context("the event under test was refused")?;
     let mut ring = Ring::map(&leader)?;
     leader.during(|| workload::spin(3 * PERIOD + PERIOD / 2))?;
     undisturbed_count(&leader)?;
@@ -66,7 +65,8 @@ fn is_shared() -> Result<bool> {
     Ok(leader.during(|| leader.try_read())??.is_none())
 }
 
-fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
+/// Makes a sampling event one whose samples show the registers with its own group alone in them.
+pub fn observer(leader: Attr) -> Result<Attr> {
     pin()?;
     if is_shared()? {
         allow_for_others(
@@ -76,15 +76,21 @@ fn registers(leader: Attr, member: Option<Attr>) -> Result<Registers> {
     }
     // This keeps every other event off the PMU, unless that is pinned too.
     let leader = leader.with(flag::PINNED | flag::EXCLUSIVE);
-    let leader = leader
+    Ok(leader
         .without(flag::EXCLUDE_KERNEL)
         .sample(sample::REGS_INTR)
-        .regs_intr(mask(host::current()));
-    let values = run(leader, member)?
-        .1
-        .into_iter()
-        .filter_map(|sample| sample.regs_intr)
-        .find(|values| !values.is_empty());
+        .regs_intr(mask(host::current())))
+}
+
+/// The registers while `leader` samples, with `members` in its group.
+pub fn registers(leader: Attr, members: &[Attr]) -> Result<Registers> {
+    registers_in(run(observer(leader)?, members)?.1)
+}
+
+/// The registers in the first sample of an [`observer`].
+pub fn registers_in(samples: Vec<Sample>) -> Result<Registers> {
+    let values =
+        samples.into_iter().filter_map(|sample| sample.regs_intr).find(|values| !values.is_empty());
     let mut registers = Registers::default();
     SAMPLED
         .into_iter()
@@ -101,12 +107,25 @@ pub fn beside_leader(subject: Attr) -> Result<Registers> {
     let wants_pmc5 = subject.kind == kind::RAW && PMC.of(subject.config) == 5;
     registers(
         sampling(if wants_pmc5 { INSTRUCTIONS_ON_PMC1 } else { INSTRUCTIONS_ON_PMC5 }),
-        Some(subject),
+        &[subject],
     )
 }
 
 /// The registers while `subject`, which must count instructions, samples by itself: for bits that a
 /// leader would change.
 pub fn alone(subject: Attr) -> Result<Registers> {
-    registers(subject.with(flag::DISABLED).period(PERIOD), None)
+    registers(subject.with(flag::DISABLED).period(PERIOD), &[])
+}
+
+/// Fails unless the registers that were `seen` have just the fields that were `asked` for.
+pub fn ensure_programmed(asked: Registers, seen: Registers) -> Result<()> {
+    // The hardware reports in the other bits of MMCRA.
+    let places = Field::ALL.iter().filter_map(|field| field.destination(1));
+    let in_mmcra = places.filter(|(register, _)| *register == Mmcr::Mmcra);
+    let fields = in_mmcra.fold(0, |mask, (_, bits)| mask | bits.mask());
+    for register in [Mmcr::Mmcr1, Mmcr::Mmcr2, Mmcr::Mmcr3, Mmcr::Mmcra] {
+        let seen = seen[register] & if register == Mmcr::Mmcra { fields } else { u64::MAX };
+        ensure!(seen == asked[register], "{register:?} is {seen:#x}, not {:#x}", asked[register]);
+    }
+    Ok(())
 }

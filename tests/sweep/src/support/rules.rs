@@ -28,9 +28,8 @@ fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
     let records = 5000 * seen.samples();
     // A softirq can use up the whole period before the work begins. The group is then throttled,
     // and counts nothing unless it outlives the path.
-    let may_not_begin = stage.overflow == Overflow::Throttling
-        && seen.in_path.address.is_some()
-        && seen.in_tail.is_none();
+    let may_not_begin =
+        stage.overflow == Overflow::Throttling && seen.came_before_work && seen.in_tail.is_none();
     for (nth, count) in seen.user_counts.iter().enumerate() {
         let least = if nth > 0 && group_stops { u64::from(!may_not_begin) } else { seen.spun };
         let (least, mut most) =

@@ -32,6 +32,8 @@ pub struct Stretch {
 #[derive(Debug, Default)]
 pub struct Seen {
     pub period: u64,
+    /// An overflow came before the call that enabled the event had returned.
+    pub came_before_work: bool,
     /// Up to the end of the path.
     pub in_path: Stretch,
     /// In one more period after it, if the event is still there.
@@ -346,6 +348,7 @@ impl Stage {
         }
 
         self.start(&events)?;
+        seen.came_before_work = !self.ring.is_empty();
         if let (true, None, Some(sampler)) = (self.is_primed, &ruler, &events.sampler) {
             seen.spun += self.work(period + self.lead);
             self.collect()?;

@@ -6,8 +6,9 @@ use crate::needs::gate::require;
 use anyhow::Result;
 use event::Open;
 use event::{Attr, Errno, Target};
-use host::{Gate, Host, Property, Unmet, path};
+use host::{Gate, Host, Property, Remedy, Unmet, path};
 use nix::time::{ClockId, clock_getres};
+use report::Lack;
 use std::time::Duration;
 
 /// The kernel has a feature, as shown by accepting `probe`. A capture cannot be asked, and is
@@ -70,6 +71,18 @@ pub fn is_realtime(host: &Host) -> bool {
     path::BANNERS
         .iter()
         .any(|file| host.read(file).is_some_and(|banner| banner.contains("PREEMPT_RT")))
+}
+
+/// An `irq_work` runs before the task that queued it goes on. Perf sends its signals from one, and
+/// disables an event whose REFRESH has run out.
+pub fn prompt_irq_work(host: &Host) -> Gate {
+    require(!is_realtime(host), "a realtime kernel leaves irq_work to a thread", "boot another")?;
+    // That is `arch_irq_work_has_interrupt()`.
+    require(
+        !host.cpu.is_x86() || host.cpu.has_flag("apic"),
+        "the CPU cannot interrupt itself, so irq_work waits for the next tick",
+        Remedy::new(Lack::Interrupt, "boot with a local APIC"),
+    )
 }
 
 /// A call chain may have so many frames, and so many markers of a context.

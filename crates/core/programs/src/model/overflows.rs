@@ -131,14 +131,15 @@ impl World<'_> {
     /// Cuts hits short where a refresh runs out. It says whether that surely happens.
     fn limit(&mut self, e: usize, hits: &mut Bounds) -> Sure {
         let is_timely = self.machine.has_no_skid && !self.may_be_throttled(e);
-        let is_alone = self.group(e).len() == 1;
+        // An irq_work disables the event. If that is late, it undoes a later step's enabling.
+        let stops_cleanly = self.group(e).len() == 1 && !self.machine.defers_irq_work;
         let event = &mut self.events[e];
         let Some(Refresh { hits: left, .. }) = &mut event.refresh else { return Sure::No };
         let is_exact = event.source.is_hit_by_hit();
         if hits.most < left.least {
             *left = Bounds { least: left.least - hits.most, most: left.most - hits.least };
             Sure::No
-        } else if is_alone
+        } else if stops_cleanly
             && hits.least >= left.most
             && (is_exact || is_timely && hits.least > left.most + 1000)
         {

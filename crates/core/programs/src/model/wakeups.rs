@@ -102,7 +102,12 @@ impl World<'_> {
         let (Some(e), task) = (self.find(name), self.actor()) else { return };
         let event = self.events[e].clone();
         if event.attr().sig_data == u64::from(name.0) + 1 {
-            let traps = std::mem::take(&mut self.events[e].traps[task.index()]);
+            let mut traps = std::mem::take(&mut self.events[e].traps[task.index()]);
+            if self.machine.defers_irq_work {
+                // Older kernels trap from an irq_work too, so these may come before the next look.
+                traps.least = 0;
+                self.events[e].traps[task.index()] = traps;
+            }
             self.expect(
                 Rule::Signals,
                 e,
@@ -122,7 +127,7 @@ impl World<'_> {
         let is_countable = !event.has_side_band()
             && event.bpf.is_none()
             && !self.may_be_throttled(e)
-            && !self.machine.is_realtime;
+            && !self.machine.defers_irq_work;
         let most = if is_countable {
             overflows.less(listener.overflows.least).most.saturating_mul(2).saturating_add(spare)
         } else {
@@ -138,15 +143,14 @@ impl World<'_> {
             (wakeups.least, listener.last_look) = ((has_woken == Sure::Yes).into(), look);
         }
         let mut hangups = std::mem::take(&mut listener.hangups);
-        // A realtime kernel sends signals from a thread, which may not have run yet. Only an
-        // interrupt that the CPU sends itself is sure to come at once.
-        if self.machine.is_realtime
+        // Only an interrupt that the CPU sends itself is sure to come at once.
+        if self.machine.defers_irq_work
             || event.has(flag::PINNED) && event.needs_hardware
             || self.machine.cpus.len() > 1 && !event.is_of_a_task()
         {
             (wakeups.least, hangups.least) = (0, 0);
         }
-        if event.is_uncertain || self.machine.is_realtime {
+        if event.is_uncertain || self.machine.defers_irq_work {
             hangups.most = u64::MAX;
         }
         listener.overflows =

@@ -16,8 +16,6 @@ use std::path::{Path, PathBuf};
 
 pub use crate::c::probes::REACHED_FILE;
 
-const INTELS_TABLES: [&str; 2] = ["arch/x86/events/intel/core.c", "arch/x86/events/intel/ds.c"];
-
 /// The difference between a tree and one of its commits.
 pub struct Patch {
     tree: PathBuf,
@@ -44,7 +42,10 @@ impl Patch {
     pub fn of(tree: &Path, base: Option<&str>) -> Result<Self> {
         let (tree, _) = Subject { tree: Some(tree.into()), ..Subject::default() }.source()?;
         let (base, files) = git::patch_of(&tree, base)?;
-        let generations = reach::generations_in(&git::diff_of(&tree, &base, &INTELS_TABLES)?);
+        let mut generations = Vec::new();
+        for tables in reach::INTELS_TABLES {
+            generations.extend(tables.machines_in(&git::diff_of(&tree, &base, tables.files)?));
+        }
         Ok(Self { tree, base, files, generations })
     }
 

@@ -3,12 +3,15 @@
 /// The first entry that a file's path begins with names its machines.
 const REACH: &[(&str, &[&str])] = &[
     ("arch/x86/events/amd/ibs.c", &["zen4", "zen3", "zen5"]),
-    ("arch/x86/events/amd/lbr.c", &["zen4"]),
+    ("arch/x86/events/amd/lbr.c", &["zen4", "zen4-errata"]),
+    ("arch/x86/events/amd/brs.c", &["zen3"]),
     ("arch/x86/events/amd/uncore.c", &["zen4-uncore"]),
     ("arch/x86/events/amd/core.c", &["zen4", "zen3", "bulldozer", "k10-smp"]),
     ("arch/x86/events/amd/", &[]),
     ("arch/x86/events/intel/uncore_snbep.c", &["snowridge", "snowridge-2s"]),
-    ("arch/x86/events/intel/uncore.", &["snowridge", "snowridge-2s"]),
+    ("arch/x86/events/intel/uncore_snb.c", &["alderlake-big", "meteorlake"]),
+    ("arch/x86/events/intel/uncore_discovery.", &["sapphirerapids-uncore", "graniterapids-uncore"]),
+    ("arch/x86/events/intel/uncore.", &["snowridge", "snowridge-2s", "sapphirerapids-uncore"]),
     ("arch/x86/events/intel/core.c", &["snowridge", "sapphirerapids", "alderlake", "haswell"]),
     ("arch/x86/events/intel/ds.c", &["sapphirerapids", "alderlake", "haswell"]),
     ("arch/x86/events/intel/lbr.c", &["sapphirerapids", "haswell", "skylake", "graniterapids"]),
@@ -44,8 +47,21 @@ const REACH: &[(&str, &[&str])] = &[
     ("", &["zen4", "snowridge", "zen4-smp"]),
 ];
 
-/// Intel's driver has tables and functions for each generation, with its short name in theirs.
-const GENERATIONS: &[(&str, &[&str])] = &[
+/// Files with tables and functions for each generation, which have its short name in theirs.
+pub struct Tables {
+    pub files: &'static [&'static str],
+    generations: &'static [(&'static str, &'static [&'static str])],
+}
+
+pub const INTELS_TABLES: [Tables; 2] = [
+    Tables {
+        files: &["arch/x86/events/intel/core.c", "arch/x86/events/intel/ds.c"],
+        generations: CORES,
+    },
+    Tables { files: &["arch/x86/events/intel/uncore_snbep.c"], generations: UNCORES },
+];
+
+const CORES: &[(&str, &[&str])] = &[
     ("bdw", &["broadwell"]),
     ("skl", &["skylake"]),
     ("icl", &["icelake"]),
@@ -59,12 +75,22 @@ const GENERATIONS: &[(&str, &[&str])] = &[
     ("arl", &["arrowlake"]),
 ];
 
-/// The machines of the generations that a diff of Intel's driver names, in its lines or in the
-/// heads of its hunks.
-pub fn generations_in(diff: &str) -> Vec<&'static str> {
-    let words = Vec::from_iter(diff.split(|c: char| !c.is_ascii_alphanumeric()));
-    let named = GENERATIONS.iter().filter(|(name, _)| words.contains(name));
-    named.flat_map(|(_, machines)| machines.iter().copied()).collect()
+const UNCORES: &[(&str, &[&str])] = &[
+    ("hswep", &["haswell-uncore"]),
+    ("skx", &["skylake-uncore"]),
+    ("icx", &["icelake-uncore", "icelake-d"]),
+    ("spr", &["sapphirerapids-uncore", "emeraldrapids-uncore"]),
+    ("gnr", &["graniterapids-uncore", "clearwaterforest"]),
+];
+
+impl Tables {
+    /// The machines of the generations that a diff of these files names, in its lines or in the
+    /// heads of its hunks.
+    pub fn machines_in(&self, diff: &str) -> Vec<&'static str> {
+        let words = Vec::from_iter(diff.split(|c: char| !c.is_ascii_alphanumeric()));
+        let named = self.generations.iter().filter(|(name, _)| words.contains(name));
+        named.flat_map(|(_, machines)| machines.iter().copied()).collect()
+    }
 }
 
 pub fn machines_for(file: &str) -> &'static [&'static str] {
@@ -87,8 +113,9 @@ mod tests {
     #[test]
     fn a_table_of_one_generation_brings_its_machines() {
         let diff = "@@ -1 +1 @@ static struct event_constraint intel_icl_event_constraints[] = {";
-        assert_eq!(generations_in(diff), ["icelake"]);
-        let mut all = GENERATIONS.iter().flat_map(|(_, machines)| *machines);
+        assert_eq!(INTELS_TABLES[0].machines_in(diff), ["icelake"]);
+        assert_eq!(INTELS_TABLES[1].machines_in("+\tSKX_A, skx_uncore_iio"), ["skylake-uncore"]);
+        let mut all = CORES.iter().chain(UNCORES).flat_map(|(_, machines)| *machines);
         assert!(all.all(|name| lab::Machine::named(name).is_some()));
     }
 

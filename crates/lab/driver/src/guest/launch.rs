@@ -9,6 +9,7 @@ use host::Property;
 use lab_link::{
     Condition, Fault, MODULE_DIRECTORY, MODULE_ORDER, PluginSettings, Unit, Watched, nested,
 };
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -52,21 +53,40 @@ fn pack(archive: &Path, mut files: Vec<(PathBuf, PathBuf)>, modules: &[String]) 
 
 impl Setup {
     /// The uncore's server, if the machine has PCI units.
-    pub(super) fn uncore_command(&self) -> Option<Command> {
-        let functions: Vec<String> = self
-            .machine
-            .units
-            .iter()
-            .filter_map(Unit::pci_function)
-            .map(|(function, _)| function.to_string())
-            .collect();
-        let [_, server] = self.models.as_ref().filter(|_| !functions.is_empty())?;
+    pub(super) fn uncore_command(&self) -> Result<Option<Command>> {
+        let units = self.machine.units.clone();
+        let has_functions = units.iter().any(|unit| unit.pci_function().is_some());
+        let Some([_, server]) = self.models.as_ref().filter(|_| has_functions) else {
+            return Ok(None);
+        };
         let mut command = Command::new(server);
-        command
-            .args(self.options.fault.map(|fault| format!("fault={}", fault.name())))
-            .args(self.options.trace.then_some("trace"))
-            .args(functions);
-        Some(command)
+        let settings = PluginSettings { units, ..self.plugin_settings(Start::Cold) };
+        command.arg(serde_json::to_string(&settings)?);
+        Ok(Some(command))
+    }
+
+    /// Plugs in the functions that the uncore's server models.
+    fn add_pci_functions(&self, qemu: &mut Command) {
+        let functions = Vec::from_iter(self.machine.units.iter().filter_map(Unit::pci_function));
+        let slots = BTreeSet::from_iter(functions.iter().map(|function| function.slot));
+        let has_siblings = |device| slots.range([device, 1]..=[device, 7]).next().is_some();
+        for function in functions {
+            let socket = serde_json::json!({ "type": "unix", "path": function.address() });
+            let device = serde_json::json!({
+                "driver": "vfio-user-pci",
+                "addr": function.address(),
+                "multifunction": has_siblings(function.slot[0]),
+                "rombar": 0,
+                "socket": socket,
+                // A posted write could be traced after what the guest says next.
+                "x-no-posted-writes": self.options.trace,
+            });
+            qemu.arg("-device").arg(device.to_string());
+        }
+        // Only a function 0 can tell that its device has others.
+        for device in (0..0x20).filter(|it| has_siblings(*it) && !slots.contains(&[*it, 0])) {
+            qemu.arg("-device").arg(format!("pci-testdev,addr={device:02x}.0,multifunction=on"));
+        }
     }
 
     pub(super) fn kernel_command_line(&self) -> String {
@@ -206,7 +226,7 @@ impl Setup {
         qemu.args(["-nic", "none", "-display", "none", "-accel", "tcg"]);
         qemu.args(["-M", &board.qemu])
             .args(machine.board_options.iter().flat_map(|options| ["-M", options]));
-        qemu.args(["-m", &self.memory_mib().to_string(), "-cpu", &machine.cpu]);
+        qemu.args(["-m", &self.memory_mib().to_string(), "-cpu", &machine.cpu()]);
         let Topology { packages, cores, threads } = topology;
         qemu.arg("-smp")
             .arg(format!("{},sockets={packages},cores={cores},threads={threads}", topology.cpus()));
@@ -232,6 +252,8 @@ impl Setup {
             }
             qemu.args(["-incoming", "defer"]);
         }
+        // These have their own slots, and shared folders take any that are left.
+        self.add_pci_functions(&mut qemu);
         self.add_shares(&mut qemu);
         if self.options.gdb {
             qemu.args(["-S", "-gdb", &format!("unix:{GDB_SOCKET},server=on,wait=off")]);
@@ -249,13 +271,6 @@ impl Setup {
                 let settings = PluginSettings { watched, trace, ..PluginSettings::default() };
                 add_plugin(&mut qemu, plugin, &settings, scratch)?;
             }
-        }
-        for (function, slot) in machine.units.iter().filter_map(Unit::pci_function) {
-            let socket = serde_json::json!({ "type": "unix", "path": function.to_string() });
-            let mut device = serde_json::json!({ "driver": "vfio-user-pci", "addr": slot, "rombar": 0, "socket": socket });
-            // A posted write could be traced after what the guest says next.
-            device["x-no-posted-writes"] = self.options.trace.into();
-            qemu.arg("-device").arg(device.to_string());
         }
         Ok(qemu)
     }

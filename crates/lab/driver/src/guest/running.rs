@@ -97,7 +97,7 @@ impl Guest {
         let scratch = Scratch::new()?;
         let timeout = setup.options.timeout.unwrap_or(Options::TIMEOUT);
         let ((output, lines), mut uncore) = (helper::output()?, None);
-        if let Some(command) = setup.uncore_command() {
+        if let Some(command) = setup.uncore_command()? {
             let model =
                 Helper::spawn(command, scratch.path(), "uncore-model", output.try_clone()?)?;
             let ready = lines.recv_timeout(timeout);
@@ -206,7 +206,11 @@ impl Guest {
         // The first splat is the cause; the panic's own trace may fill the rest.
         let first = kernel_log::splats(&console).into_iter().next();
         let excerpt = first.map_or_else(|| tail(&console, LINES), |splat| splat.text);
-        let cause = crate::kernel::cause_in(&console, self.setup.machine.arch());
+        let cause = crate::kernel::cause_in(
+            &console,
+            self.setup.machine.arch(),
+            &self.setup.options.append,
+        );
         Lost::Kernel(Loss { hung_for, excerpt, cause })
     }
 

@@ -134,7 +134,7 @@ impl Setup {
             let [plugin, server] = supply.models()?;
             models = Some([
                 copies.keep(&plugin, "model.so")?,
-                copies.keep(&server, "pmucheck-lab-snr")?,
+                copies.keep(&server, "pmucheck-lab-pci")?,
             ]);
         }
         let mut by_arch = BTreeMap::new();

@@ -47,8 +47,9 @@ pub fn check_image(file: &Path) -> Result<()> {
     check(&String::from_utf8_lossy(&compression::plain(&kernel[at + START.len() - 2..])?), arch)
 }
 
-/// Why a kernel never ran the lab's jobs, if its console shows that.
-pub fn cause_in(console: &str, arch: Arch) -> Option<String> {
+/// Why a kernel never ran the lab's jobs, if its console shows that. `append` is what the user added
+/// to its command line.
+pub fn cause_in(console: &str, arch: Arch, append: &str) -> Option<String> {
     if console.trim().is_empty() {
         return Some(sentence(arch.table().console_option, "to see why, and CONFIG_PRINTK=y"));
     }
@@ -56,7 +57,7 @@ pub fn cause_in(console: &str, arch: Arch) -> Option<String> {
         return Some(format!("it needs a second serial port, {}", arch.table().link));
     }
     // It looked for another init, which the user named.
-    if console.contains("rdinit=") {
+    if append.split_whitespace().any(|word| word.starts_with("rdinit=")) {
         return None;
     }
     let shown = NEEDED.iter().find(|(.., signs)| signs.iter().any(|sign| console.contains(sign)));
@@ -85,13 +86,14 @@ mod tests {
         );
     }
 
-    #[test_case("VFS: Unable to mount root fs on unknown-block(0,0)" => "CONFIG_BLK_DEV_INITRD=y")]
-    #[test_case("Failed to execute /init (error -8)\nNo working init found" => "CONFIG_BINFMT_ELF=y")]
-    #[test_case("" => "CONFIG_SERIAL_8250_CONSOLE=y")]
-    #[test_case("check access for rdinit=/x failed: -2\nVFS: Unable to mount root fs" => "")]
-    #[test_case("BUG: something else" => "")]
-    fn option_from_the_console(console: &str) -> String {
-        let cause = cause_in(console, Arch::X86_64).unwrap_or_default();
+    #[test_case("VFS: Unable to mount root fs on unknown-block(0,0)", "" => "CONFIG_BLK_DEV_INITRD=y")]
+    #[test_case("Failed to execute /init (error -8)\nNo working init found", "" => "CONFIG_BINFMT_ELF=y")]
+    #[test_case("", "" => "CONFIG_SERIAL_8250_CONSOLE=y")]
+    #[test_case("check access for rdinit=/init failed\nUnable to mount root fs", "" => "CONFIG_BLK_DEV_INITRD=y")]
+    #[test_case("VFS: Unable to mount root fs", "quiet rdinit=/x" => "")]
+    #[test_case("BUG: something else", "" => "")]
+    fn option_from_the_console(console: &str, append: &str) -> String {
+        let cause = cause_in(console, Arch::X86_64, append).unwrap_or_default();
         cause.split(' ').nth(3).unwrap_or_default().into()
     }
 }

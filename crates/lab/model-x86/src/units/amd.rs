@@ -1,14 +1,16 @@
 //! AMD's registers for the core counters.
 
+use super::amd_brs::AmdBrs;
 use super::amd_lbr::{self, AmdLbr};
 use super::branch_stack::{GLOBAL_STATUS_LBRS_FROZEN, Loser};
 use super::counters::{Counters, Source, WIDTH};
 use crate::unit::{Branch, Cpu, Gp, Interrupt, Leaf, Unit, Work, World, bit};
 use cpu::msr::*;
-use lab_link::{AmdGeneration, Counted, Fault, PluginSettings};
+use lab_link::{AmdBranches, AmdGeneration, Counted, Fault, PluginSettings};
 use std::ops::RangeInclusive;
 
 const EXTENDED_FEATURES: u32 = 0x8000_0001;
+const EXTENDED_FEATURE_IDS: u32 = 0x8000_0008;
 const EXT_PERFMON_DEBUG_FEATURES: u32 = 0x8000_0022;
 
 const LEGACY_COUNTERS: usize = 4;
@@ -81,13 +83,15 @@ pub struct AmdCounters {
     counters: Counters,
     world: World,
     lbr: Option<AmdLbr>,
+    brs: Option<AmdBrs>,
     loser: Loser,
+    stray_status: u64,
 }
 
 impl AmdCounters {
     pub fn new(
         generation: AmdGeneration,
-        lbr: Option<AmdLbr>,
+        branches: Option<AmdBranches>,
         slots: u64,
         settings: &PluginSettings,
     ) -> Self {
@@ -96,8 +100,18 @@ impl AmdCounters {
         let present =
             if generation == AmdGeneration::Legacy { LEGACY_COUNTERS } else { CORE_COUNTERS };
         let counters = Counters::new(present, WIDTH, global_control, CYCLES, settings);
-        let loser = Loser::new(settings.fault);
-        Self { slots, generation, present, counters, world: World::default(), lbr, loser }
+        let lbr = match branches {
+            Some(AmdBranches::Lbr) => Some(AmdLbr::new(false)),
+            Some(AmdBranches::LbrWithErrata) => Some(AmdLbr::new(true)),
+            Some(AmdBranches::Brs) | None => None,
+        };
+        let brs = (branches == Some(AmdBranches::Brs)).then(AmdBrs::default);
+        let (world, loser) = (World::default(), Loser::new(settings.fault));
+        Self { slots, generation, present, counters, world, lbr, brs, loser, stray_status: 0 }
+    }
+
+    pub fn with_stray_status(self, stray_status: u64) -> Self {
+        Self { stray_status, ..self }
     }
 
     fn program(&mut self, index: usize, select: u64) {
@@ -110,11 +124,26 @@ impl AmdCounters {
         if self.lbr.as_ref().is_some_and(AmdLbr::freezes_on_interrupt) {
             self.counters.global_status |= GLOBAL_STATUS_LBRS_FROZEN;
         }
+        self.counters.global_status |= self.stray_status;
         cpu.raise(Interrupt::Overflow { masks_entry: false });
     }
 
+    /// Interrupts for the counters that have wrapped, or for an overflow that BRS has held.
+    fn interrupt_if_due(&mut self, wrapped: u64, cpu: &mut dyn Cpu) {
+        let mut is_due = self.counters.interrupts_for(wrapped);
+        if let Some(brs) = &mut self.brs {
+            is_due = brs.releases() || is_due && !brs.holds(wrapped);
+        }
+        if is_due {
+            self.interrupt(cpu);
+        }
+    }
+
     fn lbr_register(&mut self, msr: u32) -> Option<&mut u64> {
-        self.lbr.as_mut()?.register(msr)
+        match (&mut self.lbr, &mut self.brs) {
+            (Some(lbr), _) => lbr.register(msr),
+            (None, brs) => brs.as_mut()?.register(msr),
+        }
     }
 
     fn is_recording(&self) -> bool {
@@ -158,7 +187,10 @@ impl Unit for AmdCounters {
             MSR_F15H_PERF_CTL..=MSR_F15H_PERF_CTR5,
             MSR_AMD64_PERF_CNTR_GLOBAL_STATUS..=MSR_AMD64_PERF_CNTR_GLOBAL_STATUS_SET,
         ];
-        own.into_iter().chain(self.lbr.iter().flat_map(|_| AmdLbr::msrs())).collect()
+        let mut msrs = Vec::from(own);
+        msrs.extend(self.lbr.iter().flat_map(|_| AmdLbr::msrs()));
+        msrs.extend(self.brs.iter().flat_map(|_| AmdBrs::msrs()));
+        msrs
     }
 
     fn read_msr(&mut self, msr: u32) -> Result<u64, Gp> {
@@ -197,7 +229,7 @@ impl Unit for AmdCounters {
     }
 
     fn cpuid_leaves(&self) -> Vec<u32> {
-        vec![EXTENDED_FEATURES, EXT_PERFMON_DEBUG_FEATURES]
+        vec![EXTENDED_FEATURES, EXTENDED_FEATURE_IDS, EXT_PERFMON_DEBUG_FEATURES]
     }
 
     fn cpuid(&self, leaf: u32, _subleaf: u32, answer: &mut Leaf) {
@@ -205,13 +237,17 @@ impl Unit for AmdCounters {
         const PERFMON_V2: u32 = 1 << 0;
         const AMD_LBR_V2: u32 = 1 << 1;
         const AMD_LBR_PMC_FREEZE: u32 = 1 << 2;
+        const BRS: u32 = 1 << 31;
+        if leaf == EXTENDED_FEATURE_IDS && self.brs.is_some() {
+            answer.ebx |= BRS;
+        }
         if leaf == EXTENDED_FEATURES && self.generation != AmdGeneration::Legacy {
             answer.ecx |= PERFCTR_CORE;
         }
         if leaf == EXT_PERFMON_DEBUG_FEATURES && self.generation == AmdGeneration::PerfmonV2 {
             *answer = Leaf { eax: PERFMON_V2, ebx: CORE_COUNTERS as u32, ecx: 0, edx: 0 };
             if let Some(lbr) = &self.lbr {
-                answer.eax |= AMD_LBR_V2 | if lbr.can_freeze { AMD_LBR_PMC_FREEZE } else { 0 };
+                answer.eax |= AMD_LBR_V2 | if lbr.can_freeze() { AMD_LBR_PMC_FREEZE } else { 0 };
                 answer.ebx |= amd_lbr::DEPTH << 4;
             }
         }
@@ -224,16 +260,15 @@ impl Unit for AmdCounters {
 
     fn advance(&mut self, work: &Work, cpu: &mut dyn Cpu) {
         let wrapped = self.counters.advance(work);
-        if self.counters.interrupts_for(wrapped) {
-            self.interrupt(cpu);
-        }
+        self.interrupt_if_due(wrapped, cpu);
     }
 
     fn branch(&mut self, branch: Branch, cpu: &mut dyn Cpu) {
-        let wrapped = self.counters.count_taken(branch);
-        if self.counters.interrupts_for(wrapped) {
-            self.interrupt(cpu);
+        if self.brs.is_some() && !self.loser.loses_next() {
+            self.brs.iter_mut().for_each(|brs| brs.record(branch));
         }
+        let wrapped = self.counters.count_taken(branch);
+        self.interrupt_if_due(wrapped, cpu);
         if self.is_recording() && !self.loser.loses_next() {
             self.lbr.iter_mut().for_each(|lbr| lbr.record(branch));
         }
@@ -247,6 +282,8 @@ impl Unit for AmdCounters {
     }
 
     fn quiet_for(&self) -> Option<u64> {
-        if self.is_recording() { Some(0) } else { self.counters.quiet_for() }
+        let follows_branches =
+            self.is_recording() || self.brs.as_ref().is_some_and(AmdBrs::is_holding);
+        if follows_branches { Some(0) } else { self.counters.quiet_for() }
     }
 }

@@ -14,8 +14,12 @@ const TO_ADDRESS: u64 = bit(61) - 1;
 /// The branch has retired, and was on the right path when it was speculated.
 const VALID_AND_SPECULATED: u64 = bit(63) | bit(62);
 
+/// By erratum 1452, an entry with this bit is no branch that the program took.
+const ERRONEOUS: u64 = bit(61);
+
 pub struct AmdLbr {
-    pub can_freeze: bool,
+    has_errata: bool,
+    recorded: u64,
     stack: Stack,
     select: u64,
     extension_config: u64,
@@ -23,9 +27,10 @@ pub struct AmdLbr {
 }
 
 impl AmdLbr {
-    pub fn new(can_freeze: bool) -> Self {
+    pub fn new(has_errata: bool) -> Self {
         Self {
-            can_freeze,
+            has_errata,
+            recorded: 0,
             stack: Stack::new(DEPTH as usize),
             select: 0,
             extension_config: 0,
@@ -60,14 +65,23 @@ impl AmdLbr {
         self.extension_config & DBG_EXTN_CFG_LBRV2EN != 0
     }
 
+    pub fn can_freeze(&self) -> bool {
+        !self.has_errata
+    }
+
     pub fn freezes_on_interrupt(&self) -> bool {
-        self.can_freeze && self.debugctl & DEBUGCTLMSR_FREEZE_LBRS_ON_PMI != 0
+        self.can_freeze() && self.debugctl & DEBUGCTLMSR_FREEZE_LBRS_ON_PMI != 0
     }
 
     pub fn record(&mut self, branch: Branch) {
         if self.is_on() && !is_suppressed(self.select, branch) {
             let to = branch.to & TO_ADDRESS | VALID_AND_SPECULATED;
             self.stack.push(Entry { from: branch.from & FROM_ADDRESS, to, info: 0 });
+            self.recorded += 1;
+            if self.has_errata && self.recorded % 5 == 0 {
+                let (from, to) = (branch.from & FROM_ADDRESS, to | ERRONEOUS);
+                self.stack.push(Entry { from, to, info: 0 });
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The units, and how they are put together into a machine.
 
 mod amd;
+mod amd_brs;
 mod amd_lbr;
 mod amd_uncore;
 mod branch_stack;
@@ -34,9 +35,9 @@ fn build(
 ) -> Result<(Scope, SharedUnit), String> {
     let fault = settings.fault;
     Ok(match *description {
-        Description::AmdCounters { generation, lbr, lbr_never_freezes, slots, .. } => {
-            let lbr = lbr.then(|| amd_lbr::AmdLbr::new(!lbr_never_freezes));
-            (Scope::Cpu, shared(amd::AmdCounters::new(generation, lbr, slots, settings)))
+        Description::AmdCounters { generation, branches, stray_status, slots, .. } => {
+            let counters = amd::AmdCounters::new(generation, branches, slots, settings);
+            (Scope::Cpu, shared(counters.with_stray_status(stray_status)))
         }
         Description::AmdUncore {} => (Scope::Package, shared(amd_uncore::AmdUncore::new(fault))),
         Description::AmdPackageEnergy {} => {
@@ -53,8 +54,9 @@ fn build(
         Description::Ibs { capabilities } => {
             (Scope::Cpu, shared(ibs::Ibs::new(capabilities, fault)))
         }
-        Description::SnrCha {} => (Scope::Package, shared(uncore::Boxes::new(&uncore::CHA, fault))),
-        Description::SnrIio {} => (Scope::Package, shared(uncore::Boxes::new(&uncore::IIO, fault))),
+        Description::UncoreMsrs(ref layout) => {
+            (Scope::Package, shared(uncore::MsrBoxes::new(layout, fault)))
+        }
         _ => return Err(format!("the plugin does not model {description:?}")),
     })
 }

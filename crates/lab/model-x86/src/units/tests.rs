@@ -5,7 +5,7 @@ use crate::unit::{
     Branch, ByMode, Cpu, DataAccess, Gp, Instruction, Interrupt, Leaf, Registers, Work, World,
 };
 use lab_link::AmdGeneration::{Legacy, PerfmonV2};
-use lab_link::Unit::{AmdCounters, AmdUncore, Ibs, IntelCounters, SnrIio};
+use lab_link::Unit::{AmdCounters, AmdUncore, Ibs, IntelCounters, UncoreMsrs};
 use lab_link::{Counted, IntelCore, Lbr};
 use std::collections::BTreeMap;
 use test_case::test_case;
@@ -14,10 +14,24 @@ fn amd(generation: lab_link::AmdGeneration) -> Description {
     AmdCounters {
         generation,
         memory_events: true,
-        lbr: generation == PerfmonV2,
-        lbr_never_freezes: false,
+        branches: (generation == PerfmonV2).then_some(lab_link::AmdBranches::Lbr),
+        stray_status: 0,
         slots: 6,
     }
+}
+
+fn iio() -> Description {
+    UncoreMsrs(lab_link::Boxes {
+        at: vec![0x1e00, 0x1e10, 0x1e20],
+        box_control: Some(0),
+        controls: [8, 1],
+        counters: [1, 1],
+        size: 4,
+        clock_event: Some(1),
+        free_running_clock: None,
+        plain_registers: vec![],
+        discovery_type: None,
+    })
 }
 
 fn plain() -> IntelCore {
@@ -134,7 +148,7 @@ fn two_units_cannot_claim_one_msr_but_can_share_a_cpuid_leaf() {
 
 #[test]
 fn a_counter_belongs_to_its_cpu_and_a_box_to_its_package() {
-    let mut machine = machine(&[intel(plain()), SnrIio {}]);
+    let mut machine = machine(&[intel(plain()), iio()]);
     let buses = [0, 1, 2].map(|cpu| machine.bus_for(cpu).unwrap());
     let sees_write = |msr| {
         buses[0].write_msr(msr, 7).unwrap().unwrap();
@@ -226,7 +240,7 @@ fn only_a_flushed_line_misses() {
 
 #[test]
 fn only_the_programmed_uncore_box_counts_its_clock() {
-    let pmu = bus(&[SnrIio {}], &[(0x1e10, 3), (0x1e20, 3), (0x1e19, 1 << 22 | 1)]);
+    let pmu = bus(&[iio()], &[(0x1e10, 3), (0x1e20, 3), (0x1e19, 1 << 22 | 1)]);
     run(&pmu, 30, 12, Instruction::default());
     assert_eq!([0x1e12, 0x1e22].map(|msr| read(&pmu, msr)), [42, 0]);
 }

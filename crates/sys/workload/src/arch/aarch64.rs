@@ -20,9 +20,7 @@ pub(crate) fn spin(turns: u64) {
 pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
     // A frame record is the address of the next, which lies above it, and a return address.
     let mut frames = return_addresses.map(|address| [0, address]);
-    for next in 1..frames.len() {
-        frames[next - 1][0] = &raw const frames[next] as u64;
-    }
+    crate::frames::link(&mut frames);
     // SAFETY: the caller vouches for the word, and the frame pointer is restored.
     unsafe {
         std::arch::asm!(

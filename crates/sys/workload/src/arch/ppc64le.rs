@@ -51,9 +51,7 @@ pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
     // A frame has the address of the next, the condition register and a return address. That of the
     // innermost function is in the link register instead.
     let mut frames = return_addresses.map(|address| [0, 0, address, 0]);
-    for next in 1..frames.len() {
-        frames[next - 1][0] = &raw const frames[next] as u64;
-    }
+    crate::frames::link(&mut frames);
     let arguments = [word, return_addresses[0], frames.as_ptr() as u64];
     // SAFETY: the code is in the text section, and restores r1 and the link register.
     unsafe { call(&STORE, arguments.as_ptr() as u64) };

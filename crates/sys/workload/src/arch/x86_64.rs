@@ -18,12 +18,9 @@ pub(crate) fn spin(turns: u64) {
 /// # Safety
 /// `word` must be the address of eight bytes that may be overwritten.
 pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
-    // A frame is the address of the next, and a return address. Unwinders want them on the stack,
-    // in ascending order.
+    // A frame is the address of the next, and a return address.
     let mut frames = return_addresses.map(|address| [0, address]);
-    for next in 1..frames.len() {
-        frames[next - 1][0] = &raw const frames[next] as u64;
-    }
+    crate::frames::link(&mut frames);
     // SAFETY: the caller vouches for the word, and the frame pointer is restored.
     unsafe {
         std::arch::asm!(
