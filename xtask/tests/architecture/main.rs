@@ -53,9 +53,10 @@ fn dependencies_point_one_way() {
 #[test]
 fn the_manual_lists_exactly_the_crates_that_there_are() {
     let page = std::fs::read_to_string(workspace().join("docs/architecture.md")).unwrap();
-    let first_cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let first_cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('|').next());
+    let names = first_cells.flat_map(|cell| cell.split('`'));
     let listed: BTreeSet<String> =
-        first_cells.filter(|cell| cell.starts_with("crates/")).map(String::from).collect();
+        names.filter(|name| name.starts_with("crates/")).map(String::from).collect();
     assert_eq!(
         listed,
         packages().iter().map(folder).filter(|folder| folder.starts_with("crates/")).collect()

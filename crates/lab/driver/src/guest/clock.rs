@@ -38,7 +38,7 @@ pub fn add_plugin(
     Ok(())
 }
 
-/// Why this QEMU cannot keep several modelled CPUs on the instruction clock, if it cannot.
+/// Why this QEMU cannot keep several CPUs apart on the instruction clock, if it cannot.
 fn obstacle(qemu: &Qemu, plugin: &Path) -> Result<Option<String>> {
     if !qemu.is_of_known_series() {
         return Ok(Some(format!(
@@ -88,8 +88,7 @@ impl Chooser {
         qemu: &Qemu,
         plugin: Option<&Path>,
     ) -> Result<Clock> {
-        let Some(plugin) = plugin.filter(|_| machine.is_modelled() && machine.topology.cpus() > 1)
-        else {
+        let Some(plugin) = plugin.filter(|_| machine.topology.cpus() > 1) else {
             return Ok(Clock::Instructions);
         };
         if let Some(known) = self.for_several_cpus {

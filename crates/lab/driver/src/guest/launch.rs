@@ -267,8 +267,7 @@ impl Setup {
             // Arm's rows ask the plugin what was written. POWER's have that in their samples.
             let is_needed = self.options.trace || watched == Some(Watched::Arm);
             if is_needed && start != Start::ToSave {
-                let trace = self.options.trace;
-                let settings = PluginSettings { watched, trace, ..PluginSettings::default() };
+                let settings = PluginSettings { watched, ..self.plugin_settings(Start::Cold) };
                 add_plugin(&mut qemu, plugin, &settings, scratch)?;
             }
         }

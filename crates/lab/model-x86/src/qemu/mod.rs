@@ -57,17 +57,25 @@ fn entry(index: c_uint) -> *mut Entry {
 
 fn with_vcpu<T>(index: c_uint, act: impl FnOnce(&mut Vcpu, &mut Tally) -> T) -> T {
     let entry = entry(index);
-    // SAFETY: `on_start` filled the entry. Only the vCPU's own thread uses it, and callbacks do not
+    // SAFETY: `start_model` filled the entry. Only the vCPU's own thread uses it, and callbacks do not
     // nest.
     unsafe { act(&mut *(*entry).vcpu, &mut (*entry).tally) }
 }
 
-extern "C" fn on_start(index: c_uint, _: usize) {
-    guest::learn_registers();
+/// The first thing that is done for each vCPU, whether it is modelled or only watched.
+extern "C" fn on_creation(index: c_uint, _: usize) {
     if let Some(internals) = plugin().shared_thread {
         // SAFETY: QEMU calls this for a vCPU before it runs.
         unsafe { internals.declare_parallel(index) };
     }
+    match plugin().settings.watched {
+        Some(arch) => watcher::learn_registers(arch),
+        None => start_model(index),
+    }
+}
+
+fn start_model(index: c_uint) {
+    guest::learn_registers();
     let mut machine = plugin().machine.lock().expect("a panic ends QEMU");
     let bus = machine.bus_for(index).expect("the units were tried at the start");
     let state = plugin().restored.get(index as usize).cloned().unwrap_or_default();
@@ -390,11 +398,11 @@ unsafe extern "C" fn qemu_plugin_install(
     };
     // SAFETY: the id is the one that QEMU has just given us.
     unsafe {
+        qemu_plugin_register_vcpu_init_cb(id, on_creation, 0);
         if let Some(arch) = plugin().settings.watched {
             watcher::install(id, arch, plugin().settings.trace);
             return 0;
         }
-        qemu_plugin_register_vcpu_init_cb(id, on_start, 0);
         qemu_plugin_register_atexit_cb(id, on_exit, 0);
         qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, 0);
         if plugin().settings.needs_blocks() {

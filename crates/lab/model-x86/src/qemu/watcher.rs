@@ -39,8 +39,9 @@ fn arch_of(data: usize) -> Watched {
     if data == Watched::Arm as usize { Watched::Arm } else { Watched::Power }
 }
 
-extern "C" fn on_start(_: c_uint, arch: usize) {
-    let names = match arch_of(arch) {
+/// Finds the general registers, while a vCPU is being created.
+pub fn learn_registers(arch: Watched) {
+    let names = match arch {
         Watched::Power => (0..32).map(|number| format!("r{number}")).collect(),
         Watched::Arm => (0..31).map(|number| format!("x{number}")).collect::<Vec<_>>(),
     };
@@ -105,10 +106,7 @@ unsafe extern "C" fn on_translate(block: Ptr, arch: usize) {
 pub unsafe fn install(id: u64, arch: Watched, is_traced: bool) {
     IS_TRACED.store(is_traced, Relaxed);
     // SAFETY: the caller vouches for the id.
-    unsafe {
-        qemu_plugin_register_vcpu_init_cb(id, on_start, arch as usize);
-        qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, arch as usize);
-    }
+    unsafe { qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, arch as usize) }
 }
 
 #[cfg(test)]
