@@ -2,7 +2,7 @@ name: CI
 
 on:
   push:
-        branches: [main]
+    branches: [main]
     tags: ["v*"]
   pull_request:
   schedule:
@@ -82,7 +82,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: packages
-                    path: |
+          path: |
             target/dist/*.deb
             target/dist/*.tar.gz
 

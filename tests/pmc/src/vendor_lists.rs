@@ -4,7 +4,7 @@ use crate::support::by_perf::{full_group, general_counters_of, open_group};
 use crate::support::event_list::{Listed, events};
 use harness::prelude::*;
 use msr_dev::Msr;
-use needs::IntelCore::{self, Broadwell, Haswell, Skylake};
+use needs::IntelCore::{self, Broadwell, Crestmont, Haswell, Skylake};
 use report::event_lists::VARIABLE;
 
 fn lists(host: &Host) -> Gate {
@@ -114,5 +114,42 @@ fn vendor_register(event: Listed) -> Result<Holds> {
     let seen = seen?;
     undisturbed_count(&group[0])?;
     ensure!(seen.contains(&value), "MSRs {registers:x?} have {seen:x?}, and the list {value:#x}");
+    Ok(Holds)
+}
+
+/// The PMU has the alias, and the list has an event with one of these ends to its name.
+fn has_both(host: &Host, alias: &str, names: &[&str]) -> Gate {
+    lists(host)?;
+    let has_alias = host.core_pmu().is_ok_and(|pmu| pmu.alias(alias).is_some());
+    let cause = "the PMU or its list has no such event";
+    require(has_alias && named(host, names).is_some(), cause, use_the_lab("sierraforest"))?;
+    let is_inherited = IntelCore::of(host) == Some(Crestmont)
+        && host.pmus.iter().any(|pmu| pmu.name == "cpu_core");
+    require(
+        !is_inherited || alias != "topdown-retiring",
+        "beside big cores, the driver gives Crestmont the retired ops that Gracemont's list has",
+        "ask the vendor",
+    )
+}
+
+/// The event with the first of these ends that the list has.
+fn named(host: &Host, ends: &[&str]) -> Option<Listed> {
+    let events = events(host).ok()?;
+    ends.iter().find_map(|end| events.iter().find(|it| it.event_name.ends_with(end))).cloned()
+}
+
+/// An alias in sysfs has the code of the list's event.
+#[pmu_case(has_both(alias, names))]
+#[uses(NoEvent)]
+#[test_case("mem-loads", &[".LOAD_LATENCY_GT_4"] => Holds; "loads")]
+#[test_case("mem-stores", &[".STORE_SAMPLE", ".STORE_LATENCY", "_RETIRED.ALL_STORES"] => Holds; "stores")]
+#[test_case("topdown-retiring", &["TOPDOWN_RETIRING.ALL_P", "TOPDOWN_RETIRING.ALL"] => Holds; "retiring")]
+#[test_case("topdown-bad-spec", &["TOPDOWN_BAD_SPECULATION.ALL_P", "TOPDOWN_BAD_SPECULATION.ALL"] => Holds; "bad speculation")]
+#[test_case("topdown-fe-bound", &["TOPDOWN_FE_BOUND.ALL_P", "TOPDOWN_FE_BOUND.ALL"] => Holds; "front end")]
+#[test_case("topdown-be-bound", &["TOPDOWN_BE_BOUND.ALL_P", "TOPDOWN_BE_BOUND.ALL"] => Holds; "back end")]
+fn vendor_alias(alias: &'static str, names: &'static [&'static str]) -> Result<Holds> {
+    let (pmu, listed) = (the_core_pmu()?, named(host::current(), names).context("no event")?);
+    let (own, vendors) = (pmu.alias(alias).context("no alias")?.config, listed.attr(pmu)?.config);
+    ensure!(own == vendors, "the alias is {own:#x}, and {} is {vendors:#x}", listed.event_name);
     Ok(Holds)
 }

@@ -198,24 +198,45 @@ fn filter_of_model(_model: u32, config: u64, config1: u64, filter: Register) -> 
     while_counting("cha", [config, config1], filter).map(Hex)
 }
 
-/// A box's files tell of its own generation. An I/O stack counts 32 bytes at a time from Ice Lake
-/// on, and a channel of memory 64.
+/// A box's files tell of its own generation.
 #[pmu_case(has_boxes(_model, kind))]
 #[uses(NoEvent)]
 #[test_case(0x55, "imc", "events/cas_count_write" => "event=0x04,umask=0x0c"; "skylake writes")]
-#[test_case(0x55, "imc", "events/cas_count_read.scale" => "6.103515625e-5"; "skylake scale of reads")]
-#[test_case(0x55, "iio_free_running", "events/bw_in_port0.scale" => "3.814697266e-6"; "skylake scale of io")]
 #[test_case(0x6a, "imc", "events/cas_count_write" => "event=0x04,umask=0x30".since("icx-cas-writes", "event=0x04,umask=0x0c"); "icelake writes")]
-#[test_case(0x6a, "iio_free_running", "events/bw_in_port7.scale" => "3.0517578125e-5".since("icx-iio-scale", "3.814697266e-6"); "icelake scale of io")]
 #[test_case(0x6a, "m2m", "format/umask" => "config:8-15,32-39"; "icelake m2m unit mask")]
 #[test_case(0x8f, "imc", "events/cas_count_read" => "event=0x05,umask=0xcf"; "sapphirerapids reads")]
 #[test_case(0x8f, "iio_free_running", "events/bw_in_port0.scale" => "3.0517578125e-5"; "sapphirerapids scale of io")]
 #[test_case(0x8f, "cha", "format/umask" => "config:8-15,32-63"; "sapphirerapids cha unit mask")]
 #[test_case(0xcf, "iio", "alias" => "uncore_type_1_0"; "emeraldrapids alias")]
 #[test_case(0xad, "imc", "events/cas_count_write_sch1" => "event=0x06,umask=0xf0".since("gnr-cas-schedulers", "absent"); "graniterapids writes")]
-#[test_case(0xad, "imc", "events/cas_count_read_sch0.scale" => "6.103515625e-5".since("gnr-cas-schedulers", "absent"); "graniterapids scale of reads")]
 fn box_file_of_model(_model: u32, kind: &'static str, name: &'static str) -> Result<String> {
     Ok(first_box(kind)?.read(name).unwrap_or("absent".into()))
+}
+
+/// Each event of a box that has a scale counts so many bytes at a time: a line of the cache in a
+/// channel of memory, and in an I/O stack 32 from Ice Lake on. The result has each size once.
+#[pmu_case(has_boxes(_model, kind))]
+#[uses(NoEvent)]
+#[test_case(0x55, "imc" => vec![64.0]; "skylake memory")]
+#[test_case(0x55, "iio_free_running" => vec![4.0]; "skylake io")]
+#[test_case(0x6a, "imc" => vec![64.0]; "icelake memory")]
+#[test_case(0x6a, "imc_free_running" => vec![64.0]; "icelake free running memory")]
+#[test_case(0x6a, "iio_free_running" => vec![32.0].since("icx-iio-scale", vec![4.0]); "icelake io")]
+#[test_case(0x8f, "imc" => vec![64.0]; "sapphirerapids memory")]
+#[test_case(0xad, "imc" => vec![64.0]; "graniterapids memory")]
+fn scales_of_model(_model: u32, kind: &'static str) -> Result<Vec<f64>> {
+    let (pmu, mut sizes) = (first_box(kind)?, Vec::new());
+    for file in pmu.list("events") {
+        let Some(event) = file.strip_suffix(".scale") else { continue };
+        let read = |suffix| pmu.read(&format!("events/{event}.{suffix}")).context(suffix);
+        ensure!(read("unit")? == "MiB", "{event} is in {}", read("unit")?);
+        // The kernel gives ten digits.
+        let bytes = (read("scale")?.parse::<f64>()? * f64::from(1 << 20) * 1e6).round() / 1e6;
+        if !sizes.contains(&bytes) {
+            sizes.push(bytes);
+        }
+    }
+    Ok(sizes)
 }
 
 /// The driver says which bus an I/O stack has only where it knows how the stacks are numbered.

@@ -63,10 +63,8 @@ struct Follower {
 
 impl Follower {
     fn open(pmu: &Pmu, name: &str) -> Result<Self> {
-        let alias = pmu.read(&format!("events/{name}")).context("the event has gone")?;
-        let code = alias.strip_prefix("event=0x").context("the alias is not one code")?;
         let cpu = pin()?;
-        let event = pmu.event(u64::from_str_radix(code, 16)?).open(Target::cpu(cpu))?;
+        let event = pmu.alias(name).context("the event has gone")?.open(Target::cpu(cpu))?;
         Ok(Self { event, msr: Msr::open(cpu)? })
     }
 

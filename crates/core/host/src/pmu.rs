@@ -55,6 +55,21 @@ impl Pmu {
         Format::parse(&self.read(&format!("format/{name}"))?)
     }
 
+    /// The event of one of its aliases, whose file has terms such as `event=0x3c,umask=0x1,edge`.
+    pub fn alias(&self, name: &str) -> Option<Attr> {
+        let mut attr = self.event(0);
+        for term in self.read(&format!("events/{name}"))?.trim_end_matches('\0').split(',') {
+            let (field, value) = term.split_once('=').unwrap_or((term, "1"));
+            let hex = value.strip_prefix("0x");
+            let value = hex.map_or(value.parse(), |hex| u64::from_str_radix(hex, 16)).ok()?;
+            attr = match field {
+                "config" => attr.config(value),
+                _ => self.format(field)?.set(attr, value)?,
+            };
+        }
+        Some(attr)
+    }
+
     /// The CPUs in its `cpus` or `cpumask` file.
     pub fn cpus(&self, file: &str) -> Option<Vec<usize>> {
         affinity::parse_list(&self.read(file)?)

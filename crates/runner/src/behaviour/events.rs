@@ -27,24 +27,6 @@ pub struct Trial {
 /// No event overflows in the moment for which it is enabled.
 const PERIOD: u64 = 0x70_0000;
 
-/// The attr of an alias such as `event=0x3c,umask=0x1,edge`.
-fn alias(pmu: &Pmu, text: &str) -> Option<Attr> {
-    let mut attr = pmu.event(0);
-    for term in text.split(',') {
-        let (field, value) = term.split_once('=').unwrap_or((term, "1"));
-        let value = value
-            .strip_prefix("0x")
-            .map_or(value.parse(), |hex| u64::from_str_radix(hex, 16))
-            .ok()?;
-        attr = if field == "config" {
-            attr.config(value)
-        } else {
-            pmu.format(field)?.set(attr, value)?
-        };
-    }
-    Some(attr)
-}
-
 /// Each bit of a word, by its name if it has one.
 fn bits(names: Names, word: &str, count: u32) -> impl Iterator<Item = (String, u64)> {
     (0..count).map(move |bit| {
@@ -147,9 +129,7 @@ pub fn all(host: &Host) -> Vec<Trial> {
         let mut plain = pmu.event(0).period(if samples_only { PERIOD / 8 } else { 0 });
         let aliases = pmu.list("events");
         for (nth, name) in aliases.iter().filter(|name| !name.contains('.')).enumerate() {
-            let attr = pmu
-                .read(&format!("events/{name}"))
-                .and_then(|text| alias(pmu, text.trim_end_matches('\0')));
+            let attr = pmu.alias(name);
             plain = attr.filter(|_| nth == 0).unwrap_or(plain);
             trials.extend(attr.map(|attr| of_pmu(name, attr)));
         }
