@@ -5,7 +5,7 @@ use crate::model::{Judgement, judge, refused_fork};
 use crate::probe::Probed;
 use crate::result::Failure;
 use crate::{Defect, Findings, Machine, Resources, Violation, c, can_run, shrink};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use harness::prelude::{inconclusive, reset_pebs_data_cfg};
 use host::Host;
 use os::trace::{self, Entry, Reproducer};
@@ -36,7 +36,12 @@ impl Bench {
     pub fn new(needed: Resources) -> Result<Self> {
         let host = host::current();
         let probed = trace::unheard(|| Probed::new(host, needed))?;
-        Ok(Self { host, stage: Stage::new(&probed.props)?, probed, present: RefCell::default() })
+        Ok(Self {
+            host,
+            stage: Stage::new(&probed.machine.cpus)?,
+            probed,
+            present: RefCell::default(),
+        })
     }
 
     /// The facts of the machine.
@@ -46,8 +51,19 @@ impl Bench {
 
     /// Runs a program, and judges nothing.
     pub fn play(&self, program: &Program) -> Result<Transcript> {
+        let resolve = |request| self.probed.resolve(self.host, request);
         let transcript =
-            self.stage.play(program, &|request| self.probed.resolve(self.host, request))?;
+            match self.probed.cgroup.as_ref().filter(|_| Resources::of(program).cgroups) {
+                // A cgroup keeps its clock, so one that was used before would carry a defect of one
+                // program over to the next.
+                Some(parent) => {
+                    let outer = parent.child("outer")?;
+                    let inner = outer.child("inner")?;
+                    let root = parent.path().parent().context("a cgroup has a parent")?;
+                    self.stage.play(program, Some([outer.path(), inner.path(), root]), &resolve)?
+                }
+                None => self.stage.play(program, None, &resolve)?,
+            };
         for step in program.steps() {
             if let Action::Offline { cpu } = step.action {
                 let real_cpu = self.machine().cpus.get(usize::from(cpu));

@@ -68,8 +68,8 @@ pub struct Machine {
     pub has_uprobes: bool,
     /// BPF programs can be loaded.
     pub has_bpf: bool,
-    /// The ids of a program's two cgroups.
-    pub cgroups: Option<[u64; 2]>,
+    /// Programs can have cgroups of their own.
+    pub has_cgroups: bool,
     /// A program's second CPU can go offline.
     pub has_hotplug: bool,
 }

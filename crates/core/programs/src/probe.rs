@@ -6,7 +6,6 @@ use anyhow::Result;
 use event::{Event, bpf};
 use harness::prelude::*;
 use host::Property;
-use player::Props;
 use steps::{Action, Program, Request, Subject, word_address};
 use workload::marked::Routine;
 
@@ -125,14 +124,13 @@ fn special_events(host: &Host) -> Vec<Request> {
 /// The live machine, and what is kept open for its programs.
 pub struct Probed {
     pub machine: Machine,
-    pub props: Props,
     tracepoint: u64,
     /// Where the function of [`Action::Call`] lies in this program's file.
     call_offset: u64,
     /// The kernel rewrites its code for the first event of a kind and the last, which is slow.
     kept_open: Vec<Event>,
-    /// The inner one must be removed first.
-    _cgroups: Option<(Cgroup, Cgroup)>,
+    /// Programs have their cgroups below this one.
+    pub cgroup: Option<Cgroup>,
 }
 
 /// The facts that cost next to nothing.
@@ -187,11 +185,10 @@ impl Probed {
     pub fn new(host: &Host, needed: Resources) -> Result<Self> {
         let mut probed = Self {
             machine: plain_facts(host),
-            props: Props { cpus: cpus(host), cgroups: None },
             tracepoint: 0,
             call_offset: 0,
             kept_open: Vec::new(),
-            _cgroups: None,
+            cgroup: None,
         };
         if needed.watchpoints {
             probed.machine.watchpoints = watchpoints(host);
@@ -200,7 +197,8 @@ impl Probed {
             probed.probe_hardware(host)?;
         }
         if needed.cgroups && own_cgroups(host).is_ok() {
-            probed.make_cgroups()?;
+            probed.cgroup = Some(Cgroup::new("programs")?);
+            probed.machine.has_cgroups = true;
         }
         let machine = &mut probed.machine;
         let sources = [software::PAGE_FAULTS, software::MINOR_FAULTS, software::MAJOR_FAULTS];
@@ -239,7 +237,7 @@ impl Probed {
         let mut special = special_events(host);
         special.retain(|request| accepts(request, Target::SELF));
         let mut uncore = Vec::new();
-        if let Some(cpu) = self.props.cpus.first().filter(|_| self.machine.is_disposable) {
+        if let Some(cpu) = self.machine.cpus.first().filter(|_| self.machine.is_disposable) {
             let is_ours = |pmu: &&Pmu| pmu.cpus("cpumask").is_some_and(|cpus| cpus.contains(cpu));
             for name in host.pmus.iter().filter(is_ours).filter_map(|pmu| pmu.name.parse().ok()) {
                 uncore.push(Request::on(steps::Pmu::Named(name), Attr::raw(1)));
@@ -247,16 +245,6 @@ impl Probed {
             uncore.retain(|request| accepts(request, Target::cpu(*cpu)));
         }
         (self.machine.special_events, self.machine.uncore_events) = (special, uncore);
-        Ok(())
-    }
-
-    fn make_cgroups(&mut self) -> Result<()> {
-        let outer = Cgroup::new("programs")?;
-        let inner = outer.child("inner")?;
-        let root = outer.path().parent().context("a cgroup has a parent")?;
-        self.props.cgroups = Some([outer.path().into(), inner.path().into(), root.into()]);
-        self.machine.cgroups = Some([outer.id()?, inner.id()?]);
-        self._cgroups = Some((inner, outer));
         Ok(())
     }
 

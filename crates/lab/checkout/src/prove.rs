@@ -1,7 +1,7 @@
 //! Holds the catalogue of fixes against what the lab's kernels really do.
 
 use crate::Checkout;
-use crate::blessed::tables_apart;
+use crate::blessed::{Blessed, tables_apart};
 use crate::fix_table::Table;
 use anyhow::{Context, Result, ensure};
 use catalogue::{Fix, Version};
@@ -106,11 +106,26 @@ fn run_defaults(
 /// were needed for that.
 fn run_those_that_show(scope: &Scope) -> Result<Vec<Run>> {
     let (mut untested, mut needed) = (scope.keys.to_vec(), Vec::new());
-    for is_default in [true, false] {
-        let candidates = machines().iter().filter(|machine| {
-            machine.proves && machine.default == is_default && !untested.is_empty()
-        });
-        for run in run_defaults(candidates, scope)? {
+    let mut left = Vec::from_iter(machines().iter().filter(|machine| machine.proves));
+    // The rows that name the keys, as the machines so far have listed them.
+    let mut rows: Vec<Record> = Vec::new();
+    while !untested.is_empty() && !left.is_empty() {
+        let runs_one = |machine: &Machine| {
+            let verdicts = Blessed::load(&machine.name).unwrap_or_default().verdicts;
+            let mut wanted =
+                rows.iter().filter(|row| row.fixes.iter().any(|key| untested.contains(key)));
+            wanted.any(|row| verdicts.get(&row.id).is_some_and(|it| *it != Verdict::Skip))
+        };
+        // First come the default machines, then one at a time those that are blessed with such a
+        // row, and for a new row all the others.
+        let mut next = Vec::from_iter(left.iter().copied().filter(|machine| machine.default));
+        if next.is_empty() {
+            let blessed = left.iter().copied().find(|machine| runs_one(machine));
+            next = blessed.map_or(left.clone(), |machine| vec![machine]);
+        }
+        left.retain(|machine| next.iter().all(|other| other.name != machine.name));
+        for run in run_defaults(next.into_iter(), scope)? {
+            rows.extend(run.report.cases.iter().cloned());
             let (evidence, before) = (Evidence::gather(&run.report.cases), untested.len());
             untested.retain(|key| {
                 evidence

@@ -15,5 +15,5 @@ mod task;
 mod transcript;
 
 pub use calls::GETPGID_IN_THE_KERNEL;
-pub use stage::{Props, Stage};
+pub use stage::{Cgroups, Stage};
 pub use transcript::{Detail, Ending, Meters, Outcome, Page, Signals, Span, Transcript};

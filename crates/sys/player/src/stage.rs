@@ -11,7 +11,8 @@ use nix::unistd::{ForkResult, fork};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 use steps::abi::{flag, kind};
@@ -20,14 +21,8 @@ use steps::{Action, Cast, EventName, Pmu, Program, Request, Step, TaskName, WORD
 /// No step may take longer.
 const PATIENCE: Duration = Duration::from_secs(12);
 
-/// What programs need of a machine.
-#[derive(Clone, Debug, Default)]
-pub struct Props {
-    /// The numbers of a program's CPUs.
-    pub cpus: Vec<usize>,
-    /// The folders of its two cgroups, and then of the one where it begins.
-    pub cgroups: Option<[PathBuf; 3]>,
-}
+/// The folders of a program's two cgroups, and then of the one where it begins.
+pub type Cgroups<'a> = [&'a Path; 3];
 
 /// Where programs run. A process can have one at a time, and can wait for no other child meanwhile.
 pub struct Stage {
@@ -129,37 +124,47 @@ fn write_script(steps: &[Step], socket: [RawFd; 2], resolve: &dyn Fn(Request) ->
     board::store(on_board!(signals), [[Signals::default(); EventName::MOST]; TaskName::MOST]);
 }
 
+/// Keeps a file open, in the tasks too, and across their execs.
+fn keep(files: &mut Vec<File>, file: File) -> io::Result<RawFd> {
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    let fd = file.as_raw_fd();
+    files.push(file);
+    Ok(fd)
+}
+
+/// Gives the tasks their cgroups. The result is the files that must stay open meanwhile.
+fn open_cgroups(cgroups: Option<Cgroups>) -> io::Result<Vec<File>> {
+    let (mut files, mut folders, mut procs) = (Vec::new(), [-1; 2], [-1; 3]);
+    for (index, folder) in cgroups.iter().flatten().enumerate() {
+        let file = File::options().write(true).open(folder.join("cgroup.procs"))?;
+        procs[index] = keep(&mut files, file)?;
+        if let Some(fd) = folders.get_mut(index) {
+            *fd = keep(&mut files, File::open(folder)?)?;
+        }
+    }
+    board::store(on_board!(fixtures.cgroups), folders);
+    board::store(on_board!(fixtures.procs), procs);
+    Ok(files)
+}
+
 impl Stage {
     /// The most CPUs that a program can name.
     pub const CPUS: usize = CPUS;
 
-    #[allow(missing_docs)]
-    pub fn new(props: &Props) -> io::Result<Self> {
+    /// `cpus` are the numbers of a program's CPUs.
+    pub fn new(cpus: &[usize]) -> io::Result<Self> {
         let mut files = Vec::new();
-        let mut keep = |file: File| -> io::Result<RawFd> {
-            fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
-            let fd = file.as_raw_fd();
-            files.push(file);
-            Ok(fd)
-        };
         let memory = File::from(memfd_create(c"pmucheck-board", MFdFlags::empty())?);
         memory.set_len(board::BYTES as u64)?;
-        let mut fixtures = Fixtures {
-            board: keep(memory)?,
-            exe: keep(File::open("/proc/self/exe")?)?,
+        let fixtures = Fixtures {
+            board: keep(&mut files, memory)?,
+            exe: keep(&mut files, File::open("/proc/self/exe")?)?,
             cgroups: [-1; 2],
             procs: [-1; 3],
             first_event: 0,
-            cpus: std::array::from_fn(|cpu| props.cpus.get(cpu).map_or(i32::MAX, |it| *it as i32)),
+            cpus: std::array::from_fn(|cpu| cpus.get(cpu).map_or(i32::MAX, |it| *it as i32)),
             page_size: os::page_size(),
         };
-        for (index, folder) in props.cgroups.iter().flatten().enumerate() {
-            let procs = File::options().write(true).open(folder.join("cgroup.procs"))?;
-            fixtures.procs[index] = keep(procs)?;
-            if let Some(fd) = fixtures.cgroups.get_mut(index) {
-                *fd = keep(File::open(folder)?)?;
-            }
-        }
         board::map(fixtures.board)?;
         board::store(on_board!(fixtures), fixtures);
         // Tasks that outlive their parents come here, and no task is left as a zombie.
@@ -173,13 +178,21 @@ impl Stage {
     pub fn play(
         &self,
         program: &Program,
+        cgroups: Option<Cgroups>,
         resolve: &dyn Fn(Request) -> Request,
     ) -> io::Result<Transcript> {
+        let cgroup_files = open_cgroups(cgroups)?;
+        let id = |folder: &Path| folder.metadata().map(|it| it.ino());
+        let cgroups = match cgroups {
+            Some([outer, inner, _]) => Some([id(outer)?, id(inner)?]),
+            None => None,
+        };
         let steps = with_exits(program);
         let socket = socketpair(AddressFamily::Unix, SockType::Datagram, None, SockFlag::empty())?;
         let ends = [socket.0.as_raw_fd(), socket.1.as_raw_fd()];
         // A task needs a few descriptors below those of its events.
-        let highest = self.files.iter().map(File::as_raw_fd).chain(ends).max().unwrap_or(0);
+        let files = self.files.iter().chain(&cgroup_files);
+        let highest = files.map(File::as_raw_fd).chain(ends).max().unwrap_or(0);
         board::store(on_board!(fixtures.first_event), highest + 4);
         write_script(&steps, ends, resolve);
         let mut sysctls = Vec::new();
@@ -218,7 +231,7 @@ impl Stage {
         let (start, used) = (on_board!(data).cast::<u8>(), atomic!(data_used).load(SeqCst));
         // SAFETY: `room` has kept `used` within the data, and no task is left to write to it.
         let data = unsafe { std::slice::from_raw_parts(start, used) }.to_vec();
-        Ok(Transcript { steps, outcomes, ids, ending, data })
+        Ok(Transcript { steps, outcomes, ids, cgroups, ending, data })
     }
 }
 

@@ -138,6 +138,8 @@ pub struct Transcript {
     pub outcomes: Vec<Outcome>,
     /// The process id and the thread id of each task that began.
     pub ids: [(u32, u32); TaskName::MOST],
+    /// The ids of the two cgroups, if the program had any.
+    pub cgroups: Option<[u64; 2]>,
     #[allow(missing_docs)]
     pub ending: Ending,
     pub(crate) data: Vec<u8>,

@@ -74,11 +74,15 @@ impl Matcher<Swept> for LosesASample {
     }
 }
 
-/// Lets a task's first sample of a tick throttle it, until the result is dropped.
-fn lowest_limit() -> Result<[Setting; 2]> {
+/// Sets the limit on the sample rate, until the result is dropped. For the kind `Throttling`, a task's
+/// first sample of a tick then throttles it, and for the others none does.
+fn limit_for(overflow: Overflow) -> Result<[Setting; 2]> {
+    const DEFAULT_RATE: i64 = 100_000;
+    let rate =
+        if overflow == Overflow::Throttling { ticks_per_second()? as i64 } else { DEFAULT_RATE };
     // The rate cannot be set while the kernel's own adjustment of it is off.
     let adjusting = Setting::new("perf_cpu_time_max_percent", 25)?;
-    Ok([Setting::new("perf_event_max_sample_rate", ticks_per_second()? as i64)?, adjusting])
+    Ok([Setting::new("perf_event_max_sample_rate", rate)?, adjusting])
 }
 
 /// So many points that are spread evenly over a path.
@@ -126,7 +130,12 @@ fn traced(overflow: Overflow, path: Path, is_strict: bool) -> Result<Swept> {
 
 fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
     let (overflow, path, _alone) = (stage.overflow, stage.path, Alone::start());
-    let _limit = (overflow == Overflow::Throttling).then(lowest_limit).transpose()?;
+    let _limit = limit_for(overflow)?;
+    // A slow handler must not lower the limit again.
+    let _fixed = Setting::new(
+        "perf_cpu_time_max_percent",
+        if overflow == Overflow::Throttling { 25 } else { 0 },
+    )?;
     // The first passage takes the page faults.
     let length = stage.length()?.min(stage.length()?);
     if overflow == Overflow::Throttling {

@@ -74,7 +74,7 @@ impl Feature {
             Traps => cfg!(target_arch = "x86_64") && machine.watchpoints > 0,
             Migration => machine.cpus.len() > 1,
             WholeCpu | Privilege => is_ours,
-            Cgroups => machine.cgroups.is_some(),
+            Cgroups => machine.has_cgroups,
             Bpf => machine.has_bpf,
             Hotplug => machine.has_hotplug,
             _ => true,

@@ -78,7 +78,7 @@ fn whole_machine() -> Machine {
         has_kprobes: true,
         has_uprobes: true,
         has_bpf: true,
-        cgroups: Some([2, 3]),
+        has_cgroups: true,
         has_hotplug: true,
         ..Machine::default()
     }
@@ -170,7 +170,7 @@ fn programs_for_a_shared_machine_touch_nothing_but_their_own_tasks() {
         is_disposable: false,
         has_bpf: false,
         has_hotplug: false,
-        cgroups: None,
+        has_cgroups: false,
         uncore_events: vec![],
         ..whole_machine()
     };

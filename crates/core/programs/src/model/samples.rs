@@ -139,7 +139,7 @@ impl World<'_> {
                 Wanted::Bits { mask: page - 1, bits: address % page },
             );
         }
-        if let Some(ids) = self.machine.cgroups.zip(cause.cgroup) {
+        if let Some(ids) = self.transcript.cgroups.zip(cause.cgroup) {
             fields.other(
                 "sample's cgroup",
                 seen.cgroup,
