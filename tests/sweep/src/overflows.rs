@@ -5,8 +5,9 @@ use crate::support::overflow::overflows;
 use crate::support::path::Path::{self, *};
 use crate::support::path::has_path;
 use crate::support::sweep::{Swept, Unmoved, sweep};
-use harness::Warning;
 use harness::prelude::*;
+use harness::{Expect, Warning};
+use host::Property;
 
 /// Wherever an overflow falls, its event has one sample for each period and goes on sampling, and a
 /// counter beside it has its count.
@@ -29,17 +30,26 @@ fn plain(path: Path) -> Result<Swept> {
     sweep(Plain, path)
 }
 
+/// For an overflow that stops its event. On Intel a late one can come while the driver does so too.
+fn though_it_stops(host: &Host) -> Expect<Swept> {
+    if host.cpu.vendor() == Vendor::Intel && !host.has(Property::NoSkid) {
+        Unmoved.since(harness::fix!("late-nmi-in-stop"), Warning("x86_pmu_stop"))
+    } else {
+        Unmoved.into_expect()
+    }
+}
+
 /// An event that is throttled anywhere samples again after the next tick.
 #[pmu_case(overflows(Throttling), has_path(path))]
-#[test_case(Enable => Unmoved)]
-#[test_case(Disable => Unmoved)]
-#[test_case(Period => Unmoved)]
-#[test_case(Read => Unmoved)]
-#[test_case(Close => Unmoved)]
-#[test_case(Fork => Unmoved)]
-#[test_case(Exit => Unmoved)]
-#[test_case(Switch => Unmoved)]
-#[test_case(Swap => Unmoved)]
+#[test_case(Enable => though_it_stops(host))]
+#[test_case(Disable => though_it_stops(host))]
+#[test_case(Period => though_it_stops(host))]
+#[test_case(Read => though_it_stops(host))]
+#[test_case(Close => though_it_stops(host))]
+#[test_case(Fork => though_it_stops(host))]
+#[test_case(Exit => though_it_stops(host))]
+#[test_case(Switch => though_it_stops(host))]
+#[test_case(Swap => though_it_stops(host))]
 fn throttling(path: Path) -> Result<Swept> {
     sweep(Throttling, path)
 }
@@ -47,15 +57,15 @@ fn throttling(path: Path) -> Result<Swept> {
 /// The last overflow that a REFRESH allows stops its event wherever it falls, and the next REFRESH
 /// starts it again.
 #[pmu_case(overflows(LastRefresh), has_path(path))]
-#[test_case(Enable => Unmoved)]
-#[test_case(Disable => Unmoved)]
-#[test_case(Period => Unmoved)]
-#[test_case(Refresh => Unmoved)]
-#[test_case(Read => Unmoved)]
-#[test_case(Close => Unmoved)]
-#[test_case(Exit => Unmoved)]
-#[test_case(Switch => Unmoved)]
-#[test_case(Rotation => Unmoved)]
+#[test_case(Enable => though_it_stops(host))]
+#[test_case(Disable => though_it_stops(host))]
+#[test_case(Period => though_it_stops(host))]
+#[test_case(Refresh => though_it_stops(host))]
+#[test_case(Read => though_it_stops(host))]
+#[test_case(Close => though_it_stops(host))]
+#[test_case(Exit => though_it_stops(host))]
+#[test_case(Switch => though_it_stops(host))]
+#[test_case(Rotation => though_it_stops(host))]
 fn last_refresh(path: Path) -> Result<Swept> {
     sweep(LastRefresh, path)
 }
