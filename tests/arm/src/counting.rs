@@ -61,7 +61,7 @@ fn cycles() -> Result<u64> {
 /// The cycle counter and an event counter agree about cycles. The result is the one in per cent of
 /// the other.
 #[pmu_case(exact, cycle_counter, has_counters(1))]
-#[test_case(=> 95..=105)]
+#[test_case(=> exact_or(host, 99..=101, 95..=105))]
 fn cycles_on_both() -> Result<u64> {
     let first = leader(pmu_event(CPU_CYCLES))?;
     let second = pmu_event(CPU_CYCLES).open_in(&first)?;

@@ -71,17 +71,31 @@ fn raw_fetch(host: &Host) -> Gate {
     raw::safe_to_record(host, Fetch)
 }
 
+/// A model's latencies are spread evenly, so there some sample is within one step of the threshold.
+fn from(host: &Host, least: u64) -> std::ops::RangeInclusive<u64> {
+    exact_or(host, least..=least + 127, least..=u16::MAX.into())
+}
+
 /// The least latency among samples is above the threshold for loads, and at least the threshold for
 /// fetches.
 ///
 /// The hardware filters in steps of 128 cycles, and the driver must do the rest.
 #[pmu_case(ibs(unit), latency_filter(unit), system_wide)]
-#[test_case(Op, 128 => 129..)]
-#[test_case(Op, 250 => 251..)]
-#[test_case(Fetch, 128 => (128..).needs(raw_fetch))]
-#[test_case(Fetch, 250 => (250..).needs(raw_fetch))]
+#[test_case(Op, 128 => from(host, 129))]
+#[test_case(Op, 250 => from(host, 251))]
+#[test_case(Fetch, 128 => from(host, 128).needs(raw_fetch))]
+#[test_case(Fetch, 250 => from(host, 250).needs(raw_fetch))]
 fn least_latency(unit: Unit, threshold: u64) -> Result<u64> {
-    let latencies: Vec<u64> = if unit == Op {
+    let rounds = if no_skid(host::current()).is_ok() { 10 } else { 1 };
+    let mut all = Vec::new();
+    for _ in 0..rounds {
+        all.extend(latencies(unit, threshold)?);
+    }
+    all.into_iter().min().context("no samples")
+}
+
+fn latencies(unit: Unit, threshold: u64) -> Result<Vec<u64>> {
+    Ok(if unit == Op {
         let samples = filtered(Op, "ldlat", threshold, sample::WEIGHT, || miss_caches(&0))?;
         samples.iter().filter_map(|sample| sample.weight).collect()
     } else {
@@ -92,8 +106,7 @@ fn least_latency(unit: Unit, threshold: u64) -> Result<u64> {
             .iter()
             .map(|raw| raw.word(raw::CONTROL) >> FETCH_LATENCY_SHIFT & 0xffff)
             .collect()
-    };
-    latencies.into_iter().min().context("no samples")
+    })
 }
 
 /// The latency filter works for samples that ask for nothing about memory. The result counts them.

@@ -6,11 +6,12 @@ use harness::prelude::*;
 use std::time::{Duration, Instant};
 use workload::x86::long_loop;
 
-/// An event's count is its periods added up. The result is in per cent of that.
+/// An event's count is its periods added up. The result is in per cent of that, and may have
+/// one period more than the ten that were sampled.
 #[pmu_case(ibs(unit), system_wide, sample_rate(2000))]
-#[test_case(Fetch, 0x8_0000 => 95..=115)]
-#[test_case(Op, 0x8_0000 => 95..=115)]
-#[test_case(Op, 0x28_0000 => 95..=115; "op beyond sixteen bits")]
+#[test_case(Fetch, 0x8_0000 => exact_or(host, 100..=110, 95..=115))]
+#[test_case(Op, 0x8_0000 => exact_or(host, 100..=110, 95..=115))]
+#[test_case(Op, 0x28_0000 => exact_or(host, 100..=110, 95..=115); "op beyond sixteen bits")]
 fn count_of_periods(unit: Unit, period: u64) -> Result<u64> {
     const SAMPLES: usize = 10;
     let mut sampler = Sampler::start(unit.event()?.period(period).open(prepare(unit)?)?, SAMPLES)?;

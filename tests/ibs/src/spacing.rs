@@ -74,12 +74,13 @@ fn percent_of_short(unit: Unit, target: Target, event: Event, period: u64) -> Re
 /// The work between samples grows in proportion to the period, within a quarter. The result is a
 /// percentage.
 ///
-/// A ratio holds on silicon too, where an instruction is neither one cycle nor one fetch.
+/// A ratio holds on silicon too, where an instruction is neither one cycle nor one fetch. The
+/// handler uses up some of each period, which can only raise the ratio.
 #[pmu_case(ibs(unit), system_wide, sample_rate(LEAST_RATE))]
-#[test_case(Fetch, LONG => 300..=500)]
-#[test_case(Fetch, CHAINED => 450..=750)]
-#[test_case(Op, LONG => 300..=500)]
-#[test_case(Op, CHAINED => 450..=750)]
+#[test_case(Fetch, LONG => exact_or(host, 398..=450, 300..=500))]
+#[test_case(Fetch, CHAINED => exact_or(host, 598..=675, 450..=750))]
+#[test_case(Op, LONG => exact_or(host, 398..=450, 300..=500))]
+#[test_case(Op, CHAINED => exact_or(host, 598..=675, 450..=750))]
 fn spacing(unit: Unit, period: u64) -> Result<u64> {
     let target = prepare(unit)?;
     percent_of_short(unit, target, unit.event()?.period(period).open(target)?, period)
@@ -88,8 +89,8 @@ fn spacing(unit: Unit, period: u64) -> Result<u64> {
 /// After the ioctl has made the period four times longer, samples are that much further apart. The
 /// result is a percentage.
 #[pmu_case(ibs(unit), system_wide, sample_rate(LEAST_RATE))]
-#[test_case(Fetch => 300..=500)]
-#[test_case(Op => 300..=500)]
+#[test_case(Fetch => exact_or(host, 398..=450, 300..=500))]
+#[test_case(Op => exact_or(host, 398..=450, 300..=500))]
 fn ioctl_takes_effect(unit: Unit) -> Result<u64> {
     let target = prepare(unit)?;
     let event = unit.event()?.period(SHORT).open(target)?;

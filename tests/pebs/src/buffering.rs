@@ -120,7 +120,7 @@ fn user_access(mode: Mode) -> Result<bool> {
 /// A CPU that comes back while the buffers are in use is given its own again. The result is the
 /// samples of eight periods there.
 #[pmu_case(pebs, hotplug, one_kind_of_core("haswell"))]
-#[test_case(=> PERIODS - 1..=PERIODS + 1)]
+#[test_case(=> exact_or(host, PERIODS - 1..=PERIODS, PERIODS - 1..=PERIODS + 1))]
 fn buffer_of_revived_cpu() -> Result<u64> {
     pin()?;
     // The first precise event would give every CPU a buffer, so it is opened before.
@@ -154,7 +154,7 @@ fn same_fields_after_hotplug() -> Result<u64> {
 /// A buffer that fills up is drained by an interrupt, and loses nothing. The result is the
 /// percentage of periods that have a sample.
 #[pmu_case(pebs)]
-#[test_case(=> 95..=101)]
+#[test_case(=> exact_or(host, 99..=100, 95..=101))]
 fn full_buffer() -> Result<u64> {
     /// The buffer has 64 KiB, and a record with registers at least 176 bytes.
     const RECORDS: u64 = 500;

@@ -7,7 +7,7 @@ use needs::IntelCore::{LionCove, Skymont};
 /// A precise leader that reads its group has one period more in each sample than in the one before.
 /// The result is what a member that counts the same branches gains from one to the next.
 #[pmu_case(pebs, intel_core(&[LionCove, Skymont]))]
-#[test_case(=> PERIOD - 8..=PERIOD + 8)]
+#[test_case(=> exact_or(host, PERIOD..=PERIOD + 1, PERIOD - 8..=PERIOD + 8))]
 fn counter_snapshot() -> Result<u64> {
     pin()?;
     let attr = branches()?.sample(sample::READ).read_format(format::GROUP | format::TIMES);

@@ -60,7 +60,7 @@ fn samples_for_count(between: fn() -> Result<()>) -> Result<Holds> {
 /// PERIOD takes effect at once on a running counter, and loses no count. The result is the spacing
 /// in per cent.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2000))]
-#[test_case(=> 95..=105)]
+#[test_case(=> exact_or(host, 99..=101, 95..=105))]
 fn set_period_of_running_counter() -> Result<u64> {
     pin()?;
     let event = cycles().period(1 << 30).sample(sample::READ).open(Target::SELF)?;

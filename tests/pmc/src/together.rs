@@ -89,7 +89,7 @@ fn all_at_once(bank: BankAccess) -> Result<Holds> {
 /// of cycles.
 #[pmu_case(own_task, core_pmu)]
 #[for_each(bank in driven_banks(host, &[Legacy, Core, General]))]
-#[test_case(=> 90..=110)]
+#[test_case(=> exact_or(host, 99..=101, 90..=110))]
 fn inverted_counter_mask(bank: Bank) -> Result<u64> {
     let retiring = Instructions.code(bank)? | counter_mask_of(1);
     let counts = count_as_group(&[Cycles.code(bank)?, retiring, retiring | INVERT])?;

@@ -72,17 +72,17 @@ fn measure_on_another_thread() -> Result<()> {
 /// A no-op retires in one slot. The result is the retiring slots, as a percentage of the
 /// instructions.
 #[pmu_case(has_metrics)]
-#[test_case(Nothing => 90..=110)]
-#[test_case(Read => 90..=110)]
-#[test_case(Sleep => 90..=110)]
-#[test_case(AnotherTask => 90..=110)]
+#[test_case(Nothing => exact_or(host, 99..=101, 90..=110))]
+#[test_case(Read => exact_or(host, 99..=101, 90..=110))]
+#[test_case(Sleep => exact_or(host, 99..=101, 90..=110))]
+#[test_case(AnotherTask => exact_or(host, 99..=101, 90..=110))]
 fn retiring_slots(between: Between) -> Result<u64> {
     Ok(100 * measure(1, between)?[1] / INSTRUCTIONS)
 }
 
 /// The four metrics of the first level add up to the slots. The result is their percentage.
 #[pmu_case(has_metrics)]
-#[test_case(=> 97..=103)]
+#[test_case(=> exact_or(host, 99..=100, 97..=103))]
 fn first_level() -> Result<u64> {
     let counts = measure(4, Sleep)?;
     (100 * counts[1..].iter().sum::<u64>()).checked_div(counts[0]).context("no slot was counted")

@@ -4,6 +4,7 @@ use crate::needs::gate::{require, use_the_lab};
 use cpuinfo::Vendor;
 use host::{Gate, Host, Property, Remedy};
 use report::Lack;
+use std::ops::RangeInclusive;
 
 /// The row may change the whole machine's settings, or crash a kernel that has a defect.
 pub fn disposable(host: &Host) -> Gate {
@@ -32,6 +33,15 @@ pub fn no_skid(host: &Host) -> Gate {
         "the row needs interrupts without skid",
         use_the_lab("zen4"),
     )
+}
+
+/// The `exact` bounds where interrupts have no skid and the PMU no other user, and else the `wide` ones.
+pub fn exact_or(
+    host: &Host,
+    exact: RangeInclusive<u64>,
+    wide: RangeInclusive<u64>,
+) -> RangeInclusive<u64> {
+    if host.has(Property::NoSkid) && host.has(Property::NoOtherUser) { exact } else { wide }
 }
 
 /// Events of the caches and of the branch predictor count something.
