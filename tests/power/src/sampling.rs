@@ -166,7 +166,7 @@ fn branch_history_is_kept(host: &Host) -> Gate {
 
 /// The branch history of a sample in a loop has that loop's one branch, again and again. The result
 /// is how far back it goes, in instructions.
-#[pmu_case(native, may_interrupt, branch_history_is_kept)]
+#[pmu_case(native, may_interrupt, branch_history_is_kept, unshared_pmu)]
 #[test_case(=> workload::SPIN_TURN - 1)]
 fn branch_history() -> Result<u64> {
     let attr = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::BRANCH_STACK);

@@ -121,7 +121,7 @@ impl Function {
             Space::Memory => lab_link::Register::Mmio(offset as u32),
         };
         if self.is_traced {
-            println!("{}", lab_link::Write { cpu: None, register, value: value.into() });
+            lab_link::Write { cpu: None, register, value: value.into() }.tell();
         }
     }
 

@@ -32,6 +32,8 @@ impl World<'_> {
                 enables_on_exec.or_else(event.has(flag::ENABLE_ON_EXEC)).unless(!is_fresh);
             event.instances.push(Instance { task: Some(child), is_enabled, enables_on_exec });
             event.history.tasks |= 1 << child.0;
+            // After a swap of contexts the event itself ends with the child, and then reads again.
+            event.has_failed = event.has_failed.min(Sure::Maybe);
             event.history.may_be_swapped |= passed.len() == own.len();
             // The child's copy may begin with the period that the event was opened with.
             event.is_uncertain |= event.periods.len() > 1 && event.has(flag::FREQ);

@@ -106,7 +106,7 @@ impl Vcpu {
         let answer = self.bus.write_msr(msr, value)?;
         if self.is_traced {
             let cpu = Some(self.apic_id as u32);
-            println!("{}", Write { cpu, register: Register::Msr(msr), value });
+            Write { cpu, register: Register::Msr(msr), value }.tell();
         }
         Some(answer.inspect(|()| self.state.note_write(msr, value)))
     }

@@ -56,7 +56,7 @@ extern "C" fn on_write(cpu: c_uint, data: usize) {
         let value = if (arch, source) == (Watched::Arm, 31) { 0 } else { guest::get(source) };
         LAST_WRITTEN.lock().expect("no callback panics").insert((cpu, register), value);
         if IS_TRACED.load(Relaxed) {
-            println!("{}", Write { cpu: Some(cpu), register, value });
+            Write { cpu: Some(cpu), register, value }.tell();
         }
     }
 }
