@@ -4,8 +4,8 @@ use crate::support::extensions::{TRAPS, sigtrap};
 use crate::support::privilege::*;
 use crate::support::rig::*;
 use crate::support::worker::Worker;
+use harness::Warning;
 use harness::prelude::*;
-use harness::{Oops, Warning};
 use nix::unistd::{Pid, getpgid};
 use ring::Ring;
 use std::ffi::CStr;
@@ -140,7 +140,7 @@ impl Drop for Command {
 
 /// A synthetic trace event is either counted like any other, or refused with ENODEV.
 #[pmu_case(synthetic_events)]
-#[test_case(=> Holds.since("synthetic-event", Oops("action_trace")))]
+#[test_case(=> Holds.since("synthetic-event", Warning("tracepoint_add_func")))]
 fn synthetic_event() -> Result<Holds> {
     const TRIGGER: &str = "hist:keys=common_pid:who=common_pid:onmatch(syscalls.sys_enter_getpgid).trace(pmucheck,$who)";
     let _defined = Command::give(SYNTHETIC_EVENTS, "pmucheck pid_t caller")?;

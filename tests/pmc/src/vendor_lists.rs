@@ -123,8 +123,9 @@ fn has_both(host: &Host, alias: &str, names: &[&str]) -> Gate {
     let has_alias = host.core_pmu().is_ok_and(|pmu| pmu.alias(alias).is_some());
     let cause = "the PMU or its list has no such event";
     require(has_alias && named(host, names).is_some(), cause, use_the_lab("sierraforest"))?;
-    let is_inherited = IntelCore::of(host) == Some(Crestmont)
-        && host.pmus.iter().any(|pmu| pmu.name == "cpu_core");
+    let is_hybrid = host.pmus.iter().any(|pmu| pmu.name == "cpu_core");
+    let is_low_power = host.core_pmu().is_ok_and(|pmu| pmu.name == "cpu_lowpower");
+    let is_inherited = is_low_power || is_hybrid && IntelCore::of(host) == Some(Crestmont);
     require(
         !is_inherited || alias != "topdown-retiring",
         "beside big cores, the driver gives Crestmont the retired ops that Gracemont's list has",

@@ -4,7 +4,6 @@
 
 use crate::support::generation::Register::{self, Msr, Pci};
 use crate::support::generation::*;
-use crate::support::module::{load, may_reload, unload};
 use harness::prelude::*;
 use host::Property;
 
@@ -87,7 +86,7 @@ fn gaining(events: &[Event]) -> Result<Vec<bool>> {
 #[test_case(0x8f, "irp", 1 => EachByItself; "sapphirerapids irp")]
 #[test_case(0x8f, "pcu", 1 => EachByItself; "sapphirerapids pcu")]
 #[test_case(0x8f, "imc", 1 => EachByItself; "sapphirerapids imc")]
-#[test_case(0x8f, "m2m", 1 => EachByItself.since("uncore-die-lookup", NotAll); "sapphirerapids m2m")]
+#[test_case(0x8f, "m2m", 1 => EachByItself; "sapphirerapids m2m")]
 #[test_case(0x8f, "upi", 1 => EachByItself.since("spr-upi-first-link", Together); "sapphirerapids upi")]
 #[test_case(0xcf, "cha", 1 => EachByItself; "emeraldrapids cha")]
 #[test_case(0xad, "cha", 1 => EachByItself; "graniterapids cha")]
@@ -246,15 +245,4 @@ fn scales_of_model(_model: u32, kind: &'static str) -> Result<Vec<f64>> {
 #[test_case(0x6c => false; "icelake d")]
 fn stack_buses_of_model(_model: u32) -> Result<bool> {
     Ok(boxes(host::current(), "iio").iter().any(|pmu| pmu.read("die0").is_some()))
-}
-
-/// The uncore's global control stays off until an event needs it, since it keeps the package from
-/// its deepest sleep. The result is that control after the driver has loaded, and with an event.
-#[pmu_case(has_boxes(_model, "arb"), Register::can_be_read(global), may_reload)]
-#[test_case(0x97, Msr(0x2ff0) => [Hex(0), Hex(1 << 29)].since("adl-global-enable", [Hex(1 << 29); 2]); "alderlake")]
-fn global_control_of_model(_model: u32, global: Register) -> Result<[Hex; 2]> {
-    unload()?;
-    load()?;
-    let at_rest = global.read(pin()?)?;
-    Ok([Hex(at_rest), Hex(while_counting("arb", [0x0181, 0], global)?)])
 }

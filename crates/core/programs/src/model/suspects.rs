@@ -142,6 +142,8 @@ impl World<'_> {
                     && event.history.has_lost_a_child
                     && (event.needs_hardware || event.cpu.is_some())
             }
+            // An event that is left waiting misses its hits too.
+            CgroupTimeLost if is_of_a_cgroup && is_about_hits && !violation.is_too_high() => true,
             CgroupTimeAtStart | CgroupTimeLost => {
                 is_of_a_cgroup && (is_about_time || event.source == Source::Clock && is_about_hits)
             }
@@ -166,13 +168,16 @@ impl World<'_> {
             DeferredOnCpu => {
                 check.place == Place::Records(record::CALLCHAIN_DEFERRED) && !event.is_of_a_task()
             }
+            // An event that misses its overflows also stays enabled beyond its last.
             BreakpointRestart => {
-                is_about_hits
+                (is_about_hits || is_about_time && violation.is_too_high())
                     && event.source.is_watchpoint()
                     && event.history.was_refreshed_to_the_end
             }
             TracepointRestart => {
-                is_about_hits && event.source.is_tracing() && event.history.was_refreshed_to_the_end
+                (is_about_hits || is_about_time && violation.is_too_high())
+                    && event.source.is_tracing()
+                    && event.history.was_refreshed_to_the_end
             }
             ModifyChildren => {
                 (is_about_hits || is_about_time || is_about_samples)
