@@ -94,9 +94,8 @@ fn mail(subject: &str, cases: &[Case]) -> Result<String> {
     let (fix, finding) = fix.zip(fix.and_then(|fix| fix.finding.as_ref())).with_context(|| {
         format!("{subject:?} is not the key of a finding; docs/findings.md lists them")
     })?;
-    let row = cases
-        .iter()
-        .find(|case| case.id.starts_with(&finding.row) && case.fixes().contains(&fix.key.as_str()));
+    let names_it = |case: &Case| case.symptoms().iter().any(|(key, _)| *key == fix.key);
+    let row = cases.iter().find(|case| case.id.starts_with(&finding.row) && names_it(case));
     let mut sentences = Vec::new();
     for (case, (_, symptom)) in row.iter().flat_map(|case| {
         case.symptoms().into_iter().filter(|(key, _)| *key == fix.key).map(move |it| (case, it))

@@ -50,6 +50,24 @@ fn sysfs_useless_event(code: u64) -> Result<bool> {
     Ok(listed.contains(&code))
 }
 
+/// The capabilities of `PMMIR_EL1` are shown even where they are zero, and the depth of the branch
+/// records only where there are some. The result is the files that break this.
+#[pmu_case(pmuv3)]
+#[uses(NoEvent)]
+#[test_case(=> Vec::<&str>::new())]
+fn sysfs_capabilities() -> Result<Vec<&'static str>> {
+    let (pmu, mut wrong) = (the_core_pmu()?, Vec::new());
+    for file in ["caps/slots", "caps/bus_slots", "caps/bus_width"] {
+        if pmu.read(file).is_none() {
+            wrong.push(file);
+        }
+    }
+    if pmu.read("caps/branches").as_deref() == Some("0") {
+        wrong.push("caps/branches");
+    }
+    Ok(wrong)
+}
+
 fn capability(host: &Host, name: &str) -> Gate {
     let is_shown = host.core_pmu()?.read(&format!("caps/{name}")).is_some();
     require(is_shown, format!("the kernel does not show caps/{name}"), "boot 6.8 or later")

@@ -3,6 +3,7 @@
 
 mod branch_sampling;
 mod call_stack;
+mod detection;
 mod filters;
 mod isolation;
 mod logged_events;

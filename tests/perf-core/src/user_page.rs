@@ -5,7 +5,7 @@ use crate::support::time::*;
 use crate::support::worker::Worker;
 use harness::prelude::*;
 use ring::{Mode, Ring};
-use workload::x86::rdtsc;
+use workload::time_stamp;
 
 /// The page has the times that `read` gives, and its lock moves on by whole updates.
 #[pmu_case(own_task)]
@@ -84,17 +84,17 @@ fn user_page_layout() -> Result<u64> {
     Ok(page.known_bytes.into())
 }
 
-fn stable_tsc(host: &Host) -> Gate {
+fn readable_clock(host: &Host) -> Gate {
     own_task(host)?;
-    x86(host)?;
     let offers_clock = || {
         let ring =
             dummy().open(Target::SELF).and_then(|event| Ring::map_pages(&event, 0, Mode::Keep));
         ring.map_or(true, |ring| ring.user_times().has_time)
     };
+    let is_known = host.cpu.is_x86() || cfg!(target_arch = "aarch64");
     require(
-        !host.is_live || offers_clock(),
-        "the scheduler's clock is not a stable TSC",
+        is_known && (!host.is_live || offers_clock()),
+        "the scheduler's clock is no counter that user mode can read, such as a stable TSC",
         use_the_lab("zen4"),
     )
 }
@@ -103,12 +103,12 @@ fn stable_tsc(host: &Host) -> Gate {
 const SLACK: u64 = 2000;
 
 /// The page's constants turn the time-stamp counter into the time of samples.
-#[pmu_case(stable_tsc)]
+#[pmu_case(readable_clock)]
 #[test_case(=> Holds)]
 fn user_page_clock() -> Result<Holds> {
     let (_, event) = (pin()?, fault_sampler().sample(sample::TIME).open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
-    let (start, _, end) = (rdtsc(), fault(&event, 1)?, rdtsc());
+    let (start, _, end) = (time_stamp(), fault(&event, 1)?, time_stamp());
     let (clock, time) = (
         ring.user_times(),
         ring.samples()?.pop().and_then(|sample| sample.time).context("no sample came")?,
@@ -120,7 +120,7 @@ fn user_page_clock() -> Result<Holds> {
 }
 
 /// They also bring the page's time enabled up to the present, with no system call.
-#[pmu_case(stable_tsc)]
+#[pmu_case(readable_clock)]
 #[test_case(=> Holds)]
 fn user_page_time_enabled() -> Result<Holds> {
     let (_, watch, event) =
@@ -129,7 +129,8 @@ fn user_page_time_enabled() -> Result<Holds> {
     watch.work(MS)?;
     loop {
         let (lock, (before, _)) = (ring.user_page().lock, event.read()?.times());
-        let (enabled, (after, _)) = (ring.user_times().enabled_at(rdtsc()), event.read()?.times());
+        let (enabled, (after, _)) =
+            (ring.user_times().enabled_at(time_stamp()), event.read()?.times());
         // The kernel rewrites the page whenever the task comes back to the CPU. Its documentation
         // says to read again.
         if ring.user_page().lock == lock {
@@ -142,8 +143,9 @@ fn user_page_time_enabled() -> Result<Holds> {
     }
 }
 
-/// An event with a clock of its own is not offered that of the scheduler.
-#[pmu_case(stable_tsc)]
+/// An event with a clock of its own is not offered that of the scheduler. Only x86 makes that
+/// difference.
+#[pmu_case(x86, readable_clock)]
 #[whether("the page offers the scheduler's clock")]
 #[test_case(=> false)]
 fn user_page_of_other_clock() -> Result<bool> {

@@ -133,7 +133,7 @@ fn overlapping_constraints(codes: &'static [u64]) -> Result<Vec<u32>> {
 
 /// A running event gives way to one that needs its counter, and loses no count by moving.
 #[pmu_case(constrained_bulldozer, whole_pmu, system_wide)]
-#[test_case(=> Within(2 * N, 22 * N / 10))]
+#[test_case(=> retired(host, 2 * N, 22 * N / 10))]
 fn counter_changes_hands() -> Result<u64> {
     let (cpu, _alone) = (pin()?, Alone::start());
     let mover = user_event(Instructions.code(Core)?)?.with(flag::PINNED).open(Target::cpu(cpu))?;

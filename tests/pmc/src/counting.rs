@@ -42,8 +42,8 @@ fn count_reference_loop(access: Access, kind: Kind) -> Result<u64> {
 #[vouches_for(Counting)]
 #[for_each(access in accesses(host, &[Legacy, Core]))]
 #[test_case(Cycles => Within(N, 50 * N))]
-#[test_case(Instructions => Within(10 * N, 109 * N / 10))]
-#[test_case(Branches => Within(N, 11 * N / 10))]
+#[test_case(Instructions => retired(host, 10 * N, 109 * N / 10))]
+#[test_case(Branches => retired(host, N, 11 * N / 10))]
 #[test_case(BranchMisses => Within(0, N / 10))]
 #[test_case(LlcReferences => Within(1, 5 * N))]
 fn amd_event(access: Access, kind: Kind) -> Result<u64> {
@@ -56,8 +56,8 @@ fn amd_event(access: Access, kind: Kind) -> Result<u64> {
 #[vouches_for(Counting)]
 #[for_each(access in accesses(host, &[General]))]
 #[test_case(Cycles => Within(N, 50 * N))]
-#[test_case(Instructions => Within(10 * N, 102 * N / 10))]
-#[test_case(Branches => Within(N, 11 * N / 10))]
+#[test_case(Instructions => retired(host, 10 * N, 102 * N / 10))]
+#[test_case(Branches => retired(host, N, 11 * N / 10))]
 #[test_case(BranchMisses => Within(0, N / 10))]
 #[test_case(LlcReferences => Within(1, 5 * N / 2))]
 #[test_case(LlcMisses => Within(1, N))]
@@ -80,8 +80,8 @@ fn fixed_event(access: Access) -> Result<u64> {
 #[pmu_case(x86, needs::generic_event(config))]
 #[vouches_for(Counting)]
 #[test_case(hardware::CYCLES => Within(N, 50 * N))]
-#[test_case(hardware::INSTRUCTIONS => Within(10 * N, 109 * N / 10))]
-#[test_case(hardware::BRANCHES => Within(N, 11 * N / 10))]
+#[test_case(hardware::INSTRUCTIONS => retired(host, 10 * N, 109 * N / 10))]
+#[test_case(hardware::BRANCHES => retired(host, N, 11 * N / 10))]
 fn generic_event(config: u64) -> Result<u64> {
     pin()?;
     let attr = host::current()

@@ -2,7 +2,7 @@
 //! kind.
 
 use crate::support::bank::intel;
-use crate::support::events::{N, Within};
+use crate::support::events::{N, retired};
 use harness::prelude::*;
 
 /// `PERF_PMU_TYPE_SHIFT`.
@@ -66,7 +66,7 @@ fn count_of_part(event: &Event) -> Result<u64> {
 /// A task's event counts only while the task is on its kind of core. The result is the small core's
 /// count.
 #[pmu_case(two_kinds)]
-#[test_case(=> Within(3 * N, 33 * N / 10))]
+#[test_case(=> retired(host, 3 * N, 33 * N / 10))]
 fn migrating_task() -> Result<u64> {
     let (_, small) = kinds()?;
     let event = small.instructions().with(flag::PINNED).open(Target::SELF)?;
@@ -76,8 +76,8 @@ fn migrating_task() -> Result<u64> {
 
 /// An event that names no PMU is the big core's.
 #[pmu_case(two_kinds)]
-#[test_case(Attr::hardware(hardware::INSTRUCTIONS) => Within(2 * N, 22 * N / 10); "generic")]
-#[test_case(Attr::raw(0xc0) => Within(2 * N, 22 * N / 10); "raw")]
+#[test_case(Attr::hardware(hardware::INSTRUCTIONS) => retired(host, 2 * N, 22 * N / 10); "generic")]
+#[test_case(Attr::raw(0xc0) => retired(host, 2 * N, 22 * N / 10); "raw")]
 fn event_of_no_kind(attr: Attr) -> Result<u64> {
     let (_, small) = kinds()?;
     let event = in_user_mode(attr).with(flag::PINNED).open(Target::SELF)?;
@@ -142,7 +142,7 @@ fn sysfs_cpus_of_each_kind() -> Result<Holds> {
 
 /// A small core that goes offline leaves its PMU's `cpus`, and counts again once it is back.
 #[pmu_case(two_kinds, hotplug)]
-#[test_case(=> Within(3 * N, 33 * N / 10))]
+#[test_case(=> retired(host, 3 * N, 33 * N / 10))]
 fn small_core_after_hotplug() -> Result<u64> {
     let (_, small) = kinds()?;
     let offline = offline(small.cpu)?;

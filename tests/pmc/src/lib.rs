@@ -2,6 +2,7 @@
 //! a guest, the hypervisor's virtual PMU. One set of checks runs over every bank that CPUID
 //! advertises, with one row per counter.
 
+mod boot_state;
 mod constraints;
 mod counting;
 mod driver;
@@ -10,7 +11,6 @@ mod hypervisor;
 mod intel_events;
 mod intel_models;
 mod intel_periods;
-mod leftovers;
 mod programming;
 mod registers;
 mod together;

@@ -71,6 +71,9 @@ fn all_at_once(bank: BankAccess) -> Result<Holds> {
         for (counter, count) in counters.iter().zip(counts) {
             let bounds = if counts_branches(counter) {
                 Within(N, 11 * N / 10)
+            } else if method != Method::Perf {
+                // The first counter also counts the row's programming of the others.
+                wide_bounds(*counter)
             } else {
                 usual_bounds(*counter)
             };

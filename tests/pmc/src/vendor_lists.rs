@@ -118,7 +118,7 @@ fn vendor_register(event: Listed) -> Result<Holds> {
 }
 
 /// The PMU has the alias, and the list has an event with one of these ends to its name.
-fn has_both(host: &Host, alias: &str, names: &[&str]) -> Gate {
+fn alias_is_listed(host: &Host, alias: &str, names: &[&str]) -> Gate {
     lists(host)?;
     let has_alias = host.core_pmu().is_ok_and(|pmu| pmu.alias(alias).is_some());
     let cause = "the PMU or its list has no such event";
@@ -140,7 +140,7 @@ fn named(host: &Host, ends: &[&str]) -> Option<Listed> {
 }
 
 /// An alias in sysfs has the code of the list's event.
-#[pmu_case(has_both(alias, names))]
+#[pmu_case(alias_is_listed(alias, names))]
 #[uses(NoEvent)]
 #[test_case("mem-loads", &[".LOAD_LATENCY_GT_4"] => Holds; "loads")]
 #[test_case("mem-stores", &[".STORE_SAMPLE", ".STORE_LATENCY", "_RETIRED.ALL_STORES"] => Holds; "stores")]

@@ -81,6 +81,28 @@ fn generic_event(event: Attr, alias: &'static str) -> Result<Answer> {
     Ok(Accepted)
 }
 
+/// The first revision of POWER10 has the generic events of POWER9.
+fn after_dd1(host: &Host) -> Gate {
+    power10_driver(host)?;
+    let is_dd1 =
+        host.cpu.pvr().is_some_and(|it| it.version() == Pvr::POWER10 && it.revision().0 == 1);
+    require(!is_dd1, "the first revision of POWER10 has other events", use_the_lab("power10"))
+}
+
+/// Each generic event stands for the event of this generation that counts it.
+#[pmu_case(native)]
+#[uses(NoEvent)]
+#[test_case("cache-references" => Hex(0x1_00fc); "PM_LD_REF_L1")]
+#[test_case("branch-instructions" => Hex(0x4_d05e).needs(power9_driver); "PM_BR_CMPL")]
+#[test_case("branch-misses" => Hex(0x4_00f6).needs(power9_driver); "PM_BR_MPRED_CMPL")]
+#[test_case("cache-misses" => Hex(0x2_c04e).needs(power9_driver); "PM_LD_MISS_L1_FIN")]
+#[test_case("branch-instructions" => Hex(0x2_f04a).needs(after_dd1); "PM_BR_FIN")]
+#[test_case("branch-misses" => Hex(0x3_e098).needs(after_dd1); "PM_MPRED_BR_FIN")]
+#[test_case("cache-misses" => Hex(0x4_00f0).needs(after_dd1); "PM_LD_DEMAND_MISS_L1_FIN")]
+fn sysfs_generic_code(alias: &'static str) -> Result<Hex> {
+    Ok(Hex(the_core_pmu()?.alias(alias).context("the alias is missing")?.config))
+}
+
 /// A generic event that the processor lacks is unsupported; one that makes no sense is invalid.
 #[pmu_case(native)]
 #[test_case(Attr::hardware(hardware::BUS_CYCLES) => Refused(EOPNOTSUPP); "bus cycles")]

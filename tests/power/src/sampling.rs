@@ -70,6 +70,22 @@ fn sampled_registers(mask: u64) -> Result<Answer> {
     open_beside(event.regs_intr(NEXT_INSTRUCTION_REGISTER), event.regs_intr(mask), Target::SELF)
 }
 
+/// The driver offers its control registers. Without them, most of this suite would only skip.
+#[pmu_case(native, kernel_access, may_interrupt, samples_registers)]
+#[test_case(=> Accepted)]
+fn sampled_mmcr0() -> Result<Answer> {
+    let event = sampling(INSTRUCTIONS_ON_PMC5).sample(sample::REGS_INTR);
+    let twin = event.regs_intr(NEXT_INSTRUCTION_REGISTER);
+    open_beside(twin, event.regs_intr(MMCR0_REGISTER), Target::SELF)
+}
+
+/// Lockdown refuses every register.
+fn samples_registers(host: &Host) -> Gate {
+    let probe = page_faults().sample(sample::REGS_INTR).regs_intr(NEXT_INSTRUCTION_REGISTER);
+    let is_allowed = !host.is_live || probe.open(Target::SELF).is_ok();
+    require(is_allowed, "the kernel samples no registers", "boot without lockdown=confidentiality")
+}
+
 fn page_faults() -> Attr {
     quiet(Attr::software(software::PAGE_FAULTS)).period(1)
 }

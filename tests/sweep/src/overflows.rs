@@ -1,13 +1,12 @@
 //! One table for each kind of overflow, with a row for each path that it is moved across.
 
 use crate::support::overflow::Overflow::*;
-use crate::support::overflow::overflows;
+use crate::support::overflow::{late_nmis_of_intel, overflows};
 use crate::support::path::Path::{self, *};
 use crate::support::path::has_path;
 use crate::support::sweep::{Swept, Unmoved, sweep};
 use harness::prelude::*;
 use harness::{Expect, Warning};
-use host::Property;
 
 /// Wherever an overflow falls, its event has one sample for each period and goes on sampling, and a
 /// counter beside it has its count.
@@ -31,9 +30,9 @@ fn plain(path: Path) -> Result<Swept> {
 }
 
 /// For an overflow that stops its event. On Intel a late one can come while the driver does so too.
-fn though_it_stops(host: &Host) -> Expect<Swept> {
-    if host.cpu.vendor() == Vendor::Intel && !host.has(Property::NoSkid) {
-        Unmoved.since(harness::fix!("late-nmi-in-stop"), Warning("x86_pmu_stop"))
+fn unmoved_or_late_nmi(host: &Host) -> Expect<Swept> {
+    if late_nmis_of_intel(host).is_ok() {
+        Unmoved.may_meet(harness::fix!("late-nmi-in-stop"), Warning("x86_pmu_stop"))
     } else {
         Unmoved.into_expect()
     }
@@ -41,15 +40,15 @@ fn though_it_stops(host: &Host) -> Expect<Swept> {
 
 /// An event that is throttled anywhere samples again after the next tick.
 #[pmu_case(overflows(Throttling), has_path(path))]
-#[test_case(Enable => though_it_stops(host))]
-#[test_case(Disable => though_it_stops(host))]
-#[test_case(Period => though_it_stops(host))]
-#[test_case(Read => though_it_stops(host))]
-#[test_case(Close => though_it_stops(host))]
-#[test_case(Fork => though_it_stops(host))]
-#[test_case(Exit => though_it_stops(host))]
-#[test_case(Switch => though_it_stops(host))]
-#[test_case(Swap => though_it_stops(host))]
+#[test_case(Enable => unmoved_or_late_nmi(host))]
+#[test_case(Disable => unmoved_or_late_nmi(host))]
+#[test_case(Period => unmoved_or_late_nmi(host))]
+#[test_case(Read => unmoved_or_late_nmi(host))]
+#[test_case(Close => unmoved_or_late_nmi(host))]
+#[test_case(Fork => unmoved_or_late_nmi(host))]
+#[test_case(Exit => unmoved_or_late_nmi(host))]
+#[test_case(Switch => unmoved_or_late_nmi(host))]
+#[test_case(Swap => unmoved_or_late_nmi(host))]
 fn throttling(path: Path) -> Result<Swept> {
     sweep(Throttling, path)
 }
@@ -57,15 +56,15 @@ fn throttling(path: Path) -> Result<Swept> {
 /// The last overflow that a REFRESH allows stops its event wherever it falls, and the next REFRESH
 /// starts it again.
 #[pmu_case(overflows(LastRefresh), has_path(path))]
-#[test_case(Enable => though_it_stops(host))]
-#[test_case(Disable => though_it_stops(host))]
-#[test_case(Period => though_it_stops(host))]
-#[test_case(Refresh => though_it_stops(host))]
-#[test_case(Read => though_it_stops(host))]
-#[test_case(Close => though_it_stops(host))]
-#[test_case(Exit => though_it_stops(host))]
-#[test_case(Switch => though_it_stops(host))]
-#[test_case(Rotation => though_it_stops(host))]
+#[test_case(Enable => unmoved_or_late_nmi(host))]
+#[test_case(Disable => unmoved_or_late_nmi(host))]
+#[test_case(Period => unmoved_or_late_nmi(host))]
+#[test_case(Refresh => unmoved_or_late_nmi(host))]
+#[test_case(Read => unmoved_or_late_nmi(host))]
+#[test_case(Close => unmoved_or_late_nmi(host))]
+#[test_case(Exit => unmoved_or_late_nmi(host))]
+#[test_case(Switch => unmoved_or_late_nmi(host))]
+#[test_case(Rotation => unmoved_or_late_nmi(host))]
 fn last_refresh(path: Path) -> Result<Swept> {
     sweep(LastRefresh, path)
 }

@@ -1,7 +1,7 @@
 //! Sweeps that show a known defect. It may need one point of thousands, so these are always whole.
 
 use crate::support::overflow::Overflow::{self, *};
-use crate::support::overflow::overflows;
+use crate::support::overflow::{late_nmis_of_intel, overflows};
 use crate::support::path::Path::{self, *};
 use crate::support::sweep::{LosesASample, Swept, Unmoved, strict_sweep};
 use harness::prelude::*;
@@ -17,6 +17,7 @@ fn one_by_one(host: &Host) -> Gate {
 #[pmu_case(slow, overflows(overflow))]
 #[test_case(Throttling, Enable => Unmoved.since("amd-enable-throttled", Oops("x86_pmu_enable_event")).needs(one_by_one))]
 #[test_case(Sigtrap, Swap => Unmoved.since("sigtrap-fast-switch", Warning("perf_pending_task")).since("sigtrap-during-swap", Warning("task_work_add")).needs(x86))]
+#[test_case(Throttling, Disable => Unmoved.since("late-nmi-in-stop", Warning("x86_pmu_stop")).needs(late_nmis_of_intel))]
 #[test_case(Plain, Read => Unmoved.since("overflow-during-read", LosesASample).needs(x86))]
 fn race(overflow: Overflow, path: Path) -> Result<Swept> {
     strict_sweep(overflow, path)

@@ -4,7 +4,7 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 25] = [
+const LEFT_TO_PROVE: [&str; 27] = [
     "airmont-np",
     "alderlake-big",
     "arrowlake",
@@ -19,7 +19,9 @@ const LEFT_TO_PROVE: [&str; 25] = [
     "icelake-d",
     "icelake-uncore",
     "meteorlake",
+    "neoverse-n1-no-pmu",
     "sapphirerapids-maxcpus",
+    "sapphirerapids-no-lbr",
     "sapphirerapids-untyped",
     "sierraforest",
     "skylake-uncore",

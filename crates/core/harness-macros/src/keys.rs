@@ -7,7 +7,7 @@
 use proc_macro2::{TokenStream, TokenTree};
 use syn::{Error, LitStr};
 
-/// The literal first argument of each call of `since` in `tokens`.
+/// The literal first argument of each call of `since` or `may_meet` in `tokens`.
 pub(crate) fn named_in(tokens: TokenStream) -> Vec<LitStr> {
     let mut keys = Vec::new();
     let mut follows_since = false;
@@ -19,7 +19,8 @@ pub(crate) fn named_in(tokens: TokenStream) -> Vec<LitStr> {
             );
             keys.extend(named_in(group.stream()));
         }
-        follows_since = matches!(&token, TokenTree::Ident(name) if name == "since");
+        follows_since =
+            matches!(&token, TokenTree::Ident(name) if name == "since" || name == "may_meet");
     }
     keys
 }

@@ -45,6 +45,7 @@ trait AnyRow: Send + Sync {
     fn gate(&self, host: &Host) -> Gate;
     fn expected(&self) -> String;
     fn fixes(&self) -> Vec<(&'static str, Option<Symptom>)>;
+    fn by_chance(&self) -> &[&'static str];
     fn symptoms(&self) -> Vec<(&'static str, String)>;
     fn observe(&self) -> Observation;
 }
@@ -61,6 +62,10 @@ impl<I: Clone + Send + Sync, T: Debug + 'static> AnyRow for Row<I, T> {
 
     fn fixes(&self) -> Vec<(&'static str, Option<Symptom>)> {
         self.expect.fixes.iter().map(|(key, symptom)| (*key, symptom.kernel_symptom())).collect()
+    }
+
+    fn by_chance(&self) -> &[&'static str] {
+        &self.expect.by_chance
     }
 
     fn symptoms(&self) -> Vec<(&'static str, String)> {
@@ -257,6 +262,7 @@ impl Case {
         let mut keys: Vec<&str> = self.row.fixes().into_iter().map(|(key, _)| key).collect();
         // A fix with several symptoms is named once for each.
         keys.dedup();
+        keys.retain(|key| !self.row.by_chance().contains(key));
         keys
     }
 

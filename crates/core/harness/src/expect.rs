@@ -59,6 +59,8 @@ impl Matcher<String> for &'static str {
 pub struct Expect<T> {
     pub(crate) wanted: Box<dyn Matcher<T>>,
     pub(crate) fixes: Vec<(&'static str, Box<dyn Matcher<T>>)>,
+    /// The keys among those of which a pass says nothing.
+    pub(crate) by_chance: Vec<&'static str>,
     pub(crate) needs: Vec<fn(&Host) -> Gate>,
     pub(crate) deadline: Option<Duration>,
     pub(crate) claim: Option<Claim>,
@@ -75,6 +77,12 @@ impl<T> Expect<T> {
     pub fn since(mut self, fix: &'static str, symptom: impl Matcher<T>) -> Self {
         self.fixes.push((fix, Box::new(symptom)));
         self
+    }
+
+    /// See [`Expected::may_meet`].
+    pub fn may_meet(mut self, fix: &'static str, symptom: impl Matcher<T>) -> Self {
+        self.by_chance.push(fix);
+        self.since(fix, symptom)
     }
 
     /// See [`Expected::needs`].
@@ -100,7 +108,14 @@ pub trait Expected<T>: Matcher<T> + Sized {
     #[inline(never)]
     fn into_expect(self) -> Expect<T> {
         let claim = self.claim().or_else(|| Claim::of(&self));
-        Expect { claim, wanted: Box::new(self), fixes: vec![], needs: vec![], deadline: None }
+        Expect {
+            claim,
+            wanted: Box::new(self),
+            fixes: vec![],
+            by_chance: vec![],
+            needs: vec![],
+            deadline: None,
+        }
     }
 
     /// Names a catalogue entry that makes the row hold, and what a kernel without it shows instead.
@@ -108,6 +123,12 @@ pub trait Expected<T>: Matcher<T> + Sized {
     /// A row may name several. The symptom may also be a `Warning`, an `Oops` or a `Hang`.
     fn since(self, fix: &'static str, symptom: impl Matcher<T>) -> Expect<T> {
         self.into_expect().since(fix, symptom)
+    }
+
+    /// Names a known defect that the row shows only by chance. Its symptom is judged as with
+    /// `since`, but a pass is no evidence that the kernel lacks it.
+    fn may_meet(self, fix: &'static str, symptom: impl Matcher<T>) -> Expect<T> {
+        self.into_expect().may_meet(fix, symptom)
     }
 
     /// Adds a requirement for this row alone.

@@ -37,7 +37,7 @@ pub(crate) fn is_foreign(key: &str, meets_kvm: bool) -> bool {
 }
 
 /// Why the symptom of this fix is a failure.
-fn objection(key: &str, versions: Versions) -> String {
+fn why_it_fails(key: &str, versions: Versions) -> String {
     match (catalogue::find(key), versions.with_fix(key)) {
         (_, Some((fix, version))) if !fix.is_included_in(version) => {
             format!("a defect that {version} should not have, since it began later")
@@ -87,7 +87,7 @@ pub(crate) fn judge(
             match promised.first() {
                 Some(key) if excused.is_empty() => {
                     let detail =
-                        format!("{detail}; that is the symptom of {}", objection(key, versions));
+                        format!("{detail}; that is the symptom of {}", why_it_fails(key, versions));
                     Record { fixes: promised, ..with(Verdict::Fail, detail) }
                 }
                 _ => Record { fixes: excused, ..with(Verdict::Unfixed, detail) },

@@ -106,12 +106,12 @@ impl Case {
 
     /// Most warnings are printed only once. After that, their absence is no evidence.
     fn spent_warning(&self) -> Option<Splat> {
-        let declares_one = self
-            .kernel_symptoms()
-            .iter()
-            .any(|(_, symptom)| matches!(symptom, Symptom::Warning(_)));
-        let earlier = if declares_one { kernel_log::earlier_splats() } else { vec![] };
-        earlier.into_iter().find(|splat| !self.fixes_shown_by(splat).is_empty())
+        let mut warnings = self.kernel_symptoms();
+        warnings.retain(|(key, symptom)| {
+            matches!(symptom, Symptom::Warning(_)) && self.fixes().contains(key)
+        });
+        let earlier = if warnings.is_empty() { vec![] } else { kernel_log::earlier_splats() };
+        earlier.into_iter().find(|splat| warnings.iter().any(|(_, it)| it.is_shown_by(splat)))
     }
 
     /// Runs the body in its own process and judges what it saw. The caller has checked
@@ -220,6 +220,15 @@ mod tests {
             (record.verdict, record.fixes),
             (Verdict::Unfixed, vec!["ibs-min-period".into()])
         );
+    }
+
+    #[test]
+    fn a_defect_that_is_met_by_chance_is_named_only_by_its_symptom() {
+        let row = row_that_expects(Holds.may_meet("ibs-min-period", Warning("x86_pmu_stop")));
+        let passed = row.judged(Observation::new(Sight::Expected, ""), &host("6.7.1"));
+        assert_eq!((passed.fixes, passed.detail), (vec![], String::new()));
+        let (_, met) = row.records_if_lost(&host("6.7.1")).remove(0);
+        assert_eq!((met.verdict, met.fixes), (Verdict::Unfixed, vec!["ibs-min-period".into()]));
     }
 
     #[test]

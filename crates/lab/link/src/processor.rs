@@ -61,6 +61,9 @@ pub struct IntelCore {
     /// The general and fixed ones in CPUID leaf 0xA, if that tells only of what all kinds of core
     /// have.
     pub common_counters: Option<[u32; 2]>,
+    /// Of its architectural LBR it has only the flag in CPUID leaf 7.
+    #[serde(default)]
+    pub withholds_lbr: bool,
     /// EBX of CPUID leaf 0x23, if the core has that leaf.
     pub extended_features: Option<u32>,
     /// EAX of CPUID leaf 0x1A, in a hybrid processor.

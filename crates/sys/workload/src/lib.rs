@@ -60,3 +60,15 @@ pub fn touch_under_frames(pages: &Pages, return_addresses: [u64; 4]) {
     // SAFETY: the word is within `pages`, to which no reference exists, and rows have no handlers.
     unsafe { arch::store_under_frames(pages.address(0), return_addresses) }
 }
+
+/// The counter that a ring's first page turns into time: x86's TSC, or Arm's `CNTVCT_EL0`.
+///
+/// # Panics
+///
+/// On any other architecture.
+pub fn time_stamp() -> u64 {
+    #[cfg(target_arch = "aarch64")]
+    return arch::virtual_count();
+    #[cfg(not(target_arch = "aarch64"))]
+    x86::rdtsc()
+}

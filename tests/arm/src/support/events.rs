@@ -63,15 +63,25 @@ pub fn count_of(attr: Attr) -> Result<u64> {
 /// row has a few instructions of its own around the loop.
 pub struct About(pub u64);
 
+impl About {
+    /// The row's own instructions around its loop, where nothing else adds to a count.
+    const GLUE: u64 = 5000;
+
+    fn bounds(&self) -> std::ops::RangeInclusive<u64> {
+        let (count, slack) = (self.0, self.0 / 100);
+        exact_or(host::current(), count..=count + Self::GLUE, count - slack..=count + slack)
+    }
+}
+
 impl fmt::Debug for About {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a count within 1% of {}", self.0)
+        write!(f, "a count from {} to {}", self.bounds().start(), self.bounds().end())
     }
 }
 
 impl Matcher<u64> for About {
     fn matches(&self, count: &u64) -> bool {
-        count.abs_diff(self.0) <= self.0 / 100
+        self.bounds().contains(count)
     }
 }
 

@@ -27,6 +27,35 @@ fn arm_cycle_overflow(start: u64) -> Result<Hex> {
     Ok(Hex(guest.read(PMOVSSET_EL0)?))
 }
 
+/// `PMCR_EL0.LC` moves the overflow of the cycle counter beyond 32 bits, and `LP` that of the others.
+/// Neither touches the other kind. The result is the flags, once both have passed 32 bits.
+#[pmu_case(counting)]
+#[test_case(0 => Hex(CYCLE_COUNTER | 1).needs(short_cycle_counter); "neither")]
+#[test_case(PMCR_LC => Hex(1))]
+#[test_case(PMCR_LP => Hex(CYCLE_COUNTER).needs(short_cycle_counter).needs(long_counters))]
+#[test_case(PMCR_LC | PMCR_LP => Hex(0).needs(long_counters); "both")]
+fn arm_long_bits(long: u64) -> Result<Hex> {
+    let mut guest = guest()?;
+    guest.write(PMCR_EL0, PMCR_E | long)?;
+    guest.start(0, INST_RETIRED, short_of_overflow(N))?;
+    guest.start_cycle_counter(0)?;
+    guest.write(PMCCNTR_EL0, short_of_overflow(N / 32))?;
+    guest.work_at(El1)?;
+    ensure!(guest.read(PMCCNTR_EL0)? >> 32 == 1, "the cycle counter did not pass 32 bits");
+    Ok(Hex(guest.read(PMOVSSET_EL0)?))
+}
+
+/// `PMCR_EL0.LC` is always set on a core that has no AArch32.
+fn short_cycle_counter(_: &Host) -> Gate {
+    let written = || -> Result<u64> {
+        let mut guest = guest()?;
+        guest.write(PMCR_EL0, PMCR_E)?;
+        guest.read(PMCR_EL0)
+    };
+    let is_fixed = written().is_ok_and(|pmcr| pmcr & PMCR_LC != 0);
+    require(!is_fixed, "the core has no AArch32", use_the_lab("neoverse-n1"))
+}
+
 /// After an overflow that asks for an interrupt, the line is up until one of the flag, the request
 /// and the PMU is turned off.
 #[pmu_case(counting)]

@@ -14,6 +14,16 @@ fn arm_selected(written: Register, read: Register) -> Result<Access> {
     Ok(guest.mrs(read)?.into())
 }
 
+/// A guest can set `PMCR_EL0.LP` only if it has long counters. The result is what it reads back.
+#[pmu_case(vpmu)]
+#[test_case(PMCR_LP => Hex(PMCR_LP).needs(long_counters); "long counters")]
+#[test_case(PMCR_LP => Hex(0).needs(short_counters); "short counters")]
+fn arm_written_long_bit(bit: u64) -> Result<Hex> {
+    let mut guest = guest()?;
+    guest.write(PMCR_EL0, PMCR_E | PMCR_LC | bit)?;
+    Ok(Hex(guest.read(PMCR_EL0)? & bit))
+}
+
 const USERENR_EN: u64 = 1 << 0;
 const USERENR_CR: u64 = 1 << 2;
 const USERENR_ER: u64 = 1 << 3;
@@ -52,6 +62,23 @@ fn arm_chain_advertised() -> Result<bool> {
 fn arm_without_pmu() -> Result<Access> {
     guest()?.read(PMCR_EL0).context("the valid twin was refused")?;
     Ok(Guest::new(false)?.mrs(PMCR_EL0)?.into())
+}
+
+fn no_pmu(host: &Host) -> Gate {
+    arm_host(host)?;
+    let is_absent = host.pmus.iter().all(|pmu| !pmu.name.starts_with("arm"));
+    require(is_absent, "the row is for a host without a PMU", use_the_lab("neoverse-n1-no-pmu"))
+}
+
+/// A host without a PMU offers none, and runs a guest without touching `PMCR_EL0` itself.
+#[pmu_case(no_pmu)]
+#[uses(NoEvent)]
+#[test_case(=> Faults)]
+fn arm_host_without_pmu() -> Result<Access> {
+    ensure!(!vm::arm::has_pmu()?, "KVM offers a PMU");
+    let mut guest = Guest::new(false)?;
+    guest.read(ID_AA64DFR0_EL1).context("the valid twin was refused")?;
+    Ok(guest.mrs(PMCR_EL0)?.into())
 }
 
 /// What a guest makes of a PMU that should have one event counter.

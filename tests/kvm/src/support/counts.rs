@@ -10,20 +10,29 @@ pub const N: u64 = 200_000;
 /// host's interrupts makes one. The guest also has a few instructions around its loop.
 pub const SLACK: u64 = N / 100;
 
+/// A model counts no entries, so there only the instructions around the loop are added.
+const GLUE: u64 = 100;
+
 /// This count, or up to [`SLACK`] more.
 pub struct About(pub u64);
 
 pub const NOTHING: About = About(0);
 
+impl About {
+    fn bounds(&self) -> std::ops::RangeInclusive<u64> {
+        exact_or(host::current(), self.0..=self.0 + GLUE, self.0..=self.0 + SLACK)
+    }
+}
+
 impl fmt::Debug for About {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a count from {} to {}", self.0, self.0 + SLACK)
+        write!(f, "a count from {} to {}", self.0, self.bounds().end())
     }
 }
 
 impl Matcher<u64> for About {
     fn matches(&self, count: &u64) -> bool {
-        (self.0..=self.0 + SLACK).contains(count)
+        self.bounds().contains(count)
     }
 }
 

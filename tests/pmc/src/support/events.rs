@@ -142,6 +142,13 @@ pub fn blame(cause: &str) -> String {
 /// Bounds on a count, both included.
 pub struct Within(pub u64, pub u64);
 
+/// The bounds on a count of so many instructions or branches of user mode. A processor may count
+/// up to `most`, and an exact machine only the row's own code besides, which is under a
+/// two-hundredth.
+pub fn retired(host: &Host, count: u64, most: u64) -> Within {
+    Within(count, *exact_or(host, count..=count + count / 200, count..=most).end())
+}
+
 impl fmt::Debug for Within {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "a count from {} to {}", self.0, self.1)
@@ -167,6 +174,16 @@ impl Matcher<u64> for Within {
 
 /// The bounds for the event that a counter counts when any will do.
 pub fn usual_bounds(counter: Counter) -> Within {
+    let wide = wide_bounds(counter);
+    if Kind::usual_for(counter) == Instructions {
+        retired(host::current(), wide.0, wide.1)
+    } else {
+        wide
+    }
+}
+
+/// The same on any processor.
+pub fn wide_bounds(counter: Counter) -> Within {
     match (counter.bank, Kind::usual_for(counter)) {
         (_, Cycles) => Within(N, 30 * N),
         (_, ReferenceCycles) => Within(N / 10, 30 * N),

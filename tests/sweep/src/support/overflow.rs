@@ -139,3 +139,16 @@ pub fn overflows(host: &Host, overflow: Overflow) -> Gate {
         _ => Ok(()),
     }
 }
+
+/// The processor is Intel's, and its interrupts come some instructions after their overflows.
+pub fn late_nmis_of_intel(host: &Host) -> Gate {
+    require(
+        host.cpu.vendor() == Vendor::Intel && !host.has(host::Property::NoSkid),
+        "the row is for Intel's interrupts, where they skid",
+        Remedy::in_the_lab(
+            Lack::Other,
+            "run it on Intel hardware",
+            "sweep::race --machine snowridge --condition rough --slow",
+        ),
+    )
+}

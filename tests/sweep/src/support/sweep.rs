@@ -76,13 +76,19 @@ impl Matcher<Swept> for LosesASample {
 
 /// Sets the limit on the sample rate, until the result is dropped. For the kind `Throttling`, a task's
 /// first sample of a tick then throttles it, and for the others none does.
-fn limit_for(overflow: Overflow) -> Result<[Setting; 2]> {
+fn limit_for(overflow: Overflow) -> Result<Vec<Setting>> {
     const DEFAULT_RATE: i64 = 100_000;
-    let rate =
-        if overflow == Overflow::Throttling { ticks_per_second()? as i64 } else { DEFAULT_RATE };
+    const ADJUSTMENT: &str = "perf_cpu_time_max_percent";
+    let throttles = overflow == Overflow::Throttling;
+    let rate = if throttles { ticks_per_second()? as i64 } else { DEFAULT_RATE };
     // The rate cannot be set while the kernel's own adjustment of it is off.
-    let adjusting = Setting::new("perf_cpu_time_max_percent", 25)?;
-    Ok([Setting::new("perf_event_max_sample_rate", rate)?, adjusting])
+    let adjusting = Setting::new(ADJUSTMENT, 25)?;
+    let mut settings = vec![Setting::new("perf_event_max_sample_rate", rate)?, adjusting];
+    if !throttles {
+        // A slow handler must not lower the limit again. This is the first to be undone.
+        settings.insert(0, Setting::new(ADJUSTMENT, 0)?);
+    }
+    Ok(settings)
 }
 
 /// So many points that are spread evenly over a path.
@@ -131,11 +137,6 @@ fn traced(overflow: Overflow, path: Path, is_strict: bool) -> Result<Swept> {
 fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
     let (overflow, path, _alone) = (stage.overflow, stage.path, Alone::start());
     let _limit = limit_for(overflow)?;
-    // A slow handler must not lower the limit again.
-    let _fixed = Setting::new(
-        "perf_cpu_time_max_percent",
-        if overflow == Overflow::Throttling { 25 } else { 0 },
-    )?;
     // The first passage takes the page faults.
     let length = stage.length()?.min(stage.length()?);
     if overflow == Overflow::Throttling {

@@ -20,8 +20,10 @@ pub fn is_about_the_log(record: &Record) -> bool {
 
 /// The defects in `docs/findings.md` that make a kernel warn while it boots, each with the
 /// functions that its report names.
-const KNOWN_WHILE_BOOTING: [(&str, [&str; 2]); 1] =
-    [("pci-legacy-lockdown", ["internal_create_group", "pci_register_host_bridge"])];
+const KNOWN_WHILE_BOOTING: [(&str, [&str; 2]); 2] = [
+    ("pci-legacy-lockdown", ["internal_create_group", "pci_register_host_bridge"]),
+    ("arch-lbr-cleared-late", ["do_clear_cpu_cap", "intel_pmu_arch_lbr_init"]),
+];
 
 /// The key of the defect that a splat shows, as long as no release has cured it.
 fn known_defect(splat: &Splat) -> Option<&'static str> {

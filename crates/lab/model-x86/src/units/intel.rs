@@ -77,7 +77,7 @@ impl IntelCounters {
             counters.fault = Some(Fault::CountsZero);
         }
         Self {
-            lbr: core.lbr.map(IntelLbr::new),
+            lbr: core.lbr.filter(|_| !core.withholds_lbr).map(IntelLbr::new),
             core,
             counters,
             fixed_control: 0,

@@ -64,6 +64,7 @@ pub fn amend(core: &IntelCore, leaf: u32, subleaf: u32, answer: &mut Leaf) {
         (STRUCTURED_FEATURES, _, Some(_)) if subleaf == 1 => answer.eax |= ARCH_PERFMON_EXT,
         (ARCH_PERFMON, ..) => *answer = arch_perfmon(core),
         (NATIVE_MODEL, ..) => answer.eax |= core.native_model.unwrap_or(0),
+        (ARCH_LBR, ..) if core.withholds_lbr => {}
         // It filters by privilege and kind, and keeps call stacks. Its records have the prediction
         // and the cycles.
         (ARCH_LBR, Some(Lbr::Architectural { has_types, logged_counters }), _) => {

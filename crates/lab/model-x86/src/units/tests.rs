@@ -49,6 +49,7 @@ fn plain() -> IntelCore {
         splits_latency: false,
         memory_source: 0xa,
         lbr: None,
+        withholds_lbr: false,
         plain_registers: vec![],
         events: events.map(|(counted, code)| (counted, vec![code])).into(),
     }

@@ -34,3 +34,11 @@ pub(crate) unsafe fn store_under_frames(word: u64, return_addresses: [u64; 4]) {
         );
     }
 }
+
+pub(crate) fn virtual_count() -> u64 {
+    os::trace::other(|| "reads CNTVCT_EL0".into());
+    let count;
+    // SAFETY: the instructions change only their own register, and Linux lets user mode run them.
+    unsafe { std::arch::asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) count) };
+    count
+}
