@@ -34,6 +34,7 @@ fn idle_cpu(host: &Host) -> Gate {
 #[test_case(WatermarkSigio => Conforms.since("watermark-sigio", Breaks(Rule::Signals)).needs(prompt_irq_work))]
 #[test_case(ChildTimeEnabled => Conforms.since("child-time-enabled", Breaks(Rule::TimeEnabled)).since("child-time-enabled-again", Breaks(Rule::TimeEnabled)))]
 #[test_case(CgroupTimeAtStart => Conforms.since("cgroup-time-at-start", Breaks(Rule::TimeEnabled)))]
+#[test_case(CgroupTimeTwice => Conforms.since("cgroup-time-twice", Breaks(Rule::TimeEnabled)))]
 #[test_case(CgroupTimeLost => Conforms.since("cgroup-time-lost", Breaks(Rule::TimeRunning)).needs(idle_cpu))]
 #[test_case(ExitReadRecord => Conforms.since("exit-read-record", Breaks(Rule::SideBand)))]
 #[test_case(RecordHeaderReuse => Conforms.since("record-header-reuse", Breaks(Rule::SideBandFields)))]

@@ -104,13 +104,18 @@ enum First {
 #[test_case(First::Counter => (3..).needs(|host| generic_event(host, hardware::INSTRUCTIONS)).needs(unshared_pmu); "counter")]
 #[test_case(First::Tracepoint => (3..).needs(|host| has_tracepoint(host, GETPPID)); "tracepoint")]
 fn open_without_memory(first: First) -> Result<u64> {
-    let target = if first == First::OfCpu { Target::cpu(pin()?) } else { Target::SELF };
+    let cpu = Target::cpu(pin()?);
+    let target = if first == First::OfCpu { cpu } else { Target::SELF };
     let attr = match first {
         First::OfTask | First::OfCpu => faults(),
         First::Counter => user_instructions(),
         First::Tracepoint => tracepoint(GETPPID)?.period(1).sample(sample::CALLCHAIN),
     };
+    // Intel's driver warns by design if it gets no buffer for BTS, so another event has got that.
+    let needs_bts_buffer = first == First::Counter && host::current().cpu.has_flag("bts");
+    let holder = needs_bts_buffer.then(|| attr.with(flag::DISABLED).open(cpu)).transpose()?;
     let refusals = with_each_failure(|| Ok(attr.open(target)?), |event| ensure_counts(&event))?;
+    drop(holder);
     if first == First::Counter {
         ensure_free_counters()?;
     }

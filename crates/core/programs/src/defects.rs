@@ -80,6 +80,10 @@ defects! {
     CgroupTimeLost, "cgroup-time-lost", TimeRunning,
         "join cgroup=1; open e0 software config=CPU_CLOCK read_format=TOTAL_TIME_ENABLED|TOTAL_TIME_RUNNING \
          exclude_kernel in_cgroup=0 cpu=0; read e0";
+    CgroupTimeTwice, "cgroup-time-twice", TimeEnabled,
+        "join cgroup=0; open e0 software config=DUMMY read_format=TOTAL_TIME_ENABLED exclude_kernel in_cgroup=0 cpu=0; \
+         open e1 software config=DUMMY inherit exclude_kernel; open e2 software config=DUMMY exclude_kernel; \
+         fork t1; burn micros=3000; t1: burn micros=3000; read e0";
     CgroupPageTime, "cgroup-page-time", UserPage,
         "join cgroup=0; open e0 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; close e0; join; burn micros=20000; \
          open e1 software config=DUMMY exclude_kernel in_cgroup=0 cpu=0; map e1 pages=1; page e1";

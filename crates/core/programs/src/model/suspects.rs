@@ -147,6 +147,12 @@ impl World<'_> {
             CgroupTimeAtStart | CgroupTimeLost => {
                 is_of_a_cgroup && (is_about_time || event.source == Source::Clock && is_about_hits)
             }
+            CgroupTimeTwice => {
+                is_of_a_cgroup
+                    && is_about_time
+                    && violation.is_too_high()
+                    && self.events.iter().any(Event::is_of_a_task)
+            }
             ExitReadRecord => {
                 let is_short = rule == Rule::Lost
                     && !violation.is_too_high()
