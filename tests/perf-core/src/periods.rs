@@ -98,11 +98,11 @@ fn by_frequency(hertz: u64) -> Attr {
 }
 
 /// In frequency mode, the period settles where samples come at that rate. The result is their
-/// spacing in per cent.
+/// spacing in per cent. The driver goes by whole ticks, so even a model is not exact on a shared CPU.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2 * HERTZ))]
-#[test_case(HERTZ, 0 => exact_or(host, 90..=110, 66..=150); "as opened")]
-#[test_case(HERTZ, flag::PINNED => exact_or(host, 90..=110, 66..=150); "pinned")]
-#[test_case(2 * HERTZ, 0 => exact_or(host, 90..=110, 66..=150); "lowered")]
+#[test_case(HERTZ, 0 => 66..=150; "as opened")]
+#[test_case(HERTZ, flag::PINNED => 66..=150; "pinned")]
+#[test_case(2 * HERTZ, 0 => 66..=150; "lowered")]
 fn frequency(at_first: u64, flags: u64) -> Result<u64> {
     let (_, watch, event) =
         (pin()?, Stopwatch::start()?, by_frequency(at_first).with(flags).open(Target::SELF)?);

@@ -4,12 +4,13 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 27] = [
+const LEFT_TO_PROVE: [&str; 28] = [
     "airmont-np",
     "alderlake-big",
     "arrowlake",
     "arrowlake-u",
     "clearwaterforest",
+    "elkhartlake",
     "emeraldrapids",
     "emeraldrapids-uncore",
     "graniterapids",

@@ -45,6 +45,9 @@ pub fn headline(host: &HostSummary) -> String {
             format!("{} ({})", cpu.as_ref().unwrap_or(&host.vendor), host.platform.name())
         }
     };
+    if host.release.is_empty() {
+        return one_line(&format!("A kernel that never gave its release, on {machine}"));
+    }
     one_line(&format!("Linux {} (upstream {version}) on {machine}", host.release))
 }
 

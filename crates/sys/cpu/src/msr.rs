@@ -2,6 +2,8 @@
 
 #![allow(missing_docs, reason = "the kernel's msr-index.h describes them")]
 
+pub const MSR_LBR_CORE_FROM: u32 = 0x40;
+pub const MSR_LBR_CORE_TO: u32 = 0x60;
 pub const MSR_IA32_APICBASE: u32 = 0x1b;
 pub const MSR_SMI_COUNT: u32 = 0x34;
 pub const MSR_ARCH_PERFMON_PERFCTR0: u32 = 0xc1;
@@ -49,7 +51,9 @@ pub const MSR_LBR_NHM_FROM: u32 = 0x680;
 pub const MSR_LBR_NHM_TO: u32 = 0x6c0;
 pub const MSR_LBR_INFO_0: u32 = 0xdc0;
 pub const MSR_ARCH_LBR_INFO_0: u32 = 0x1200;
+pub const MSR_RELOAD_FIXED_CTR0: u32 = 0x1309;
 pub const MSR_SNOOP_RSP_0: u32 = 0x1328;
+pub const MSR_RELOAD_PMC0: u32 = 0x14c1;
 pub const MSR_ARCH_LBR_CTL: u32 = 0x14ce;
 pub const MSR_ARCH_LBR_DEPTH: u32 = 0x14cf;
 pub const MSR_ARCH_LBR_FROM_0: u32 = 0x1500;

@@ -64,12 +64,10 @@ pub fn count_of(attr: Attr) -> Result<u64> {
 pub struct About(pub u64);
 
 impl About {
-    /// The row's own instructions around its loop, where nothing else adds to a count.
-    const GLUE: u64 = 5000;
-
+    /// An exact machine misses nothing, and adds only the row's own code around its loop.
     fn bounds(&self) -> std::ops::RangeInclusive<u64> {
         let (count, slack) = (self.0, self.0 / 100);
-        exact_or(host::current(), count..=count + Self::GLUE, count - slack..=count + slack)
+        exact_or(host::current(), count..=count + slack / 2, count - slack..=count + slack)
     }
 }
 

@@ -30,7 +30,7 @@ fn arm_cycle_overflow(start: u64) -> Result<Hex> {
 /// `PMCR_EL0.LC` moves the overflow of the cycle counter beyond 32 bits, and `LP` that of the others.
 /// Neither touches the other kind. The result is the flags, once both have passed 32 bits.
 #[pmu_case(counting)]
-#[test_case(0 => Hex(CYCLE_COUNTER | 1).needs(short_cycle_counter); "neither")]
+#[test_case(0 => Hex(CYCLE_COUNTER | 1).since("kvm-arm-short-period", Hex(1)).needs(short_cycle_counter); "neither")]
 #[test_case(PMCR_LC => Hex(1))]
 #[test_case(PMCR_LP => Hex(CYCLE_COUNTER).needs(short_cycle_counter).needs(long_counters))]
 #[test_case(PMCR_LC | PMCR_LP => Hex(0).needs(long_counters); "both")]

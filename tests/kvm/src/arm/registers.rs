@@ -17,7 +17,7 @@ fn arm_selected(written: Register, read: Register) -> Result<Access> {
 /// A guest can set `PMCR_EL0.LP` only if it has long counters. The result is what it reads back.
 #[pmu_case(vpmu)]
 #[test_case(PMCR_LP => Hex(PMCR_LP).needs(long_counters); "long counters")]
-#[test_case(PMCR_LP => Hex(0).needs(short_counters); "short counters")]
+#[test_case(PMCR_LP => Hex(0).since("kvm-arm-long-bit", Hex(PMCR_LP)).since("kvm-arm-long-bit-backport", Hex(PMCR_LP)).needs(short_counters); "short counters")]
 fn arm_written_long_bit(bit: u64) -> Result<Hex> {
     let mut guest = guest()?;
     guest.write(PMCR_EL0, PMCR_E | PMCR_LC | bit)?;

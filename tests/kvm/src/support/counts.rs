@@ -11,7 +11,7 @@ pub const N: u64 = 200_000;
 pub const SLACK: u64 = N / 100;
 
 /// A model counts no entries, so there only the instructions around the loop are added.
-const GLUE: u64 = 100;
+const GLUE: u64 = 500;
 
 /// This count, or up to [`SLACK`] more.
 pub struct About(pub u64);

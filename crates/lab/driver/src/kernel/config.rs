@@ -61,6 +61,9 @@ pub fn cause_in(console: &str, arch: Arch, append: &str) -> Option<String> {
         return None;
     }
     let shown = NEEDED.iter().find(|(.., signs)| signs.iter().any(|sign| console.contains(sign)));
+    if shown.is_none() && console.contains("unable to open an initial console") {
+        return Some(sentence(arch.table().console_option, "for its serial lines"));
+    }
     shown.map(|(option, purpose, _)| sentence(option, purpose))
 }
 
@@ -91,6 +94,8 @@ mod tests {
     #[test_case("", "" => "CONFIG_SERIAL_8250_CONSOLE=y")]
     #[test_case("check access for rdinit=/init failed\nUnable to mount root fs", "" => "CONFIG_BLK_DEV_INITRD=y")]
     #[test_case("VFS: Unable to mount root fs", "quiet rdinit=/x" => "")]
+    #[test_case("Warning: unable to open an initial console.\nAttempted to kill init!", "" => "CONFIG_SERIAL_8250_CONSOLE=y")]
+    #[test_case("unable to open an initial console.\nUnable to mount root fs", "" => "CONFIG_BLK_DEV_INITRD=y")]
     #[test_case("BUG: something else", "" => "")]
     fn option_from_the_console(console: &str, append: &str) -> String {
         let cause = cause_in(console, Arch::X86_64, append).unwrap_or_default();

@@ -56,7 +56,10 @@ pub(super) type Halt<'a> = &'a dyn Fn(Option<&Record>) -> bool;
 impl Run {
     /// A run that has not started.
     pub fn new(setup: Setup, plan: Plan) -> Self {
-        let mut report = Report { incomplete: true, ..Report::new(HostSummary::default()) };
+        // The guest replaces this, unless it is lost before it can describe itself.
+        let host =
+            HostSummary { machine: Some(setup.machine.name.clone()), ..HostSummary::default() };
+        let mut report = Report { incomplete: true, ..Report::new(host) };
         report.lab.guest_kernel =
             setup.inner_kernel.as_ref().and_then(|kernel| kernel.package.clone());
         report.lab.conditions =

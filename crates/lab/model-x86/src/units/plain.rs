@@ -8,6 +8,8 @@ use std::ops::RangeInclusive;
 /// The MSRs of both vendors' PMUs. QEMU would read each as zero, and ignore a write. One that no
 /// unit claims raises #GP instead, as on a processor that lacks it.
 pub const OF_A_PMU: &[RangeInclusive<u32>] = &[
+    MSR_LBR_CORE_FROM..=MSR_LBR_CORE_FROM + 7,
+    MSR_LBR_CORE_TO..=MSR_LBR_CORE_TO + 7,
     MSR_ARCH_PERFMON_PERFCTR0..=MSR_ARCH_PERFMON_PERFCTR0 + 11,
     MSR_ARCH_PERFMON_EVENTSEL0..=MSR_ARCH_PERFMON_EVENTSEL0 + 11,
     MSR_OFFCORE_RSP_0..=MSR_OFFCORE_RSP_1,
@@ -27,7 +29,9 @@ pub const OF_A_PMU: &[RangeInclusive<u32>] = &[
     MSR_LBR_NHM_TO..=MSR_LBR_NHM_TO + 31,
     MSR_LBR_INFO_0..=MSR_LBR_INFO_0 + 31,
     MSR_ARCH_LBR_INFO_0..=MSR_ARCH_LBR_INFO_0 + 63,
+    MSR_RELOAD_FIXED_CTR0..=MSR_RELOAD_FIXED_CTR0 + 2,
     MSR_SNOOP_RSP_0..=MSR_SNOOP_RSP_0 + 1,
+    MSR_RELOAD_PMC0..=MSR_RELOAD_PMC0 + 7,
     MSR_ARCH_LBR_CTL..=MSR_ARCH_LBR_DEPTH,
     MSR_ARCH_LBR_FROM_0..=MSR_ARCH_LBR_FROM_0 + 63,
     MSR_ARCH_LBR_TO_0..=MSR_ARCH_LBR_TO_0 + 63,

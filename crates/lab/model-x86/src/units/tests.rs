@@ -387,6 +387,9 @@ fn a_full_bts_buffer(debugctl: u64) -> [u64; 2] {
 
 #[test_case(intel(plain()), 0x18a; "a fifth select")]
 #[test_case(intel(haswell()), 0x690; "a seventeenth branch record")]
+#[test_case(intel(haswell()), 0x40; "a branch's source on Core 2")]
+#[test_case(intel(golden_cove()), 0x60; "a branch's target on Core 2")]
+#[test_case(intel(golden_cove()), 0x14c1; "a reload value for PEBS through Processor Trace")]
 #[test_case(intel(haswell()), 0x14ce; "the architectural LBR of a later core")]
 #[test_case(intel(golden_cove()), 0x1c9; "the top of an earlier core's stack")]
 #[test_case(intel(golden_cove()), 0x1900; "an alias of version 6")]
