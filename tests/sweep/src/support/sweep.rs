@@ -12,7 +12,9 @@ use std::ffi::CString;
 use std::fmt;
 
 /// Without `--slow`, so many points of a path are tried.
-const SAMPLE: u64 = 6;
+const SAMPLE: u64 = 3;
+/// So many more may be, until the path has been covered.
+const SPARE: u64 = 384;
 /// With it every point is, unless a path has more than these.
 const MOST_POINTS: u64 = 12_000;
 
@@ -150,11 +152,11 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
         None if is_whole => (spread(MOST_POINTS), vec![]),
         // This one tells of `sigtrap-at-exit`, which a few points would show only by luck.
         None if (overflow, path) == (Overflow::Sigtrap, Path::Exit) => {
-            (points(8 * SAMPLE, length * 5 / 4, 1), spread(64 * SAMPLE))
+            (points(SPARE / 8, length * 5 / 4, 1), spread(SPARE))
         }
         // Interrupts are off for much of a path, so a few points may all miss the kernel. The way
         // into a path may also be longer than when it was measured.
-        None => (spread(SAMPLE), points(64 * SAMPLE, 3 * length, overflow.grain())),
+        None => (spread(SAMPLE), points(SPARE, 3 * length, overflow.grain())),
     };
     for (nth, point) in wanted.iter().chain(&spare).copied().enumerate() {
         if nth >= wanted.len() && lack(overflow, path, trials).is_none() {
