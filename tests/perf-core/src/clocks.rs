@@ -85,9 +85,9 @@ fn spacing(samples: &[Sample], period: u64) -> Result<u64> {
 /// A timer samples once a period, and says so. A frequency stands for a fixed period. The result is
 /// in per cent.
 #[pmu_case(own_task, fine_timers, sample_rate(RATE_LIMIT))]
-#[test_case(sampler(CPU_CLOCK).period(TIMER_PERIOD) => exact_or(host, 99..=101, 90..=110); "cpu clock period")]
-#[test_case(sampler(TASK_CLOCK).period(TIMER_PERIOD) => exact_or(host, 99..=101, 90..=110); "task clock period")]
-#[test_case(sampler(CPU_CLOCK).frequency(1000 * MS / TIMER_PERIOD) => exact_or(host, 99..=101, 90..=110); "frequency")]
+#[test_case(sampler(CPU_CLOCK).period(TIMER_PERIOD) => punctual_or(host, 99..=101, 90..=110); "cpu clock period")]
+#[test_case(sampler(TASK_CLOCK).period(TIMER_PERIOD) => punctual_or(host, 99..=101, 90..=110); "task clock period")]
+#[test_case(sampler(CPU_CLOCK).frequency(1000 * MS / TIMER_PERIOD) => punctual_or(host, 99..=101, 90..=110); "frequency")]
 fn timer_sampling(attr: Attr) -> Result<u64> {
     let (watch, event) = (Stopwatch::start()?, attr.open(Target::SELF)?);
     let mut ring = Ring::map(&event)?;
@@ -103,8 +103,8 @@ fn timer_sampling(attr: Attr) -> Result<u64> {
 /// A period that is under way goes on after the task has slept, so short bursts of work are sampled
 /// too.
 #[pmu_case(own_task, fine_timers, sample_rate(RATE_LIMIT))]
-#[test_case(CPU_CLOCK => exact_or(host, 97..=103, 80..=120))]
-#[test_case(TASK_CLOCK => exact_or(host, 97..=103, 80..=120))]
+#[test_case(CPU_CLOCK => punctual_or(host, 97..=103, 80..=120))]
+#[test_case(TASK_CLOCK => punctual_or(host, 97..=103, 80..=120))]
 fn timer_across_sleeps(config: u64) -> Result<u64> {
     const PERIOD: u64 = 3 * MS;
     let (watch, event) = (Stopwatch::start()?, sampler(config).period(PERIOD).open(Target::SELF)?);
@@ -115,8 +115,8 @@ fn timer_across_sleeps(config: u64) -> Result<u64> {
 
 /// PERIOD sets the timer of a running event anew.
 #[pmu_case(own_task, fine_timers, sample_rate(RATE_LIMIT))]
-#[test_case(CPU_CLOCK => exact_or(host, 99..=101, 90..=110))]
-#[test_case(TASK_CLOCK => exact_or(host, 99..=101, 90..=110))]
+#[test_case(CPU_CLOCK => punctual_or(host, 99..=101, 90..=110))]
+#[test_case(TASK_CLOCK => punctual_or(host, 99..=101, 90..=110))]
 fn timer_set_period(config: u64) -> Result<u64> {
     let (watch, event) =
         (Stopwatch::start()?, sampler(config).period(1000 * MS).open(Target::SELF)?);

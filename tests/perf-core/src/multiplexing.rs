@@ -61,9 +61,9 @@ impl Progress {
 /// With two events too many, each gets turns, and a count scaled by its times estimates the truth.
 /// The result is in per cent.
 #[pmu_case(counts_cycles)]
-#[test_case(Task => exact_or(host, 95..=105, 75..=133))]
-#[test_case(TaskOnCpu => exact_or(host, 95..=105, 75..=133))]
-#[test_case(Cpu => exact_or(host, 95..=105, 75..=133).needs(system_wide).needs(disposable))]
+#[test_case(Task => punctual_or(host, 95..=105, 75..=133))]
+#[test_case(TaskOnCpu => punctual_or(host, 95..=105, 75..=133))]
+#[test_case(Cpu => punctual_or(host, 95..=105, 75..=133).needs(system_wide).needs(disposable))]
 fn scaled_counts(whom: Whom) -> Result<u64> {
     let (target, watch) = (whom.target()?, Stopwatch::start()?);
     let (count, _alone) = (capacity(target)? + 1, matches!(whom, Cpu).then(Alone::start));
@@ -241,7 +241,7 @@ fn interval_file() -> Result<String> {
 /// `perf_event_mux_interval_ms` is how long a turn lasts. The result is one whole turn, in
 /// milliseconds.
 #[pmu_case(disposable, root, idle_pmu, fine_timers)]
-#[test_case(25 => exact_or(host, 24..=26, 21..=29))]
+#[test_case(25 => punctual_or(host, 24..=26, 21..=29))]
 fn multiplexing_interval(millis: u64) -> Result<u64> {
     let _interval = SysfsSetting::new(&interval_file()?, &millis.to_string())?;
     ensure!(

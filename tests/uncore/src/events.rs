@@ -125,8 +125,8 @@ fn busy_for(time: Duration) {
 #[pmu_case(idle(unit))]
 #[for_each(unit in [Pcie3, Cha])]
 #[test_case(4 => 100)]
-#[test_case(5 => exact_or(host, 75..=80, 60..=90))]
-#[test_case(8 => exact_or(host, 45..=50, 35..=55))]
+#[test_case(5 => punctual_or(host, 75..=80, 60..=90))]
+#[test_case(8 => punctual_or(host, 45..=50, 35..=55))]
 fn multiplexing(unit: Unit, events: usize) -> Result<u64> {
     const TURNS: u32 = 40;
     allow_for_unseen_users(unit);

@@ -41,6 +41,8 @@ pub enum Property {
     NoCaches,
     /// An overflow interrupt comes at once, and an instruction always takes one cycle.
     NoSkid,
+    /// Its clock follows its own instructions, and no hypervisor delays its timers.
+    PunctualTimers,
     /// Nothing uses its PMUs unseen: no firmware, no hypervisor, and no process that a row cannot
     /// find.
     NoOtherUser,

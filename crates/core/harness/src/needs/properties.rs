@@ -44,6 +44,15 @@ pub fn exact_or(
     if host.has(Property::NoSkid) && host.has(Property::NoOtherUser) { exact } else { wide }
 }
 
+/// The same for a result that goes by time, which is exact only where timers are punctual too.
+pub fn punctual_or(
+    host: &Host,
+    exact: RangeInclusive<u64>,
+    wide: RangeInclusive<u64>,
+) -> RangeInclusive<u64> {
+    if host.has(Property::PunctualTimers) { exact_or(host, exact, wide) } else { wide }
+}
+
 /// Events of the caches and of the branch predictor count something.
 pub fn caches(host: &Host) -> Gate {
     let cause = "the lab's model has no caches and no branch predictor to count";

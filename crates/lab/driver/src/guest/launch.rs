@@ -102,7 +102,9 @@ impl Setup {
             self.options.conditions.iter().all(|condition| !conditions::ends(*condition, *property))
         };
         let firmware_has_a_counter = self.options.fault == Some(Fault::FirmwareCounter);
-        let properties = machine.properties().filter(holds);
+        let is_punctual = self.clock == Clock::Instructions && !machine.nested;
+        let of_the_clock = is_punctual.then_some(Property::PunctualTimers);
+        let properties = machine.properties().chain(of_the_clock).filter(holds);
         let properties = properties
             .filter(|property| !(firmware_has_a_counter && *property == Property::NoOtherUser));
         let console = match arch.early_console.filter(|_| self.options.has_one_port) {
