@@ -16,7 +16,12 @@ pub trait Watcher {
         Ok(())
     }
 
-    /// It has run.
+    /// It is about to run once more.
+    fn repeating(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// It has run for the last time.
     fn ran(&mut self, _case: &Case) -> Result<()> {
         Ok(())
     }
@@ -33,12 +38,17 @@ pub struct Unwatched;
 impl Watcher for Unwatched {}
 
 /// Runs a row `times` times. The worst verdict stands: a retry never turns a row green.
-fn repeat(times: u32, mut run: impl FnMut() -> Record) -> Record {
+fn repeat(
+    times: u32,
+    watcher: &mut dyn Watcher,
+    mut run: impl FnMut() -> Record,
+) -> Result<Record> {
     const SHOWN: usize = 8;
     let mut worst = run();
     let mut spread = BTreeMap::from([((worst.verdict, worst.detail.clone()), 1)]);
     let mut ms = worst.ms;
     for _ in (1..times).take_while(|_| interrupt::received().is_none()) {
+        watcher.repeating()?;
         let record = run();
         *spread.entry((record.verdict, record.detail.clone())).or_default() += 1;
         ms += record.ms;
@@ -56,7 +66,7 @@ fn repeat(times: u32, mut run: impl FnMut() -> Record) -> Record {
             (spread.len() > SHOWN).then(|| format!("and {} other results", spread.len() - SHOWN));
         worst.detail = results.take(SHOWN).chain(more).collect::<Vec<_>>().join("\n");
     }
-    Record { ms, ..worst }
+    Ok(Record { ms, ..worst })
 }
 
 /// How many splats there are, and the first of them.
@@ -131,7 +141,7 @@ pub fn execute(
             Err(unmet) => case.not_run(unmet, host),
             Ok(()) => {
                 watcher.starting(case)?;
-                let record = repeat(times, || case.run(host));
+                let record = repeat(times, watcher, || case.run(host))?;
                 watcher.ran(case)?;
                 record
             }
@@ -169,12 +179,28 @@ mod tests {
     fn one_wild_count_stands_and_the_spread_is_shown() {
         let sound = (Verdict::Pass, "saw 1000");
         let mut runs = [sound, (Verdict::Fail, "saw 16000"), sound, sound].into_iter();
-        let record = repeat(4, || {
+        let record = repeat(4, &mut Unwatched, || {
             runs.next().map(|(verdict, seen)| Record::new("s::row", verdict, seen)).unwrap()
-        });
+        })
+        .unwrap();
         assert_eq!(
             (record.verdict, &*record.detail),
             (Verdict::Fail, "1 of 4 fail: saw 16000\n3 of 4 pass: saw 1000")
         );
+    }
+
+    /// The lab takes a guest that says nothing for hung.
+    #[test]
+    fn the_watcher_hears_of_each_repeat() {
+        struct Counter(u32);
+        impl Watcher for Counter {
+            fn repeating(&mut self) -> Result<()> {
+                self.0 += 1;
+                Ok(())
+            }
+        }
+        let mut counter = Counter(0);
+        repeat(4, &mut counter, || Record::new("s::row", Verdict::Pass, "")).unwrap();
+        assert_eq!(counter.0, 3);
     }
 }

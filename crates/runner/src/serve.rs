@@ -24,7 +24,12 @@ impl Watcher for Lab<'_> {
         send(&Progress::Start {
             row: case.record(Verdict::Fail, ""),
             if_lost: case.records_if_lost(self.host),
+            deadline: case.deadline,
         })
+    }
+
+    fn repeating(&mut self) -> Result<()> {
+        send(&Progress::Again)
     }
 
     fn ran(&mut self, case: &Case) -> Result<()> {

@@ -8,8 +8,9 @@ use programs::{Bench, Breaks, Conforms, Findings, Resources, Rule, can_run};
 fn can_show(host: &Host, defect: Defect) -> Gate {
     let cause = "the defect is in the driver of another vendor's processors";
     require(defect.can_be_on(host.cpu.vendor()), cause, other_vendor("all"))?;
-    can_run(host, &defect.smallest())?;
-    if Resources::of(&defect.smallest()).hardware { unshared_pmu(host) } else { Ok(()) }
+    let Some(program) = defect.smallest() else { return Ok(()) };
+    can_run(host, &program)?;
+    if Resources::of(&program).hardware { unshared_pmu(host) } else { Ok(()) }
 }
 
 /// No event is on the CPU. With one, the CPU's context is active before the row begins.
@@ -56,7 +57,7 @@ fn idle_cpu(host: &Host) -> Gate {
 #[test_case(CallchainKernelAccess => Conforms.since("callchain-kernel-access", Breaks(Rule::Permission)))]
 #[test_case(TextPokeAccess => Conforms.since("text-poke-access", Breaks(Rule::Permission)))]
 fn smallest(defect: Defect) -> Result<Findings> {
-    let program = defect.smallest();
+    let program = defect.smallest().context("no program shows a race at will")?;
     Bench::new(Resources::of(&program))?.replay(&program, Some(defect))
 }
 

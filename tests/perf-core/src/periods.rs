@@ -97,6 +97,29 @@ fn by_frequency(hertz: u64) -> Attr {
     cycles().frequency(hertz).sample(sample::READ | sample::PERIOD)
 }
 
+/// Whether the period leapt after it had settled. On POWER, `power-period-count` makes it do so if
+/// a tick meets an overflow. That defect has a row of its own, and must not make others unsteady.
+fn met_known_leap(samples: &[Sample]) -> bool {
+    let periods: Vec<u64> = samples.iter().filter_map(|sample| sample.period).collect();
+    let leaps = |it: &[u64]| it[1] < 2 * it[0] && it[2] > 4 * it[1];
+    host::current().cpu.vendor() == Vendor::Power && periods.windows(3).any(leaps)
+}
+
+/// The samples of 20 ms in which the period has had time to settle.
+fn settled_samples(event: &Event, ring: &mut Ring, watch: &Stopwatch) -> Result<Vec<Sample>> {
+    let mut stretch = || -> Result<(Vec<Sample>, bool)> {
+        watch.work(TIME_TO_SETTLE)?;
+        // The first periods are tiny, and may be throttled.
+        let early = ring.drain()?.into_iter().filter_map(ring::Record::into_sample);
+        watch.work(20 * MS)?;
+        let samples = undisturbed_samples(event, ring)?;
+        let has_leapt = met_known_leap(&early.chain(samples.clone()).collect::<Vec<_>>());
+        Ok((samples, has_leapt))
+    };
+    let (samples, has_leapt) = stretch()?;
+    Ok(if has_leapt { stretch()?.0 } else { samples })
+}
+
 /// In frequency mode, the period settles where samples come at that rate. The result is their
 /// spacing in per cent. The driver goes by whole ticks, so even a model is not exact on a shared CPU.
 #[pmu_case(counts_cycles, steady_interrupts, sample_rate(2 * HERTZ))]
@@ -111,11 +134,7 @@ fn frequency(at_first: u64, flags: u64) -> Result<u64> {
         watch.work(TIME_TO_SETTLE / 2)?;
         event.set_period(HERTZ)?;
     }
-    watch.work(TIME_TO_SETTLE)?;
-    // The first periods are tiny, and may be throttled.
-    ring.drain()?;
-    watch.work(20 * MS)?;
-    let samples = undisturbed_samples(&event, &mut ring)?;
+    let samples = settled_samples(&event, &mut ring, &watch)?;
     let times: Vec<u64> = samples
         .iter()
         .flat_map(|sample| &sample.reading)

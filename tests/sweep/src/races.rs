@@ -3,7 +3,7 @@
 use crate::support::overflow::Overflow::{self, *};
 use crate::support::overflow::{late_nmis_of_intel, overflows};
 use crate::support::path::Path::{self, *};
-use crate::support::sweep::{LosesASample, Swept, Unmoved, strict_sweep};
+use crate::support::sweep::{CountLeaps, LosesASample, Swept, Unmoved, strict_sweep};
 use harness::prelude::*;
 use harness::{Oops, Warning};
 
@@ -13,12 +13,19 @@ fn one_by_one(host: &Host) -> Gate {
     require(is_such, "the processor has a global control", use_the_lab("zen3-sweeps"))
 }
 
+fn power(host: &Host) -> Gate {
+    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))
+}
+
 /// An overflow has the same outcome at each point of a path in which a race has been found.
 #[pmu_case(slow, overflows(overflow))]
 #[test_case(Throttling, Enable => Unmoved.since("amd-enable-throttled", Oops("x86_pmu_enable_event")).needs(one_by_one))]
 #[test_case(Sigtrap, Swap => Unmoved.since("sigtrap-fast-switch", Warning("perf_pending_task")).since("sigtrap-during-swap", Warning("task_work_add")).needs(x86))]
 #[test_case(Throttling, Disable => Unmoved.since("late-nmi-in-stop", Warning("x86_pmu_stop")).needs(late_nmis_of_intel))]
 #[test_case(Plain, Read => Unmoved.since("overflow-during-read", LosesASample).needs(x86))]
+#[test_case(Plain, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power); "plain read on power")]
+#[test_case(LastRefresh, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
+#[test_case(Throttling, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
 fn race(overflow: Overflow, path: Path) -> Result<Swept> {
     strict_sweep(overflow, path)
 }

@@ -4,7 +4,7 @@ use crate::support::*;
 use report::Verdict::*;
 
 /// Variants of other machines that would add minutes. `cargo xtask prove --only machines` has them.
-const LEFT_TO_PROVE: [&str; 28] = [
+const LEFT_TO_PROVE: [&str; 29] = [
     "airmont-np",
     "alderlake-big",
     "arrowlake",
@@ -21,6 +21,7 @@ const LEFT_TO_PROVE: [&str; 28] = [
     "icelake-uncore",
     "meteorlake",
     "neoverse-n1-no-pmu",
+    "power10-sweeps",
     "sapphirerapids-maxcpus",
     "sapphirerapids-no-lbr",
     "sapphirerapids-untyped",

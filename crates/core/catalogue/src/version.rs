@@ -128,7 +128,7 @@ impl Version {
     }
 
     /// A kernel's `x.y.z`, with its `-rcN` if it is a candidate.
-    pub fn with_candidate(self) -> String {
+    pub fn full_name(self) -> String {
         self.candidate.map_or(self.to_string(), |number| format!("{self}-rc{number}"))
     }
 
@@ -197,8 +197,8 @@ mod tests {
     #[test_case("6.12.31", "" => "6.12.31")]
     fn a_candidate_is_written_so_that_it_reads_back(release: &str, banners: &str) -> String {
         let version = Version::of_kernel(release, banners).unwrap();
-        assert_eq!(Version::of_kernel(&version.with_candidate(), ""), Some(version));
-        version.with_candidate()
+        assert_eq!(Version::of_kernel(&version.full_name(), ""), Some(version));
+        version.full_name()
     }
 
     proptest! {

@@ -112,20 +112,21 @@ impl Bench {
     }
 
     /// Whether this kernel's version may have the defect, and its smallest program shows that it
-    /// does. Where that program cannot run, the version is all that there is to go by.
+    /// does. Where no such program can run, the version is all that there is to go by.
     fn is_present(&self, defect: Defect) -> bool {
         let look = || {
             let fix = catalogue::find(defect.key()).zip(self.host.version);
             let is_possible = fix.is_some_and(|(fix, version)| fix.may_be_missing_from(version));
-            let (program, machine) = (defect.smallest(), self.machine());
-            let is_shown = || {
+            let is_shown = |program: Program| {
                 self.look_for(defect, &program, false).is_ok_and(|(_, seen)| shows(&seen, defect))
             };
-            let can_look = || {
-                trace::unheard(|| can_run(self.host, &program).is_ok())
-                    && (machine.is_alone || !Resources::of(&program).hardware)
+            let can_look = |program: &Program| {
+                trace::unheard(|| can_run(self.host, program).is_ok())
+                    && (self.machine().is_alone || !Resources::of(program).hardware)
             };
-            is_possible && defect.can_be_on(self.host.cpu.vendor()) && (!can_look() || is_shown())
+            is_possible
+                && defect.can_be_on(self.host.cpu.vendor())
+                && defect.smallest().filter(can_look).is_none_or(is_shown)
         };
         let known = self.present.borrow().get(&defect).copied();
         let is_present = known.unwrap_or_else(look);

@@ -6,7 +6,7 @@ use crate::Rule;
 use steps::Program;
 
 macro_rules! defects {
-    ($($defect:ident, $key:literal, $rule:ident, $program:literal;)*) => {
+    ($($defect:ident, $key:literal, $rule:ident $(, $program:literal)?;)*) => {
         /// An entry of the catalogue.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Defect {
@@ -17,9 +17,9 @@ macro_rules! defects {
             /// All of them.
             pub const ALL: &[Self] = &[$(Self::$defect),*];
 
-            fn entry(self) -> (&'static str, Rule, &'static str) {
+            fn entry(self) -> (&'static str, Rule, &'static [&'static str]) {
                 match self {
-                    $(Self::$defect => ($key, Rule::$rule, $program),)*
+                    $(Self::$defect => ($key, Rule::$rule, &[$($program)?]),)*
                 }
             }
         }
@@ -144,6 +144,7 @@ defects! {
     PowerPeriodCount, "power-period-count", Count,
         "open e0 hardware config=INSTRUCTIONS sample_period=1000000000 exclude_kernel exclude_hv; \
          period e0 period=1000000000; spin instructions=100000; read e0";
+    PowerReadOverflow, "power-read-overflow", Count;
     CallchainKernelAccess, "callchain-kernel-access", Permission,
         "sysctl perf_event_paranoid value=2; drop capabilities=0; \
          open e0 software config=DUMMY exclude_kernel; \
@@ -164,9 +165,9 @@ impl Defect {
         self.entry().1
     }
 
-    /// That program.
-    pub fn smallest(self) -> Program {
-        self.entry().2.parse().expect("a test parses each of these")
+    /// That program. A race has none, since it takes a sweep to show one at will.
+    pub fn smallest(self) -> Option<Program> {
+        Some(self.entry().2.first()?.parse().expect("a test parses each of these"))
     }
 
     /// Whether a processor of this vendor's can have it.
@@ -175,7 +176,7 @@ impl Defect {
         match self {
             Self::AmdLbrLeak => vendor == Vendor::Amd,
             Self::IntelLbrLeak => vendor == Vendor::Intel,
-            Self::PowerPeriodCount => vendor == Vendor::Power,
+            Self::PowerPeriodCount | Self::PowerReadOverflow => vendor == Vendor::Power,
             _ => true,
         }
     }
@@ -189,7 +190,7 @@ mod tests {
     fn each_is_in_the_catalogue_and_has_a_short_program() {
         for defect in Defect::ALL {
             assert!(catalogue::find(defect.key()).is_some(), "{defect:?}");
-            assert!(defect.smallest().steps().len() <= 8, "{defect:?}");
+            assert!(defect.smallest().is_none_or(|it| it.steps().len() <= 8), "{defect:?}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The file of `--expect`: lines of `[machine] id-or-fix verdict # reason`.
 
 use crate::file::{self, InputError, Output};
-use crate::older::{ITS_SUCCESSOR, WITHDRAWN_KEY};
+use crate::older::{SUCCESSOR_KEY, WITHDRAWN_KEY};
 use crate::{Evidence, Expectations, Policy, Presence, Record, Report, Verdict};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -131,7 +131,7 @@ impl ExpectFile {
             .partition(|(_, line)| line.subject == WITHDRAWN_KEY);
         self.lines = others;
         let own =
-            Vec::from_iter(self.lines().filter(|line| line.subject == ITS_SUCCESSOR).cloned());
+            Vec::from_iter(self.lines().filter(|line| line.subject == SUCCESSOR_KEY).cloned());
         for line in withdrawn.into_values() {
             if own.iter().any(|own| own.applies_to(line.machine.as_deref())) {
                 continue;
@@ -139,7 +139,7 @@ impl ExpectFile {
             // Its row was `fail` only because the wrong commit promised a cure.
             let verdict =
                 if line.verdict == Verdict::Fail { Verdict::Unfixed } else { line.verdict };
-            let line = Line { subject: ITS_SUCCESSOR.into(), verdict, ..line };
+            let line = Line { subject: SUCCESSOR_KEY.into(), verdict, ..line };
             self.lines.insert((line.subject.clone(), line.machine.clone()), line);
         }
     }

@@ -7,7 +7,7 @@ use os::kernel_log::{Kind, Splat};
 pub(crate) const WITHDRAWN_KEY: &str = "throttle-at-limit";
 
 /// The key of the commit that does cure its row.
-pub(crate) const ITS_SUCCESSOR: &str = "throttle-first-sample";
+pub(crate) const SUCCESSOR_KEY: &str = "throttle-first-sample";
 
 /// In that release the name of a table said what it used.
 pub(crate) fn uses_by_name(id: &str) -> Uses {
@@ -40,7 +40,7 @@ pub fn migrate(report: &mut Report) {
     host.candidate = host.candidate.or(catalogue::Version::candidate_of(&host.release));
     for key in report.cases.iter_mut().flat_map(|record| &mut record.fixes) {
         if key == WITHDRAWN_KEY {
-            *key = ITS_SUCCESSOR.into();
+            *key = SUCCESSOR_KEY.into();
         }
     }
     for record in report.cases.iter_mut().filter(|record| record.uses.is_none()) {
@@ -78,6 +78,6 @@ mod tests {
         let (release, version) = ("7.3.0-rc4".into(), Some("7.3.0".into()));
         let mut report = Report::new(crate::HostSummary { release, version, ..Default::default() });
         migrate(&mut report);
-        assert_eq!(report.host.upstream().unwrap().with_candidate(), "7.3.0-rc4");
+        assert_eq!(report.host.upstream().unwrap().full_name(), "7.3.0-rc4");
     }
 }

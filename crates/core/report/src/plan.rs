@@ -158,7 +158,11 @@ pub enum Progress {
         row: Record,
         /// Those that stand instead if it dies with one of the row's declared symptoms.
         if_lost: Vec<(Symptom, Record)>,
+        /// How long the runner will wait for it.
+        deadline: std::time::Duration,
     },
+    /// It is about to run once more, which shows that the machine lives.
+    Again,
     /// The reproducer of the row that has just run, or why it has none.
     Reproducer(Result<os::trace::Reproducer, String>),
     /// What [`Plan::observe`] held once that row had run.

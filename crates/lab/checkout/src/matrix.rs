@@ -288,7 +288,6 @@ pub fn repeats() -> Result<Findings> {
     for (machine, rows, conditions) in guests {
         let mut order = order(&[machine], rows, conditions);
         order.plan.repeat = Some(REPEATS);
-        order.guests.options.timeout = Some(10 * Options::TIMEOUT);
         planned.extend(order.prepare(&Checkout::Working)?);
     }
     let (runs, mut findings) = (Schedule::default().run(planned)?, Findings::default());

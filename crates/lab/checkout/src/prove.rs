@@ -200,7 +200,7 @@ fn columns(runs: &[Run]) -> Result<Vec<Column<'_>>> {
             let title = format!(
                 "{} {}{}",
                 series.arch.name(),
-                version.with_candidate(),
+                version.full_name(),
                 series.variant_suffix()
             );
             columns.push(Column { title, version, evidence });

@@ -42,8 +42,8 @@ pub struct Guests {
     /// The first generated program, and the seed of the randomness under the condition `rough`
     #[arg(long, value_name = "N")]
     pub(crate) seed: Option<u64>,
-    /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and any
-    /// time for a program while its kernel lives]
+    /// How long a guest may stay silent, booting, in one row or in a program [default: 100, and
+    /// longer for a long row or a program while its kernel lives]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u64>,
     /// Run x86 guests on the host's clock, with their CPUs in parallel: races show sooner, but load

@@ -9,6 +9,8 @@ use harness::prelude::*;
 const GLUE: u64 = 60_000;
 /// So many instructions lie between an overflow and its interrupt at most.
 const SKID: u64 = 2_000;
+/// A driver that sets a counter against the wrong earlier value adds more than this.
+const LEAP: u64 = 1 << 30;
 
 /// An event's samples are not those of its count.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +20,11 @@ pub struct WrongSamples {
     pub samples: u64,
     pub wanted: std::ops::RangeInclusive<u64>,
 }
+
+/// An event has counted far more than a trial has time for.
+#[derive(Debug, thiserror::Error)]
+#[error("the event's count leapt to {0:#x}")]
+pub struct CountLeapt(u64);
 
 /// A counter of user mode has the row's work, whatever the event beside it was doing.
 fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
@@ -98,6 +105,11 @@ fn traps(stage: &Stage, seen: &Seen) -> Result<()> {
 
 pub fn judge(stage: &Stage, seen: &Seen) -> Result<()> {
     user_counts(stage, seen)?;
+    if let Some(count @ LEAP..) = seen.count {
+        // `power-read-overflow` has rows of its own, and must not make the others unsteady.
+        let is_known = stage.path == Path::Read && host::current().cpu.vendor() == Vendor::Power;
+        return if is_known && !stage.is_strict { Ok(()) } else { Err(CountLeapt(count).into()) };
+    }
     if stage.overflow == Overflow::LastRefresh {
         return refreshed(stage, seen);
     }

@@ -2,7 +2,7 @@
 
 use crate::support::overflow::{Overflow, ensure_free_counters};
 use crate::support::path::Path;
-use crate::support::rules::{WrongSamples, judge};
+use crate::support::rules::{CountLeapt, WrongSamples, judge};
 use crate::support::symbols::name_of;
 use crate::support::trial::{Seen, Stage, Stretch};
 use harness::prelude::*;
@@ -77,6 +77,16 @@ impl Matcher<Swept> for LosesASample {
     }
 }
 
+/// At some point the event's count leapt.
+#[derive(Debug)]
+pub struct CountLeaps;
+
+impl Matcher<Swept> for CountLeaps {
+    fn matches(&self, seen: &Swept) -> bool {
+        seen.broken.as_ref().is_some_and(|it| it.error.is::<CountLeapt>())
+    }
+}
+
 /// Sets the limit on the sample rate, until the result is dropped. For the kind `Throttling`, a task's
 /// first sample of a tick then throttles it, and for the others none does.
 fn limit_for(overflow: Overflow) -> Result<Vec<Setting>> {
@@ -138,12 +148,14 @@ fn traced(overflow: Overflow, path: Path, is_strict: bool) -> Result<Swept> {
 }
 
 fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
-    let (overflow, path, _alone) = (stage.overflow, stage.path, Alone::start());
+    let (overflow, path, mut alone) = (stage.overflow, stage.path, Alone::start());
     let _limit = limit_for(overflow)?;
     // The first passage takes the page faults.
     let length = stage.length()?.min(stage.length()?);
     if overflow == Overflow::Throttling {
-        stage.is_primed = stage.trial(0)?.in_path.throttles == 0;
+        // A preemption could bring a tick, and so hide the throttle of one trial.
+        stage.is_primed =
+            stage.trial(0)?.in_path.throttles + stage.trial(0)?.in_path.throttles == 0;
     }
     let mut swept = Swept { length, points: 0, addresses: BTreeSet::new(), broken: None };
     let is_whole = stage.is_strict || host::current().has(Property::WholeSweeps);
@@ -165,6 +177,11 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
         }
         // The kernel's own report of a warning or an oops then has the point.
         nix::sys::prctl::set_name(&CString::new(format!("point {point}"))?)?;
+        if nth % 32 == 31 {
+            // Tasks that have been starved for a second would preempt one trial after another.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        alone.begin_trial();
         let seen = stage.trial(point);
         let address = seen.as_ref().ok().and_then(|seen| seen.in_path.address);
         let verdict = seen.and_then(|seen| {
@@ -173,13 +190,13 @@ fn across(mut stage: Stage, trials: &mut Vec<(u64, Seen)>) -> Result<Swept> {
             verdict
         });
         if let Err(error) = verdict {
+            alone.end_with_this_trial();
             swept.broken = Some(Broken { point, address, error });
             return Ok(swept);
         }
         swept.points += 1;
         swept.addresses.extend(address);
         if swept.points % 1000 == 0 {
-            // The lab takes a long silence for a hang.
             eprintln!("{} of {} points", swept.points, wanted.len());
         }
     }

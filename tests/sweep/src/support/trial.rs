@@ -392,6 +392,10 @@ impl Stage {
         if self.path == Path::Disable && !is_used_up {
             sampler.enable(Scope::One)?;
         }
+        if self.path == Path::Read {
+            // The next overflow would mend a stale value that the first read has left behind.
+            sampler.read()?;
+        }
         if self.overflow == Overflow::Throttling {
             std::thread::sleep(tick()? * 5 / 4);
         }

@@ -107,13 +107,26 @@ pub(crate) fn figures() -> Option<String> {
 #[derive(Debug)]
 pub struct Alone {
     preemptions: u64,
+    before_trial: u64,
 }
 
 impl Alone {
     /// Starts the watch.
     pub fn start() -> Self {
         let _ = scheduling::run_ahead_of_others();
-        Self { preemptions: scheduling::preemptions() }
+        let preemptions = scheduling::preemptions();
+        Self { preemptions, before_trial: preemptions }
+    }
+
+    /// Notes the start of a measurement that does not depend on those before it.
+    pub fn begin_trial(&mut self) {
+        self.before_trial = scheduling::preemptions();
+    }
+
+    /// Ends the watch for a result that rests on the last trial alone. One of thousands is always
+    /// preempted, and that is no excuse for another.
+    pub fn end_with_this_trial(mut self) {
+        self.preemptions = self.before_trial;
     }
 }
 

@@ -111,8 +111,9 @@ impl World<'_> {
         }
     }
 
-    /// Ends the events that have no descriptor and no mapping left.
-    pub fn release_events(&mut self) {
+    /// Ends the events that have no descriptor and no mapping left, and says if there were any.
+    pub fn release_events(&mut self) -> bool {
+        let living = self.living().len();
         for e in self.living() {
             let is_mapped = self.rings.iter().any(|ring| ring.owner == e && ring.process.is_some());
             if !self.events[e].holders.is_empty() || is_mapped || self.socket.contains(&e) {
@@ -140,6 +141,7 @@ impl World<'_> {
             }
             self.events[e].is_alive = false;
         }
+        self.living().len() < living
     }
 
     /// Has the event write to another ring from now on.
@@ -346,6 +348,5 @@ impl World<'_> {
             (_, _, Some(e)) => self.change_event(e),
             _ => self.change_tasks(),
         }
-        self.release_events();
     }
 }

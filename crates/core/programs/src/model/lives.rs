@@ -94,14 +94,6 @@ impl World<'_> {
                 self.remove_instance(e, false);
             }
         }
-        // An event that the exec both enables and closes has had its moment.
-        self.note_crowding();
-        let is_closing = |e: &usize| {
-            self.events[*e].has(flag::ENABLE_ON_EXEC) && self.events[*e].holders.is_empty()
-        };
-        if self.living().iter().any(is_closing) {
-            self.allow_for_noise();
-        }
         self.expect_exec_record();
         let own = &mut self.tasks[task.index()];
         if own.has_dropped {

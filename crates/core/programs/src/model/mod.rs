@@ -90,6 +90,12 @@ fn follow(world: &mut World) {
         world.note_crowding();
         // The change came in the middle of the step, so the noise counts on both sides of it.
         world.allow_for_noise();
+        // An event ends last, since one exec may both enable and close it. Its end may let others
+        // run.
+        if world.release_events() {
+            world.note_crowding();
+            world.allow_for_noise();
+        }
     }
     world.step = transcript.outcomes.len();
     if let Some(errno) = refused_fork(transcript) {

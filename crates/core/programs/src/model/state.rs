@@ -14,6 +14,18 @@ pub struct Task {
     pub has_dropped: bool,
 }
 
+/// The flags by which `is_sb_event()` puts a CPU's event on the list for side-band records.
+pub const SB_EVENT: u64 = flag::MMAP
+    | flag::MMAP2
+    | flag::MMAP_DATA
+    | flag::COMM
+    | flag::COMM_EXEC
+    | flag::TASK
+    | flag::CONTEXT_SWITCH
+    | flag::KSYMBOL
+    | flag::BPF_EVENT
+    | flag::TEXT_POKE;
+
 /// An event on one task. An inherited event has one for each task. That of a CPU or a cgroup has
 /// one with no task.
 #[derive(Clone, Copy, Debug)]
@@ -168,18 +180,10 @@ impl Event {
 
     /// Whether it can write records other than samples.
     pub fn has_side_band(&self) -> bool {
-        const RECORDS: u64 = flag::MMAP
-            | flag::MMAP2
-            | flag::MMAP_DATA
-            | flag::COMM
-            | flag::TASK
+        const RECORDS: u64 = SB_EVENT & !flag::COMM_EXEC
             | flag::INHERIT_STAT
-            | flag::CONTEXT_SWITCH
             | flag::NAMESPACES
-            | flag::KSYMBOL
-            | flag::BPF_EVENT
             | flag::CGROUP
-            | flag::TEXT_POKE
             | flag::DEFER_OUTPUT;
         self.has(RECORDS) || self.source == Source::Other
     }

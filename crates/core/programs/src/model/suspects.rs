@@ -3,7 +3,7 @@
 //! Each test is as narrow as the defect, so that a kernel which has it is still held to all else.
 
 use crate::model::answers::wants_kernel_chain;
-use crate::model::state::Event;
+use crate::model::state::{Event, SB_EVENT};
 use crate::model::world::World;
 use crate::source::Source;
 use crate::{Defect, Place, Rule, Violation, Wanted};
@@ -210,20 +210,9 @@ impl World<'_> {
                 check.place == Place::Records(record::CALLCHAIN_DEFERRED) && !event.is_of_a_task()
             }
             NamespacesOnCpu => {
-                // Any of these puts a CPU's event on the list that gets all side-band records.
-                const LISTED: u64 = flag::MMAP
-                    | flag::MMAP2
-                    | flag::MMAP_DATA
-                    | flag::COMM
-                    | flag::COMM_EXEC
-                    | flag::TASK
-                    | flag::CONTEXT_SWITCH
-                    | flag::KSYMBOL
-                    | flag::BPF_EVENT
-                    | flag::TEXT_POKE;
                 let is_left_out = |it: &usize| {
                     let it = &self.events[*it];
-                    it.has(flag::NAMESPACES) && !it.is_of_a_task() && !it.has(LISTED)
+                    it.has(flag::NAMESPACES) && !it.is_of_a_task() && !it.has(SB_EVENT)
                 };
                 let is_of_its_ring = matches!(rule, Rule::Lost | Rule::Poll | Rule::Signals);
                 !violation.is_too_high()
@@ -258,6 +247,15 @@ impl World<'_> {
                     && violation.is_too_high()
                     && event.needs_hardware
                     && event.periods.len() > 1
+            }
+            PowerReadOverflow => {
+                let is_read = |step: &steps::Step| matches!(step.action, Action::Read { .. });
+                matches!(rule, Rule::Count | Rule::SampleFields | Rule::UserPage)
+                    && violation.is_too_high()
+                    && violation.value >= 1 << 31
+                    && event.needs_hardware
+                    && event.is_sampling()
+                    && self.transcript.steps[..=self.step].iter().any(is_read)
             }
             CgroupPageTime => rule == Rule::UserPage && is_of_a_cgroup,
             PromotedSibling => check.place == Place::Returned && event.history.has_lost_its_leader,

@@ -12,6 +12,7 @@ mod qmp;
 mod running;
 mod setup;
 pub(crate) mod share;
+mod silence;
 mod snapshot;
 mod transfer;
 

@@ -4,15 +4,18 @@ use super::helper::{self, Helper};
 use super::launch::{CONSOLE, Start};
 use super::memory::Memory;
 use super::setup::{Options, Setup};
+use super::silence::{Next, Silence};
 use crate::Scratch;
 use crate::command::tail;
 use anyhow::{Context, Error, Result, anyhow};
 use lab_link::{BootReport, Exit, Job, MARK, Notice, Reply, Request, WRITE_MARK};
 use os::kernel_log;
 use os::process;
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -79,8 +82,9 @@ pub struct Guest {
     lines: Receiver<String>,
     /// How long it may stay silent.
     pub(crate) timeout: Duration,
-    /// Its job may be silent for any time, as long as its init answers within the timeout.
-    pub(crate) is_pinged: bool,
+    /// How long its job may be silent while its init still answers. Whoever reads the job's output
+    /// may change it.
+    pub(crate) patience: Rc<Cell<Duration>>,
     setup: Setup,
     /// If its kernel has no second serial port, it can start again with the link on the first.
     may_move_its_link: bool,
@@ -116,7 +120,7 @@ impl Guest {
             qemu,
             uncore,
             timeout,
-            is_pinged: false,
+            patience: Rc::default(),
             setup: setup.clone(),
             may_move_its_link: start == Start::Cold
                 && !setup.options.has_one_port
@@ -253,9 +257,7 @@ impl Guest {
         should_kill: &mut dyn FnMut() -> bool,
     ) -> Result<Notice, Lost> {
         const POLL_INTERVAL: Duration = Duration::from_millis(50);
-        // Silence is counted in polls, and not by the clock, which goes on while the lab is
-        // suspended.
-        let (mut silence, mut is_killed, mut has_pinged) = (Duration::ZERO, false, false);
+        let (mut silence, mut is_killed) = (Silence::default(), false);
         loop {
             let received = self.lines.recv_timeout(POLL_INTERVAL);
             if process::interrupt::received().is_some() {
@@ -264,26 +266,23 @@ impl Guest {
             // What a guest says after its model has died is not to be trusted.
             self.check_model()?;
             match received {
-                Ok(line) => {
-                    (silence, has_pinged) = (Duration::ZERO, false);
-                    match self.take_line(line, output)? {
-                        Some(Notice::Alive) | None => {}
-                        Some(notice) => return Ok(notice),
-                    }
-                }
+                Ok(line) => match self.take_line(line, output)? {
+                    None => silence = Silence::default(),
+                    Some(Notice::Alive) => silence.init_answered(),
+                    Some(notice) => return Ok(notice),
+                },
                 Err(RecvTimeoutError::Disconnected) => return Err(self.explain_exit()),
                 // The uncore's server keeps the pipe open when QEMU has gone.
                 Err(_) if matches!(self.qemu.child.try_wait(), Ok(Some(_))) => {
                     return Err(self.explain_exit());
                 }
-                Err(RecvTimeoutError::Timeout) => silence += POLL_INTERVAL,
-            }
-            if silence > self.timeout {
-                return Err(self.kernel_lost(Some(self.timeout)));
-            }
-            if self.is_pinged && !has_pinged && silence > self.timeout / 2 {
-                has_pinged = true;
-                self.send(&Request::Ping);
+                Err(RecvTimeoutError::Timeout) => {
+                    match silence.extend(POLL_INTERVAL, self.timeout, self.patience.get()) {
+                        Next::Wait => {}
+                        Next::Ping => self.send(&Request::Ping),
+                        Next::GiveUp => return Err(self.kernel_lost(Some(self.timeout))),
+                    }
+                }
             }
             if should_kill() && !is_killed {
                 is_killed = true;
@@ -314,6 +313,11 @@ impl Guest {
         }
         serde_json::from_str(notice)
             .map_err(|error| Lost::Lab(anyhow!("the guest said {notice:?}: {error}")))
+    }
+
+    /// Whether the timeout was chosen for this run, so that no job may be silent for longer.
+    pub(crate) fn has_own_timeout(&self) -> bool {
+        self.setup.options.timeout.is_some()
     }
 
     /// Runs a job, and passes each line that it prints to `output`. The job is killed once

@@ -8,7 +8,7 @@ use os::kernel_log::Symptom;
 use report::behaviour::{Fact, Subject};
 use report::{HostSummary, Plan, Progress, Record};
 use std::cell::RefCell;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A row that has started and not ended.
 #[derive(Debug)]
@@ -43,6 +43,8 @@ pub struct Pass {
     pub done: Vec<Done>,
     #[allow(missing_docs)]
     pub running: Option<Running>,
+    /// How long that row may take, by the guest's clock.
+    deadline: Duration,
     /// Notes for the report.
     pub notes: Vec<String>,
     /// What rows have printed, and their register writes, each line under its row's id.
@@ -69,8 +71,16 @@ impl Pass {
         let plan = serde_json::to_string(plan).expect("a plan has only string keys");
         let job = Job { program: ROWS_PROGRAM.into(), arguments: vec![plan], ..Job::default() };
         let pass = RefCell::new(Self::default());
-        let ending =
-            guest.run(job, |line| pass.borrow_mut().take(line), || watch(&mut pass.borrow_mut()));
+        let (patience, is_patient) = (guest.patience.clone(), !guest.has_own_timeout());
+        let take = |line: &str| {
+            let mut pass = pass.borrow_mut();
+            pass.take(line);
+            if is_patient {
+                // On a busy host, a guest's clock is slow.
+                patience.set(2 * pass.deadline);
+            }
+        };
+        let ending = guest.run(job, take, || watch(&mut pass.borrow_mut()));
         let mut pass = pass.into_inner();
         watch(&mut pass);
         (pass, ending)
@@ -94,13 +104,15 @@ impl Pass {
             Progress::Begin { host, rows, unmatched } => {
                 (self.host, self.planned, self.unmatched) = (Some(host), rows, unmatched);
             }
-            Progress::Start { row, if_lost } => {
-                (self.running, self.writes) = (Some(Running { row, declared: if_lost }), 0)
+            Progress::Start { row, if_lost, deadline } => {
+                self.running = Some(Running { row, declared: if_lost });
+                (self.deadline, self.writes) = (deadline, 0);
             }
+            Progress::Again => {}
             Progress::Observed(text) => self.observed = text,
             Progress::Reproducer(program) => self.reproducer = Some(program),
             Progress::Done(record) => {
-                self.running = None;
+                (self.running, self.deadline) = (None, Duration::ZERO);
                 let (observed, reproducer) =
                     (std::mem::take(&mut self.observed), self.reproducer.take());
                 self.done.push(Done { record, observed, reproducer });

@@ -137,7 +137,9 @@ impl Session {
             guest.push(&files.files)?;
         }
         // Unless the user has set a limit, a program may be silent for as long as its kernel lives.
-        guest.is_pinged = setup.options.timeout.is_none() || self.command.is_empty();
+        if !guest.has_own_timeout() || self.command.is_empty() {
+            guest.patience.set(std::time::Duration::MAX);
+        }
         let status = streams::attach(&mut guest, job, terminal)?;
         for (in_guest, output) in results {
             match guest.pull(&in_guest.to_string_lossy()) {

@@ -22,7 +22,7 @@ fn command_line() -> Result<String> {
         own.split(' ').filter(|word| *word != "nolapic_timer").map(String::from).collect();
     words.push("8250.nr_uarts=2".into());
     if let Some(version) = host.version {
-        words.push(format!("{}{}", host::Host::KVM_VERSION_OPTION, version.with_candidate()));
+        words.push(format!("{}{}", host::Host::KVM_VERSION_OPTION, version.full_name()));
     }
     Ok(words.join(" "))
 }
