@@ -3,7 +3,9 @@
 use crate::support::overflow::Overflow::{self, *};
 use crate::support::overflow::{late_nmis_of_intel, overflows};
 use crate::support::path::Path::{self, *};
-use crate::support::sweep::{CountLeaps, LosesASample, Swept, Unmoved, strict_sweep};
+use crate::support::sweep::{
+    CountLeaps, LosesASample, Swept, Unmoved, WrongSampleSize, strict_sweep,
+};
 use harness::prelude::*;
 use harness::{Oops, Warning};
 
@@ -17,6 +19,11 @@ fn power(host: &Host) -> Gate {
     require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))
 }
 
+fn pmi_is_an_nmi(host: &Host) -> Gate {
+    let is_one = host.cpu.is_x86() || host.cpu.vendor() == Vendor::Power;
+    require(is_one, "the PMU's interrupt may not be an NMI", other_vendor("zen3-sweeps"))
+}
+
 /// An overflow has the same outcome at each point of a path in which a race has been found.
 #[pmu_case(slow, overflows(overflow))]
 #[test_case(Throttling, Enable => Unmoved.since("amd-enable-throttled", Oops("x86_pmu_enable_event")).needs(one_by_one))]
@@ -26,6 +33,8 @@ fn power(host: &Host) -> Gate {
 #[test_case(Plain, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power); "plain read on power")]
 #[test_case(LastRefresh, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
 #[test_case(Throttling, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
+#[test_case(Leader, Attach => Unmoved.since("group-sample-size", WrongSampleSize).needs(pmi_is_an_nmi))]
+#[test_case(Leader, Detach => Unmoved.since("group-sample-size", WrongSampleSize).needs(pmi_is_an_nmi))]
 fn race(overflow: Overflow, path: Path) -> Result<Swept> {
     strict_sweep(overflow, path)
 }

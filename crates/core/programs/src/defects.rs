@@ -144,6 +144,7 @@ defects! {
     PowerPeriodCount, "power-period-count", Count,
         "open e0 hardware config=INSTRUCTIONS sample_period=1000000000 exclude_kernel exclude_hv; \
          period e0 period=1000000000; spin instructions=100000; read e0";
+    GroupSampleSize, "group-sample-size", RecordLayout;
     PowerReadOverflow, "power-read-overflow", Count;
     CallchainKernelAccess, "callchain-kernel-access", Permission,
         "sysctl perf_event_paranoid value=2; drop capabilities=0; \

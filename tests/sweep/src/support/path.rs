@@ -17,6 +17,10 @@ pub enum Path {
     Read,
     /// It closes the event.
     Close,
+    /// It opens one more member of the event's group.
+    Attach,
+    /// It closes that member.
+    Detach,
     /// It maps a ring for a sibling that overflows at the same time.
     Mmap,
     /// It unmaps that ring.

@@ -87,6 +87,17 @@ impl Matcher<Swept> for CountLeaps {
     }
 }
 
+/// At some point a sample's size was not that of its fields.
+#[derive(Debug)]
+pub struct WrongSampleSize;
+
+impl Matcher<Swept> for WrongSampleSize {
+    fn matches(&self, seen: &Swept) -> bool {
+        let malformed = seen.broken.as_ref().and_then(|it| it.error.downcast_ref());
+        matches!(malformed, Some(ring::Malformed::Truncated | ring::Malformed::Excess(_)))
+    }
+}
+
 /// Sets the limit on the sample rate, until the result is dropped. For the kind `Throttling`, a task's
 /// first sample of a tick then throttles it, and for the others none does.
 fn limit_for(overflow: Overflow) -> Result<Vec<Setting>> {

@@ -85,7 +85,7 @@ struct Events {
     sampler: Option<Event>,
     /// The counters of user mode.
     witnesses: Vec<Event>,
-    /// The one that [`Path::Enable`] enables, or [`Path::Mmap`] maps.
+    /// The one that [`Path::Enable`] enables, [`Path::Mmap`] maps, or [`Path::Detach`] closes.
     other: Option<Event>,
     crowd: Vec<Event>,
     precise: Option<(Event, Ring)>,
@@ -107,6 +107,11 @@ fn least_count(event: &Event, work: impl Fn()) -> Result<u64> {
         least = least.min(event.count()? - before);
     }
     Ok(least)
+}
+
+/// It needs no counter, but has a place in its group's samples.
+fn idle_member() -> Attr {
+    Attr::software(software::DUMMY)
 }
 
 fn tick() -> Result<Duration> {
@@ -208,6 +213,7 @@ impl Stage {
         let (mut other, mut crowd, mut precise) = (None, Vec::new(), None);
         match self.path {
             Path::Enable => other = Some(instructions().with(leads).open(target)?),
+            Path::Detach => other = Some(idle_member().open_in(&sampler)?),
             Path::Mmap | Path::Munmap if self.overflow == Overflow::Ibs => {
                 bail!("IBS has no second unit")
             }
@@ -258,6 +264,8 @@ impl Stage {
             (Path::Period, _) => sampler.set_period(sampler.attr().period)?,
             (Path::Refresh, _) => sampler.refresh(1)?,
             (Path::Read, _) => drop(sampler.read()?),
+            (Path::Attach, _) => events.other = Some(idle_member().open_in(sampler)?),
+            (Path::Detach, _) => events.other = None,
             (Path::Close, _) => events.sampler = None,
             (Path::Mmap, Some(other)) => *ring = Some(Ring::map_pages(other, 1, Mode::Keep)?),
             (Path::Munmap, _) => *ring = None,

@@ -248,6 +248,20 @@ impl World<'_> {
                     && event.needs_hardware
                     && event.periods.len() > 1
             }
+            GroupSampleSize => {
+                let is_size =
+                    matches!(check.place, Place::InRecord { kind: record::SAMPLE, offset: 6, .. });
+                let counts_in_kernel =
+                    !event.has(flag::EXCLUDE_KERNEL) || !self.machine.counts_user_mode_alone;
+                let has_had_a_sibling = event.history.has_lost_its_leader
+                    || self.events.iter().filter(|it| it.leader == event.leader).count() > 1;
+                is_size
+                    && counts_in_kernel
+                    && has_had_a_sibling
+                    && event.needs_hardware
+                    && event.attr().samples(sample::READ)
+                    && event.attr().read_format & format::GROUP != 0
+            }
             PowerReadOverflow => {
                 let is_read = |step: &steps::Step| matches!(step.action, Action::Read { .. });
                 matches!(rule, Rule::Count | Rule::SampleFields | Rule::UserPage)
