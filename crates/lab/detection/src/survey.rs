@@ -52,8 +52,9 @@ pub fn survey(station: &Station, has_probes: bool) -> Result<(Survey, Guest)> {
             plan.observe = Some(REACHED_FILE.into());
         }
         let (pass, ending) = Pass::run(&mut guest, &plan, |_| false);
-        let first =
-            kernel_log::splats(&guest.console()).first().map(|splat| splat.headline().to_owned());
+        let splats = kernel_log::splats(&guest.console());
+        let first = splats.iter().find(|splat| lab::known_boot_defect(splat).is_none());
+        let first = first.map(|splat| splat.headline().to_owned());
         match (ending, pass.running) {
             (Ok(exit), _) if exit.status == 0 => {
                 let ran = pass.done.into_iter().filter(|done| done.record.verdict != Verdict::Skip);

@@ -27,7 +27,7 @@ pub use kernel::{Kernel, NotServed};
 pub use machine::{Machine, machines};
 pub use order::{Order, ensure_catalogued};
 pub use request::{ALL_MACHINES, Request, fetch_defaults};
-pub use rows::{Run, ensure_finished};
+pub use rows::{Run, ensure_finished, known_boot_defect};
 pub use scratch::Scratch;
 pub use series::{Series, all_series, numbers};
 pub use supply::Supply;

@@ -12,3 +12,4 @@ pub use pass::{Done, Pass, Running};
 pub use run::Run;
 pub use schedule::{Schedule, ensure_finished, in_parallel};
 pub(crate) use splats::is_about_the_log;
+pub use splats::known_boot_defect;

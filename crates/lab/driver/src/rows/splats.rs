@@ -26,7 +26,7 @@ const KNOWN_WHILE_BOOTING: [(&str, [&str; 2]); 2] = [
 ];
 
 /// The key of the defect that a splat shows, as long as no release has cured it.
-fn known_defect(splat: &Splat) -> Option<&'static str> {
+pub fn known_boot_defect(splat: &Splat) -> Option<&'static str> {
     let is_shown = |functions: &[&str; 2]| {
         splat.kind == Kind::Warning && functions.iter().all(|function| splat.mentions(function))
     };
@@ -51,7 +51,7 @@ impl Console {
         // A kernel that only panics, for want of an init say, has not been seen to do anything
         // wrong.
         all.retain(|splat| splat.kind != Kind::Panic);
-        all.sort_by_key(|splat| known_defect(splat).is_some());
+        all.sort_by_key(|splat| known_boot_defect(splat).is_some());
         let mut records: Vec<Record> = Vec::new();
         for splat in all {
             let mut record = of_the_log("boot", "while booting", &splat);
@@ -64,7 +64,7 @@ impl Console {
                     splat.signature().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
                 );
             }
-            if let Some(key) = known_defect(&splat) {
+            if let Some(key) = known_boot_defect(&splat) {
                 (record.verdict, record.fixes) = (Verdict::Unfixed, vec![key.into()]);
             }
             records.push(record);
