@@ -15,10 +15,6 @@ fn one_by_one(host: &Host) -> Gate {
     require(is_such, "the processor has a global control", use_the_lab("zen3-sweeps"))
 }
 
-fn power(host: &Host) -> Gate {
-    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))
-}
-
 fn pmi_is_an_nmi(host: &Host) -> Gate {
     let is_one = host.cpu.is_x86() || host.cpu.vendor() == Vendor::Power;
     require(is_one, "the PMU's interrupt may not be an NMI", other_vendor("zen3-sweeps"))
@@ -30,9 +26,9 @@ fn pmi_is_an_nmi(host: &Host) -> Gate {
 #[test_case(Sigtrap, Swap => Unmoved.since("sigtrap-fast-switch", Warning("perf_pending_task")).since("sigtrap-during-swap", Warning("task_work_add")).needs(x86))]
 #[test_case(Throttling, Disable => Unmoved.since("late-nmi-in-stop", Warning("x86_pmu_stop")).needs(late_nmis_of_intel))]
 #[test_case(Plain, Read => Unmoved.since("overflow-during-read", LosesASample).needs(x86))]
-#[test_case(Plain, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power); "plain read on power")]
-#[test_case(LastRefresh, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
-#[test_case(Throttling, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(power))]
+#[test_case(Plain, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(powerpc); "plain read on power")]
+#[test_case(LastRefresh, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(powerpc))]
+#[test_case(Throttling, Read => Unmoved.since("power-read-overflow", CountLeaps).needs(powerpc))]
 #[test_case(Leader, Attach => Unmoved.since("group-sample-size", WrongSampleSize).needs(pmi_is_an_nmi))]
 #[test_case(Leader, Detach => Unmoved.since("group-sample-size", WrongSampleSize).needs(pmi_is_an_nmi))]
 fn race(overflow: Overflow, path: Path) -> Result<Swept> {

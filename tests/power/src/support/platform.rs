@@ -16,7 +16,7 @@ pub fn layout(host: &Host) -> Layout {
 
 /// POWER9 or later, with some core driver.
 pub fn power(host: &Host) -> Gate {
-    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))?;
+    powerpc(host)?;
     require(
         !host.cpu.is_mambo(),
         "the Mambo simulator does not model the PMU",

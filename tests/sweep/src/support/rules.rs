@@ -24,7 +24,7 @@ pub struct WrongSamples {
 /// An event has counted far more than a trial has time for.
 #[derive(Debug, thiserror::Error)]
 #[error("the event's count leapt to {0:#x}")]
-pub struct CountLeapt(u64);
+pub struct CountTooHigh(u64);
 
 /// A counter of user mode has the row's work, whatever the event beside it was doing.
 fn user_counts(stage: &Stage, seen: &Seen) -> Result<()> {
@@ -108,7 +108,7 @@ pub fn judge(stage: &Stage, seen: &Seen) -> Result<()> {
     if let Some(count @ LEAP..) = seen.count {
         // `power-read-overflow` has rows of its own, and must not make the others unsteady.
         let is_known = stage.path == Path::Read && host::current().cpu.vendor() == Vendor::Power;
-        return if is_known && !stage.is_strict { Ok(()) } else { Err(CountLeapt(count).into()) };
+        return if is_known && !stage.is_strict { Ok(()) } else { Err(CountTooHigh(count).into()) };
     }
     if stage.overflow == Overflow::LastRefresh {
         return refreshed(stage, seen);

@@ -2,7 +2,7 @@
 
 use crate::support::overflow::{Overflow, ensure_free_counters};
 use crate::support::path::Path;
-use crate::support::rules::{CountLeapt, WrongSamples, judge};
+use crate::support::rules::{CountTooHigh, WrongSamples, judge};
 use crate::support::symbols::name_of;
 use crate::support::trial::{Seen, Stage, Stretch};
 use harness::prelude::*;
@@ -83,7 +83,7 @@ pub struct CountLeaps;
 
 impl Matcher<Swept> for CountLeaps {
     fn matches(&self, seen: &Swept) -> bool {
-        seen.broken.as_ref().is_some_and(|it| it.error.is::<CountLeapt>())
+        seen.broken.as_ref().is_some_and(|it| it.error.is::<CountTooHigh>())
     }
 }
 

@@ -105,6 +105,11 @@ pub fn x86(host: &Host) -> Gate {
     require(host.cpu.is_x86(), "not an x86 processor", other_vendor("zen4"))
 }
 
+/// The processor is a POWER one, of any generation.
+pub fn powerpc(host: &Host) -> Gate {
+    require(host.cpu.vendor() == Vendor::Power, "not a POWER processor", other_vendor("power10"))
+}
+
 /// The processor is a 64-bit Arm one.
 pub fn arm64(host: &Host) -> Gate {
     crate::needs::access::procfs(host)?;
