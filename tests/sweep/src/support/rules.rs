@@ -10,7 +10,7 @@ const GLUE: u64 = 60_000;
 /// So many instructions lie between an overflow and its interrupt at most.
 const SKID: u64 = 2_000;
 /// A driver that sets a counter against the wrong earlier value adds more than this.
-const LEAP: u64 = 1 << 30;
+pub const LEAP: u64 = 1 << 30;
 
 /// An event's samples are not those of its count.
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use crate::support::overflow::{Overflow, ensure_free_counters};
 use crate::support::path::Path;
-use crate::support::rules::{CountTooHigh, WrongSamples, judge};
+use crate::support::rules::{CountTooHigh, LEAP, WrongSamples, judge};
 use crate::support::symbols::name_of;
 use crate::support::trial::{Seen, Stage, Stretch};
 use harness::prelude::*;
@@ -123,8 +123,9 @@ fn points(wanted: u64, length: u64, grain: u64) -> Vec<u64> {
 
 /// What a sweep of this kind has yet to show, if it is to have covered its path.
 fn lack(overflow: Overflow, path: Path, trials: &[(u64, Seen)]) -> Option<Error> {
-    let any =
-        |is_shown: fn(&Stretch) -> bool| trials.iter().any(|(_, seen)| is_shown(&seen.in_path));
+    // A trial that met `power-read-overflow` was not judged, and so is no evidence.
+    let judged = || trials.iter().filter(|(_, seen)| seen.count.unwrap_or(0) < LEAP);
+    let any = |is_shown: fn(&Stretch) -> bool| judged().any(|(_, seen)| is_shown(&seen.in_path));
     if !any(|first| first.address.is_some()) {
         Some(Error::msg("no overflow fell within the kernel"))
     } else if overflow == Overflow::Throttling && !any(|first| first.throttles > 0) {
