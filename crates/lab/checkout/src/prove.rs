@@ -249,8 +249,9 @@ pub fn prove(keys: &[String], chosen: &[String], out: Option<&Path>) -> Result<P
     }
     runs.extend(run_others(&runs, &scope, &mut remarks)?);
 
+    // A guest that an interrupt kept from starting has no error, and no results either.
     let (runs, cut_short): (Vec<Run>, Vec<Run>) =
-        runs.into_iter().partition(|run| run.error.is_none());
+        runs.into_iter().partition(|run| run.error.is_none() && !run.report.incomplete);
     let unfinished =
         Vec::from_iter(ensure_finished(&cut_short).err().map(|error| error.to_string()));
 
