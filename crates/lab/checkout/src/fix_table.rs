@@ -115,6 +115,8 @@ impl Table {
     /// Notes all that `other` has.
     pub fn add(&mut self, other: &Self) {
         for (key, proof) in &other.0 {
+            // An entry that no row could test still counts among those that were tried.
+            self.0.entry(key.clone()).or_default();
             proof.red.iter().for_each(|kernel| self.note(key, kernel, Presence::Missing));
             proof.green.iter().for_each(|kernel| self.note(key, kernel, Presence::Present));
         }
@@ -171,6 +173,15 @@ mod tests {
         earlier.add(&later);
         let text = earlier.render();
         assert!(text.contains("| x86_64 6.9.1 to 6.12.117 | x86_64 7.3.8 | proven |"), "{text}");
+    }
+
+    #[test]
+    fn a_later_run_adds_an_entry_for_which_no_row_ran() {
+        let (mut earlier, mut later) = (Table::default(), Table::default());
+        later.note("ibs-min-period", "aarch64 6.1.176", Presence::Untestable);
+        earlier.add(&later);
+        let text = earlier.render();
+        assert!(text.contains("| no row ran | `ibs-min-period` |\n| 0 of 1 entries"), "{text}");
     }
 
     /// An edit of the catalogue can contradict the proofs without any guest being run.
