@@ -248,10 +248,11 @@ pub fn prove(keys: &[String], chosen: &[String], out: Option<&Path>) -> Result<P
         }
     }
     runs.extend(run_others(&runs, &scope, &mut remarks)?);
+    // Guests that an interrupt kept from starting have no results to judge.
+    ensure!(os::process::interrupt::received().is_none(), "interrupted");
 
-    // A guest that an interrupt kept from starting has no error, and no results either.
     let (runs, cut_short): (Vec<Run>, Vec<Run>) =
-        runs.into_iter().partition(|run| run.error.is_none() && !run.report.incomplete);
+        runs.into_iter().partition(|run| run.error.is_none());
     let unfinished =
         Vec::from_iter(ensure_finished(&cut_short).err().map(|error| error.to_string()));
 
